@@ -42,6 +42,14 @@ func Binary(t testing.TB) string {
 	return filepath.Join(binary.folder.Path, "rebuilder")
 }
 
+func (r *Rig) program(t testing.TB) string {
+	t.Helper()
+	if r.Program != "" {
+		return r.Program
+	}
+	return Binary(t)
+}
+
 func build() (err error) {
 	if binary.folder, err = localserver.NewProgramFolder("binary"); err != nil {
 		return err
@@ -77,7 +85,7 @@ func (r *Rig) RunWithInput(t testing.TB, input string, args ...string) Result {
 	t.Helper()
 	config := filepath.Join(t.TempDir(), "rebuilder.yaml")
 	r.Config.write(t, config, testenv.FreeAddr(t))
-	program := Binary(t)
+	program := r.program(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, append([]string{"--config", config}, args...)...)

@@ -36,7 +36,7 @@ func (r *Rig) Start(t testing.TB, flags ...string) *Process {
 // Launch begins any command, such as "run" or "tail", with the config as it is now. It waits for nothing.
 func (r *Rig) Launch(t testing.TB, args ...string) *Process {
 	t.Helper()
-	program := Binary(t)
+	program := r.program(t)
 	process, err := localserver.NewProcess("service", 1)
 	require.NoError(t, err)
 	t.Cleanup(process.Close)

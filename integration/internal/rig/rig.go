@@ -62,6 +62,8 @@ type Rig struct {
 	Topic *testenv.KafkaTopic
 	// Config is what the next process is given.
 	Config Config
+	// Program is the path of the rebuilder that the next process runs. Empty means Binary.
+	Program string
 	// Env is added to the environment of the processes that Start and Launch begin.
 	Env []string
 

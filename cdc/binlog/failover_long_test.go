@@ -13,8 +13,6 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog"
-	"github.com/rebuilder/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -35,22 +33,6 @@ func TestFailoverBehindOneAddressAfterACrash(t *testing.T) {
 		p.survives(t, func(primary *testenv.MySQLServer) {
 			primary.Kill(t)
 			address.SetTarget(p.replica.Addr)
-		})
-	})
-}
-
-func TestFailoverInAListOfHosts(t *testing.T) {
-	withAndWithoutGTIDs(t, func(t *testing.T, o testenv.MySQLOptions) {
-		p := newPair(t, o)
-		p.replica.Exec(t, "SET GLOBAL read_only = ON")
-		var cfg config.Config
-		cfg.MySQL.Server = config.Server{
-			Hosts: []string{p.replica.Addr, p.Server.Addr}, User: p.options.MySQL.User, Password: config.Secret(p.options.MySQL.Passwd),
-		}
-		p.options.MySQL = connect.MySQL(&cfg)
-		p.survives(t, func(primary *testenv.MySQLServer) {
-			primary.Exec(t, "SET GLOBAL read_only = ON")
-			p.replica.Exec(t, "SET GLOBAL read_only = OFF")
 		})
 	})
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/internal/audit"
-	"github.com/rebuilder/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/internal/progress"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/audit"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild"
 )

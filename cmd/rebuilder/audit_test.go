@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rebuilder/rebuilder/internal/audit"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/audit"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 

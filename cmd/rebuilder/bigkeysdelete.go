@@ -9,10 +9,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
 	"github.com/rebuilder/rebuilder/internal/bigkey"
-	"github.com/rebuilder/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/internal/keypattern"
-	"github.com/rebuilder/rebuilder/internal/progress"
 )
 
 type bigkeysDeleteReport struct {

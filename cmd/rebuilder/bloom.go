@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/bloomsync"
-	"github.com/rebuilder/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/internal/service"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 

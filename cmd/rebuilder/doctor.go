@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/internal/doctor"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/doctor"
 )
 
 func newDoctorCommand(a *app) *cobra.Command {

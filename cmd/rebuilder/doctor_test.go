@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rebuilder/rebuilder/internal/doctor"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/doctor"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 

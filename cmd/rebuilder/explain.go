@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/internal/explain"
-	"github.com/rebuilder/rebuilder/internal/service"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/explain"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 )
 
 func newExplainCommand(a *app) *cobra.Command {

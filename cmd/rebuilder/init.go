@@ -14,10 +14,10 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/internal/keysample"
-	"github.com/rebuilder/rebuilder/internal/scaffold"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keysample"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/scaffold"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild"
 )

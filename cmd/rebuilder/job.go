@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/rebuilder/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/internal/progress"
-	"github.com/rebuilder/rebuilder/internal/service"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 

@@ -12,11 +12,11 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/kafka"
-	"github.com/rebuilder/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/internal/progress"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/when"
 	"github.com/rebuilder/rebuilder/internal/schema"
-	"github.com/rebuilder/rebuilder/internal/service"
-	"github.com/rebuilder/rebuilder/internal/when"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 

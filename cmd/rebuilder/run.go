@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/internal/dryrun"
-	"github.com/rebuilder/rebuilder/internal/service"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/dryrun"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 )
 
 func newRunCommand(a *app) *cobra.Command {

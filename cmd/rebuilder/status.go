@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/internal/status"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/status"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/internal/keypattern"
-	"github.com/rebuilder/rebuilder/internal/service"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 

@@ -1,0 +1,158 @@
+package connect
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/internal/outage"
+)
+
+const (
+	probeInterval = time.Second
+	probeTimeout  = 3 * time.Second
+)
+
+// hostList dials whichever of several MySQL hosts is writable.
+//
+// A source that is demoted keeps its connections, and would go on answering
+// them with ever older rows. So the hosts are probed for as long as a connection
+// is open, and all connections are closed when another host takes over.
+type hostList struct {
+	server config.Server
+	probes singleflight.Group
+
+	mu        sync.Mutex
+	writable  string
+	confirmed time.Time
+	open      map[*hostConn]struct{}
+	stopWatch context.CancelFunc
+}
+
+func newHostList(server config.Server) *hostList {
+	return &hostList{server: server, open: map[*hostConn]struct{}{}}
+}
+
+func (l *hostList) driverConfig() *mysql.Config {
+	c := driverConfig(l.server, l.server.Hosts[0])
+	c.DialFunc, c.Timeout = l.dial, probeTimeout+dialTimeout
+	if c.TLS != nil && l.server.TLS.ServerName == "" {
+		// The built-in check knows one name only. verify does the same for the host dialled.
+		c.TLS.ServerName, c.TLS.InsecureSkipVerify, c.TLS.VerifyConnection = "", true, l.verify
+	}
+	return c
+}
+
+// verify can go by the writable host, since connections to any other have been closed.
+func (l *hostList) verify(state tls.ConnectionState) error {
+	host, _ := l.current()
+	name, _, err := net.SplitHostPort(host)
+	if err != nil {
+		return err
+	}
+	options := x509.VerifyOptions{DNSName: name, Roots: l.server.TLS.RootCAs, Intermediates: x509.NewCertPool()}
+	for _, cert := range state.PeerCertificates[1:] {
+		options.Intermediates.AddCert(cert)
+	}
+	_, err = state.PeerCertificates[0].Verify(options)
+	return err
+}
+
+func (l *hostList) current() (host string, fresh bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.writable, time.Since(l.confirmed) < 2*probeInterval
+}
+
+func (l *hostList) dial(ctx context.Context, network, _ string) (net.Conn, error) {
+	if _, fresh := l.current(); !fresh {
+		if err := l.refresh(ctx); err != nil {
+			return nil, err
+		}
+	}
+	host, _ := l.current()
+	conn, err := dialer().DialContext(ctx, network, host)
+	if err != nil {
+		return nil, err
+	}
+	tcp, ok := conn.(*net.TCPConn)
+	if tracked := (&hostConn{tcp, l}); ok && l.track(ctx, tracked, host) {
+		return tracked, nil
+	}
+	return nil, errors.Join(fmt.Errorf("%s is no longer the writable host", host), conn.Close())
+}
+
+// refresh shares one round of probes among its callers.
+func (l *hostList) refresh(ctx context.Context) error {
+	round := l.probes.DoChan("", func() (any, error) {
+		preferred, _ := l.current()
+		host, err := findWritable(context.WithoutCancel(ctx), l.server, preferred)
+		if err == nil {
+			l.confirm(host)
+		}
+		return nil, err
+	})
+	select {
+	case result := <-round:
+		return result.Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *hostList) confirm(host string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.writable != "" && l.writable != host {
+		slog.Info("another MySQL host is now the writable one", "from", l.writable, "to", host)
+		for conn := range l.open {
+			_ = conn.TCPConn.Close() // Its owner finds out on the next use, and calls Close.
+		}
+	}
+	l.writable, l.confirmed = host, time.Now()
+}
+
+func (l *hostList) track(ctx context.Context, conn *hostConn, host string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if host != l.writable {
+		return false
+	}
+	if len(l.open) == 0 {
+		ctx, l.stopWatch = context.WithCancel(context.WithoutCancel(ctx))
+		go l.watch(ctx)
+	}
+	l.open[conn] = struct{}{}
+	return true
+}
+
+func (l *hostList) watch(ctx context.Context) {
+	for outage.Sleep(ctx, probeInterval) == nil {
+		_ = l.refresh(ctx) // The next dial reports it.
+	}
+}
+
+// hostConn embeds the concrete type, on which the driver checks idle connections.
+type hostConn struct {
+	*net.TCPConn
+	list *hostList
+}
+
+func (c *hostConn) Close() error {
+	c.list.mu.Lock()
+	defer c.list.mu.Unlock()
+	if delete(c.list.open, c); len(c.list.open) == 0 {
+		c.list.stopWatch()
+	}
+	return c.TCPConn.Close()
+}

@@ -1,0 +1,75 @@
+package connect
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+)
+
+const dialTimeout = 5 * time.Second
+
+// MySQL returns the driver's settings for the source. With several hosts, its
+// DialFunc connects to the writable one, and closes those connections soon
+// after another host takes over. Call it once, and share the result.
+func MySQL(cfg *config.Config) *mysql.Config {
+	server := cfg.MySQL.Server
+	switch len(server.Hosts) {
+	case 0:
+		c := driverConfig(server, "")
+		c.DialFunc = nowhere("MySQL", "mysql.url")
+		return c
+	case 1:
+		return driverConfig(server, server.Hosts[0])
+	default:
+		return newHostList(server).driverConfig()
+	}
+}
+
+// Replicas returns the driver's settings for each server in mysql.replicas.
+func Replicas(cfg *config.Config) []*mysql.Config {
+	var replicas []*mysql.Config
+	for _, server := range cfg.MySQL.Replicas {
+		for _, host := range server.Hosts {
+			replicas = append(replicas, driverConfig(server, host))
+		}
+	}
+	return replicas
+}
+
+// driverConfig sets no read timeout: each caller's context knows how long its query may take.
+func driverConfig(server config.Server, host string) *mysql.Config {
+	c := mysql.NewConfig()
+	c.Net, c.Addr, c.DBName = "tcp", host, server.Database
+	c.User, c.Passwd = server.User, string(server.Password)
+	c.Timeout, c.DialFunc = dialTimeout, dialer().DialContext
+	c.Logger = mysqlLogger{}
+	if c.TLS = server.TLS.Clone(); c.TLS != nil && c.TLS.ServerName == "" {
+		c.TLS.ServerName, _, _ = net.SplitHostPort(host)
+	}
+	return c
+}
+
+// dialer's connections notice a vanished peer in about 25 seconds.
+func dialer() *net.Dialer {
+	return &net.Dialer{
+		Timeout:         dialTimeout,
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3},
+	}
+}
+
+// nowhere is the dialer of a config with no host, which a driver would take for the local server.
+func nowhere(server, field string) func(context.Context, string, string) (net.Conn, error) {
+	return func(context.Context, string, string) (net.Conn, error) {
+		return nil, fmt.Errorf("the config names no %s server; add %s", server, field)
+	}
+}
+
+type mysqlLogger struct{}
+
+func (mysqlLogger) Print(v ...any) { slog.Debug("MySQL driver", "said", fmt.Sprint(v...)) }

@@ -1,0 +1,67 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+)
+
+func (e *exam) checkBinlog(ctx context.Context) ([]Finding, error) {
+	findings, err := e.inspectBinlog(ctx)
+	for _, s := range []struct {
+		name, want string
+		severity   Severity
+		follows    string
+	}{
+		{"binlog_format", "ROW", Problem, "writes are logged as text, which names no rows, so each one sweeps every key of its rules"},
+		{"binlog_row_image", "FULL", Advice, "a change whose row lacks a key's column sweeps every key of its rule"},
+		{"binlog_row_metadata", "FULL", Advice, "the binlog names no columns, so changes read late, after their table was altered, cause a sweep"},
+	} {
+		if have, known := e.variables[s.name]; known && have != s.want {
+			findings = append(findings, Finding{
+				Severity: s.severity, Found: fmt.Sprintf("%s is %s", s.name, have), Follows: s.follows, Fix: e.set(s.name, "'"+s.want+"'"),
+			})
+		}
+	}
+	if err != nil {
+		return findings, err
+	}
+	return orFine(findings, "it can be read, and logs whole rows"), nil
+}
+
+// set returns the statement that changes a global variable for good.
+func (e *exam) set(name, value string) string {
+	if strings.Contains(e.variables["version"], "MariaDB") {
+		return fmt.Sprintf("SET GLOBAL %s = %s; and put it in the server's option file", name, value)
+	}
+	return fmt.Sprintf("SET PERSIST %s = %s;", name, value)
+}
+
+// inspectBinlog tries the binlog as a reader would.
+func (e *exam) inspectBinlog(ctx context.Context) ([]Finding, error) {
+	options := binlog.Options{Name: e.cfg.Name, MySQL: e.mysql, Replicas: connect.Replicas(e.cfg)}
+	if e.plan != nil {
+		options.Watch = func(context.Context) (cdc.Watch, error) { return e.plan.Watch(), nil }
+	}
+	info, refusal := binlog.Inspect(ctx, options)
+	if refusal == nil {
+		e.source = &info
+		return nil, nil
+	}
+	if held, err := e.privileges(ctx); err == nil && held.missing() != "" && e.variables["log_bin"] == "ON" {
+		return nil, errors.New("reading it needs the missing grants")
+	}
+	found := Finding{Severity: Problem, Found: refusal.Error(), Follows: "no change can be read"}
+	// The reader's errors end with their fix.
+	if cause := errors.Unwrap(refusal); cause != nil {
+		if fix, ok := strings.CutPrefix(found.Found, cause.Error()+": "); ok {
+			found.Found, found.Fix = cause.Error(), fix
+		}
+	}
+	return []Finding{found}, nil
+}

@@ -1,0 +1,90 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/internal/keyspace"
+)
+
+func (e *exam) checkRedis(ctx context.Context) ([]Finding, error) {
+	rdb, name := connect.Redis(e.cfg), connect.RedisName(e.cfg)
+	masters, err := keyspace.Masters(ctx, rdb)
+	for _, master := range masters {
+		err = cmp.Or(err, master.Ping(ctx).Err())
+	}
+	found := Finding{Severity: Problem, Follows: "no key can be removed or rebuilt"}
+	var server map[string]string
+	if err == nil {
+		server = parseInfo(rdb.Info(ctx).Val()) // An ACL may withhold it.
+	}
+	switch {
+	case err != nil:
+		found.Found, found.Fix = fmt.Sprintf("%s: %v", name, err), "check the hosts and login in redis.url, and redis.tls, redis.cluster and redis.sentinel"
+	case server["redis_mode"] == "sentinel" || server["server_mode"] == "sentinel":
+		found.Found, found.Fix = name+" is a sentinel", "add sentinel: {master: NAME} under redis"
+	case server["cluster_enabled"] == "1" && !e.cfg.Redis.Cluster:
+		found.Found, found.Fix = name+" is a node of a cluster", "add cluster: true under redis"
+		found.Follows = "the keys of the other nodes are out of reach"
+	case server["role"] == "slave" && !e.cfg.Redis.Cluster:
+		found.Found, found.Fix = name+" is a replica", "point redis.url at its master"
+	default:
+		e.rdb, e.masters = rdb, masters
+		return []Finding{fine("%s, version %s", name, cmp.Or(server["valkey_version"], server["redis_version"], "unknown"))}, nil
+	}
+	_ = rdb.Close() // Nothing was written.
+	return []Finding{found}, nil
+}
+
+func parseInfo(text string) map[string]string {
+	fields := map[string]string{}
+	for line := range strings.Lines(text) {
+		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+			fields[name] = value
+		}
+	}
+	return fields
+}
+
+// onEachMaster runs a check on every master. It reports what they agree on once, and otherwise names the masters.
+func (e *exam) onEachMaster(check func(context.Context, redis.UniversalClient) ([]Finding, error)) func(context.Context) ([]Finding, error) {
+	return func(ctx context.Context) ([]Finding, error) {
+		var distinct []Finding
+		where := map[Finding][]string{}
+		for _, master := range e.masters {
+			findings, err := check(ctx, master)
+			if err != nil {
+				findings = append(findings, skipped("%v", err))
+			}
+			for _, f := range findings {
+				if !slices.Contains(distinct, f) {
+					distinct = append(distinct, f)
+				}
+				if node, ok := master.(*redis.Client); ok {
+					where[f] = append(where[f], node.Options().Addr)
+				}
+			}
+		}
+		for i, f := range distinct {
+			if len(where[f]) < len(e.masters) {
+				distinct[i].Found = fmt.Sprintf("on %s, %s", strings.Join(where[f], " and "), f.Found)
+			}
+		}
+		return distinct, nil
+	}
+}
+
+// withheld words a refusal of a command, as by an ACL or a managed service.
+func withheld(command string, err error) error {
+	if _, refused := errors.AsType[redis.Error](err); refused {
+		return fmt.Errorf("the server withholds %s", command)
+	}
+	return err
+}

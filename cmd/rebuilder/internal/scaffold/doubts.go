@@ -1,0 +1,49 @@
+package scaffold
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+)
+
+func (g *guess) doubt(holds bool, format string, args ...any) {
+	if holds {
+		g.doubts = append(g.doubts, fmt.Sprintf(format, args...))
+	}
+}
+
+// weigh lists the reasons not to switch a guess on. A rule deletes what it owns,
+// so anything that might not be a cache of that table is one.
+func (g *guess) weigh(rivals []*guess, database string) {
+	prefix, rest := g.unexplained()
+	prefix = slices.DeleteFunc(prefix, func(w string) bool { return slices.Contains(wordsOf(database), w) })
+	if i := slices.IndexFunc(g.words, primary.MatchString); i >= 0 {
+		g.doubt(true, "%q suggests data that lives in Redis, which a delete would lose", g.words[i])
+	}
+	// A key by another unique column often holds the row's id.
+	isIndex := g.isUnique() && !g.isPrimary() && g.labelled > 0
+	g.doubt(g.stored.integers && !isIndex, "the values are whole numbers, so they may be counters that are ahead of MySQL")
+	g.doubt(g.stored.group && g.isUnique(), "the values are of type %s, which is seldom one row", strings.Join(g.stored.types, " or "))
+	g.doubt(len(rest) > 0, "nothing in the table explains %q, so the values may come from elsewhere", strings.Join(rest, " "))
+	g.doubt(len(prefix) > 0 && g.stored.lasting, "the keys never expire and nothing explains %q, so they may be no cache", strings.Join(prefix, " "))
+	g.doubt(len(g.columns) == 0, "the key names no row, so every change to the table would delete it")
+	g.doubt(len(g.columns) > 0 && g.labelled == 0 && g.named.end > g.wordsBefore[len(g.columns)-1],
+		"the id comes before the table's name, so it may be another table's")
+	g.doubt(g.unindexed, "%s has no index, so no key was looked up", g.source())
+	g.doubt(len(g.columns) > 0 && !g.unindexed && !g.verified(), "most of the keys have no row")
+	if len(rivals) > 0 && g.verified() && g.compare(rivals[0]) == 0 {
+		g.doubt(true, "%s fits as well", rivals[0].source())
+	}
+}
+
+// doubtOverreach notes a template that would own another family's keys too, as user:{name} owns user:ann:cart.
+func (g *guess) doubtOverreach(all []*guess) {
+	for _, other := range all {
+		if g.key != nil && other != g && slices.ContainsFunc(other.samples, g.key.Owns) {
+			g.doubt(true, "it would also own keys such as %s", keypattern.Display(owned(g.key, other.samples)[0]))
+			return
+		}
+	}
+}

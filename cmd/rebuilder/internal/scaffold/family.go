@@ -1,0 +1,150 @@
+package scaffold
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+)
+
+// samplesKept is how many keys of a family are looked up in MySQL.
+const samplesKept = 20
+
+// family is the keys of one pattern.
+type family struct {
+	pattern string
+	keys    int64
+	samples []string
+
+	// literals stand around the holes, which are the parts that vary.
+	literals []string
+	words    []string
+	// wordsBefore counts the words before each hole.
+	wordsBefore []int
+}
+
+// familiesOf returns the largest first.
+func familiesOf(keys []string) []*family {
+	keep := func(into *[]string, more ...string) {
+		*into = append(*into, more[:min(len(more), samplesKept-len(*into))]...)
+	}
+	groups := keypattern.New(func(into, from *[]string) { keep(into, *from...) })
+	for _, key := range keys {
+		keep(groups.Add(key), key)
+	}
+	var families []*family
+	for _, g := range groups.List() {
+		families = append(families, newFamily(g.Pattern, g.Keys, *g.Value))
+	}
+	return families[:min(len(families), mostFamilies)]
+}
+
+func newFamily(pattern string, keys int64, samples []string) *family {
+	f := &family{pattern: pattern, keys: keys, samples: samples}
+	literals, _ := keypattern.Cut(pattern)
+	f.literals = []string{literals[0]}
+	for hole, literal := range literals[1:] {
+		if value, fixed := f.constant(hole); fixed {
+			f.literals[len(f.literals)-1] += value + literal
+		} else {
+			f.literals = append(f.literals, literal)
+		}
+	}
+	for _, literal := range f.literals {
+		f.words = append(f.words, wordsOf(literal)...)
+		f.wordsBefore = append(f.wordsBefore, len(f.words))
+	}
+	f.wordsBefore = f.wordsBefore[:len(f.literals)-1]
+	return f
+}
+
+// constant returns the one value of a hole that never varies, as a version does. The last is taken for an id.
+func (f *family) constant(hole int) (value string, fixed bool) {
+	shape := keypattern.Regexp(f.pattern)
+	var values []string
+	for _, key := range f.samples {
+		if parts := shape.FindStringSubmatch(key); parts != nil {
+			values = append(values, parts[hole+1])
+		}
+	}
+	// Django puts a version before every key.
+	isVersion := hole == 0 && strings.HasPrefix(f.pattern, ":"+keypattern.Number+":")
+	enough := isVersion || len(values) > 1 && hole < shape.NumSubexp()-1
+	if !enough || len(slices.Compact(values)) != 1 {
+		return "", false
+	}
+	return strings.NewReplacer("{", "{{", "}", "}}").Replace(values[0]), true
+}
+
+// template fills the first holes with placeholders, and lets a * stand for the rest.
+func (f *family) template(placeholders []string) string {
+	text := f.literals[0]
+	for i, placeholder := range placeholders {
+		text += "{" + placeholder + "}" + f.literals[i+1]
+	}
+	if len(placeholders) < len(f.wordsBefore) {
+		text += "*"
+	}
+	return text
+}
+
+// columnHoles counts the holes that may hold a column: those before a page's number.
+func (f *family) columnHoles() int {
+	for hole, n := range f.wordsBefore {
+		if n > 1 && paging.MatchString(f.words[n-1]) {
+			return hole
+		}
+	}
+	return len(f.wordsBefore)
+}
+
+// widened returns the pattern with any text for its last segment, which may be an id that looks like a word.
+func (f *family) widened() (pattern string, ok bool) {
+	cut := strings.LastIndexByte(f.pattern, ':') + 1
+	return f.pattern[:cut] + keypattern.Text, cut > 0
+}
+
+// narrowed moves the words that a final {text} always begins with into the pattern, as for
+// app:user_ann and app:user_bob. It returns nil if there are none.
+func (f *family) narrowed() *family {
+	stem, ok := strings.CutSuffix(f.pattern, keypattern.Text)
+	if !ok || len(f.samples) < 2 {
+		return nil
+	}
+	shape := keypattern.Regexp(f.pattern)
+	var common string
+	for i, key := range f.samples {
+		parts := shape.FindStringSubmatch(key)
+		if parts == nil {
+			return nil
+		}
+		value := parts[len(parts)-1]
+		if i == 0 {
+			common = leadingWords.FindString(value)
+		}
+		for !strings.HasPrefix(value, common) {
+			common = leadingWords.FindString(common[:len(common)-1])
+		}
+	}
+	if common == "" {
+		return nil
+	}
+	return newFamily(stem+common+keypattern.Text, f.keys, f.samples)
+}
+
+// merge makes one family of several, with samples from each in turn.
+func merge(pattern string, families []*family) *family {
+	var keys int64
+	var samples []string
+	for i := range samplesKept {
+		for _, f := range families {
+			if i < len(f.samples) {
+				samples = append(samples, f.samples[i])
+			}
+		}
+	}
+	for _, f := range families {
+		keys += f.keys
+	}
+	return newFamily(pattern, keys, samples[:min(len(samples), samplesKept)])
+}

@@ -1,0 +1,191 @@
+package scaffold_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keysample"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/scaffold"
+	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/testenv"
+	"github.com/rebuilder/rebuilder/rebuild"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+const shop = `
+CREATE TABLE shops (id INT PRIMARY KEY);
+CREATE TABLE users (id INT PRIMARY KEY, email VARCHAR(50) UNIQUE, login VARCHAR(20) UNIQUE, phone VARCHAR(20));
+CREATE TABLE user_groups (id INT PRIMARY KEY, user_id INT, KEY (user_id));
+CREATE TABLE products (id INT PRIMARY KEY, sku VARCHAR(20) UNIQUE, shop_id INT, category_id INT, KEY (shop_id), KEY (category_id));
+CREATE TABLE reviews (id INT PRIMARY KEY, product_id INT, user_id INT, KEY (product_id), KEY (user_id));
+CREATE TABLE order_items (order_id INT, line INT, PRIMARY KEY (order_id, line));
+CREATE TABLE wp_categories (id INT PRIMARY KEY);
+CREATE TABLE devices (id BINARY(16) PRIMARY KEY);
+CREATE TABLE coupons (id INT PRIMARY KEY);
+CREATE TABLE ` + "`odd: #$'\"table`" + ` (id INT PRIMARY KEY);
+CREATE VIEW offers AS SELECT id FROM products;
+INSERT INTO shops VALUES (1), (2), (3);
+INSERT INTO users SELECT id, CONCAT('User', id, '@example.com'), ELT(id, 'ann', 'bob', 'cyd'), id FROM shops;
+INSERT INTO user_groups SELECT id, id FROM shops;
+INSERT INTO products SELECT id, CONCAT(ELT(id, 'AB', 'CD', 'EF'), '-', id), id, id FROM shops;
+INSERT INTO reviews SELECT id, id, id FROM shops;
+INSERT INTO order_items SELECT id, 10 + id FROM shops;
+INSERT INTO wp_categories SELECT id FROM shops;
+INSERT INTO devices SELECT UNHEX(CONCAT('123e4567e89b12d3a45642661417400', id)) FROM shops;
+INSERT INTO ` + "`odd: #$'\"table`" + ` SELECT id FROM shops`
+
+// fill runs each command three times, with 1, 2 and 3 for its #.
+func fill(t *testing.T, rdb *redis.Client, commands ...string) {
+	t.Helper()
+	for _, command := range commands {
+		for i := 1; i <= 3; i++ {
+			var args []any
+			for word := range strings.FieldsSeq(strings.ReplaceAll(command, "#", fmt.Sprint(i))) {
+				args = append(args, word)
+			}
+			require.NoError(t, rdb.Do(t.Context(), args...).Err())
+		}
+	}
+}
+
+func cached(keys ...string) (commands []string) {
+	for _, key := range keys {
+		commands = append(commands, "SET "+key+" {} EX 3600")
+	}
+	return commands
+}
+
+// guess also checks that the file loads and fits the schema, as written and with every rule switched on.
+func guess(t *testing.T, db *testenv.Database, commands ...string) (*scaffold.Draft, string) {
+	t.Helper()
+	server := testenv.Redis(t)
+	fill(t, server.Client, commands...)
+	pool, err := schema.Open(db.Config)
+	require.NoError(t, err)
+	defer pool.Close()
+	draft, err := scaffold.Guess(t.Context(), pool, server.Client, scaffold.Options{Database: db.Name, Sample: keysample.DefaultSize})
+	require.NoError(t, err)
+
+	cfg := config.Default()
+	require.NoError(t, cfg.SetMySQLURL("mysql://app@db/"+db.Name))
+	require.NoError(t, cfg.SetRedisURL("redis://cache"))
+	var text strings.Builder
+	draft.WriteConfig(&text, cfg)
+	allOn := regexp.MustCompile(`(?m)^(  )# (- name|  table|  key)|^(rules:) \[\]`).ReplaceAllString(text.String(), "$1$2$3")
+	for file, want := range map[string]int{text.String(): draft.Active(), allOn: len(draft.Rules) + len(draft.Examples)} {
+		rules := load(t, file).Rules
+		require.Len(t, rules, want, file)
+		for i, rule := range rules[:min(want, len(draft.Rules))] {
+			assert.Equal(t, rebuild.Rule{Name: draft.Rules[i].Name, Table: draft.Rules[i].Table, Keys: []string{draft.Rules[i].Key}}, rule)
+		}
+		_, err = rebuild.Compile(t.Context(), pool, db.Name, rules)
+		require.NoError(t, err, file)
+	}
+	return draft, text.String()
+}
+
+func load(t *testing.T, text string) *config.Config {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "rebuilder.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	cfg, err := config.Load(path)
+	require.NoError(t, err, text)
+	return cfg
+}
+
+func TestGuess(t *testing.T) {
+	db := testenv.MySQL(t)
+	db.Exec(t, shop)
+
+	t.Run("finds the table and columns behind keys", func(t *testing.T) {
+		draft, text := guess(t, db, append(cached(
+			"users::#", ":1:user:#", "laravel_database_laravel_cache_user_#", "laravel-database-laravel-cache-users.#",
+			"cache:orderItems:orderId:line:#:1#", "shop:product:#", "app2:v1:category:#", "product:#:reviews", "line:orderitem:1#:#",
+			"user:email:user#@example.com", "device:123e4567-e89b-12d3-a456-42661417400#", "product:sku:AB-1", "product:sku:CD-2",
+			"member:user:ann", "member:user:bob", "products:category:#:page:#", "user:{#}:info", "user$#", "odd_table:#",
+			"user:#:groups", "app:user_by_email_User#@example.com",
+		), "SET cache:users:email:User#@example.com # EX 60", "HSET product:# name x", "SADD reviews:user:# 1")...)
+		got := map[string]string{}
+		for _, rule := range draft.Rules {
+			got[rule.Key] = rule.Table
+			assert.Empty(t, rule.Doubts, rule.Key)
+		}
+		assert.Equal(t, map[string]string{
+			"users::{id}": "users", ":1:user:{id}": "users", "laravel_database_laravel_cache_user_{id}": "users",
+			"laravel-database-laravel-cache-users.{id}": "users", "cache:orderItems:orderId:line:{order_id}:{line}": "order_items",
+			"shop:product:{id}": "products", "app2:v1:category:{id}": "wp_categories", "product:{product_id}:reviews": "reviews",
+			"line:orderitem:{line}:{order_id}": "order_items", "user:email:{email|lower}": "users", "device:{id|uuid}": "devices",
+			"product:sku:{sku}": "products", "member:user:{login}": "users", "products:category:{category_id}:page:*": "products",
+			"user:{{{id}}}:info": "users", "user${id}": "users", "odd_table:{id}": `odd: #$'"table`,
+			"cache:users:email:{email}": "users", "product:{id}": "products", "reviews:user:{user_id}": "reviews",
+			"user:{user_id}:groups": "user_groups", "app:user_by_email_{email}": "users",
+		}, got)
+		assert.Empty(t, draft.Unmatched)
+		assert.Contains(t, text, "  # GUESS: 3 sampled, such as users::1; 3 of 3 tried have a row in users(id).\n  - name: users")
+	})
+
+	t.Run("leaves off what may be no cache of the table", func(t *testing.T) {
+		draft, text := guess(t, db, append(cached(
+			"lock:user:#", "user:#:prefs", "coupon:#", "products:page:#", "m:user:ann", "m:user:bob", "m:user:ann:#:x",
+			"weather:#", "offer:#", "\x1b[2J\xff:#", "#:user", "buyer:#:reviews", "user:phone:#",
+		), "SET likes:product:# 7 EX 60", "SADD user:# a", "SET wishlist:user:# {}", "SADD reviews:# 1")...)
+		got := map[string]string{}
+		for _, rule := range draft.Rules {
+			got[rule.Key] = strings.Join(rule.Doubts, "; ")
+		}
+		for key, want := range map[string]string{
+			"lock:user:{id}": `"lock" suggests data that lives in Redis`, "user:{id}:prefs": `nothing in the table explains "pref"`,
+			"coupon:{id}": "most of the keys have no row", "products:page:*": "names no row", "m:user:{login}": "would also own keys such as m:user:ann:",
+			"likes:product:{id}": "may be counters", "user:{id}": "of type set", "wishlist:user:{id}": "never expire",
+			"reviews:{product_id}": "reviews(user_id) fits as well", "buyer:{id}:reviews": "may be another table's",
+			"user:phone:{phone}": "users(phone) has no index",
+		} {
+			assert.Contains(t, got[key], want, key)
+		}
+		assert.Zero(t, draft.Active(), text)
+		assert.ElementsMatch(t, []scaffold.Pattern{
+			{Pattern: "weather:{n}", Keys: 3}, {Pattern: "offer:{n}", Keys: 3}, {Pattern: "{text}:{n}", Keys: 3}, {Pattern: "{n}:user", Keys: 3},
+		}, draft.Unmatched)
+	})
+
+	t.Run("shows the form where Redis is empty", func(t *testing.T) {
+		draft, text := guess(t, db)
+		assert.Empty(t, draft.Rules)
+		assert.Contains(t, text, `#   key: "order_items:{order_id}:{line}"`)
+	})
+}
+
+func TestTheServersReadBackTheSameWithNoPasswordInTheFile(t *testing.T) {
+	const password = "s3cret@/%"
+	t.Setenv(scaffold.MySQLPassword, password)
+	t.Setenv(scaffold.RedisPassword, password)
+	for _, c := range []struct{ mysql, redis, master string }{
+		{"mysql://app@db/shop", "redis://cache", ""},
+		{"mysql://a%40%3A%20${p}:s3cret@/%25@db1,[::1]:3307/sh%2F%23%22öp", "rediss://:s3cret@/%25@cache/2", ""},
+		{"mysql://app@db/shop", "redis://app:@n1,n2", ""},
+		{"mysql://app@db/shop", "redis://app:s3cret@/%25@s1,s2", "my: master"},
+	} {
+		cfg := config.Default()
+		if c.master != "" {
+			cfg.Redis.Sentinel = &config.Sentinel{Master: c.master}
+		}
+		require.NoError(t, cfg.SetMySQLURL(c.mysql))
+		require.NoError(t, cfg.SetRedisURL(c.redis))
+		var text strings.Builder
+		new(scaffold.Draft).WriteConfig(&text, cfg)
+		assert.NotContains(t, text.String(), "s3cret")
+		read := load(t, text.String())
+		assert.Equal(t, cfg.MySQL, read.MySQL)
+		assert.Equal(t, cfg.Redis, read.Redis)
+	}
+}

@@ -1,0 +1,99 @@
+package service
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/rebuilder/rebuilder/cdc/binlog"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/status"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/statuspage"
+	"github.com/rebuilder/rebuilder/rebuild"
+)
+
+// newRegistry leaves out the runtime's metrics, since the status page samples it often.
+func newRegistry(o Options) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	promauto.With(registry).NewGauge(prometheus.GaugeOpts{
+		Name: "rebuilder_info", Help: "Always 1. Its labels describe the process.",
+		ConstLabels: prometheus.Labels{"version": o.Version, "name": o.Config.Name, "role": string(o.Role)},
+	}).Set(1)
+	return registry
+}
+
+// serve answers on the config's address until stop is called.
+func (s *service) serve(ctx context.Context) (stop func(), err error) {
+	collector, err := status.NewCollector(status.Options{Config: s.Config, MaxLag: status.DefaultMaxLag, Plan: s.plan, Reader: s.readerStatus})
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", s.Config.Listen)
+	if err != nil {
+		_ = collector.Close() // It has not connected.
+		return nil, fmt.Errorf("%w; give each process its own listen address", err)
+	}
+	page := statuspage.New(statuspage.Options{Report: collector.Collect, Metrics: s.registry, Version: s.Version, Role: string(s.Role)})
+	routes := probeRoutes(s.registry, s.unready)
+	page.Route(routes)
+	stopServing := serveOn(listener, routes)
+
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var sampling sync.WaitGroup
+	sampling.Go(func() { page.Run(ctx) })
+	return func() {
+		stopServing()
+		cancel()
+		_ = collector.Close() // It has only read. Closing it first ends a look at a server that is silent.
+		sampling.Wait()
+	}, nil
+}
+
+func (s *service) plan(context.Context, *sql.DB) (*rebuild.Plan, error) {
+	if parts := s.parts.Load(); parts != nil {
+		return parts.Plan, nil
+	}
+	return nil, nil
+}
+
+func (s *service) readerStatus() binlog.Status {
+	if reader := s.reader.Load(); reader != nil {
+		return reader.Status()
+	}
+	return binlog.Status{}
+}
+
+// probeRoutes are the routes for machines. unready says why the process is not ready, or returns "".
+func probeRoutes(registry *prometheus.Registry, unready func() string) *http.ServeMux {
+	runtime := prometheus.NewRegistry()
+	runtime.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, runtime}, promhttp.HandlerOpts{}))
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if why := unready(); why != "" {
+			http.Error(w, why, http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return routes
+}
+
+func serveOn(listener net.Listener, routes http.Handler) (stop func()) {
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		_ = server.Serve(listener) // It ends only by Close.
+	}()
+	return func() { _ = server.Close(); <-stopped }
+}

@@ -1,0 +1,181 @@
+package status
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/cdc/binlog"
+	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild"
+)
+
+// DefaultMaxLag is the age of a watermark past which the cache is not trusted.
+const DefaultMaxLag = 10 * time.Second
+
+const (
+	// patience is how long the servers have to answer.
+	patience = 10 * time.Second
+	// filterLife is how long the measure of a working filter is kept, since taking it reads every shard.
+	filterLife = 30 * time.Second
+)
+
+// Options says what to look at.
+type Options struct {
+	Config *config.Config
+	MaxLag time.Duration
+	// Plan gives the config's rules, bound to their tables, or nil if that is not to be had.
+	Plan func(ctx context.Context, db *sql.DB) (*rebuild.Plan, error)
+	// Reader, if set, gives the state of this process's reader.
+	Reader func() binlog.Status
+}
+
+// Collector makes reports, one at a time.
+type Collector struct {
+	Options
+	db  *sql.DB
+	rdb redis.UniversalClient
+	// filters is in the order of the rules.
+	filters []measure
+}
+
+type measure struct {
+	bloomsync.Status
+	at time.Time
+}
+
+// NewCollector returns a collector, which the caller closes. It does not connect.
+func NewCollector(o Options) (*Collector, error) {
+	db, err := schema.Open(connect.MySQL(o.Config))
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxIdleConns(0)
+	return &Collector{Options: o, db: db, rdb: connect.Redis(o.Config), filters: make([]measure, len(o.Config.Rules))}, nil
+}
+
+// Close closes the clients.
+func (c *Collector) Close() error { return errors.Join(c.db.Close(), c.rdb.Close()) }
+
+// facts is all that the servers showed.
+type facts struct {
+	time time.Time
+
+	binlog   binlog.Info
+	mysqlErr error
+	// skew is how far MySQL's clock is ahead of ours, or nil if it could not be read.
+	skew *time.Duration
+	// versions is nil if the rules could not be bound. misfit says so if that is their own fault.
+	versions []string
+	misfit   rebuild.Problems
+	// local is this process's reader, if it has one.
+	local binlog.Status
+
+	kafka    kafka.Info
+	kafkaErr error
+
+	rules    []ruleFacts
+	redisErr error
+}
+
+type ruleFacts struct {
+	state.Status
+	// seen is when the state came, by our clock.
+	seen   time.Time
+	filter bloomsync.Status
+}
+
+// Collect asks all servers at once. One that does not answer is a finding, not an error.
+func (c *Collector) Collect(ctx context.Context) Report {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	f := facts{time: time.Now()}
+	if c.Reader != nil {
+		f.local = c.Reader()
+	}
+	var asking sync.WaitGroup
+	asking.Go(func() { f.mysqlErr = timely(ctx, c.askMySQL(ctx, &f)) })
+	asking.Go(func() { f.redisErr = timely(ctx, c.askRedis(ctx, &f)) })
+	if c.Config.Kafka != nil {
+		asking.Go(func() {
+			info, err := kafka.Inspect(ctx, connect.Kafka(c.Config))
+			f.kafka, f.kafkaErr = info, timely(ctx, err)
+		})
+	}
+	asking.Wait()
+	return judge(c.Config, c.MaxLag, f)
+}
+
+// timely gives one wording to the many ways in which clients report a deadline.
+func timely(ctx context.Context, err error) error {
+	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
+		return fmt.Errorf("no answer in %v", patience)
+	}
+	return err
+}
+
+func (c *Collector) askMySQL(ctx context.Context, f *facts) error {
+	now, err := schema.Now(ctx, c.db)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	f.skew = new(time.Until(now))
+	if f.local.Reading {
+		// That spares MySQL a binlog connection for each look at the page.
+		f.binlog = binlog.Info{Reading: true, Fence: f.local.Fence, Advice: f.local.Advice, Replicas: f.local.PassedOver}
+	} else {
+		o := binlog.Options{Name: c.Config.Name, MySQL: connect.MySQL(c.Config), Replicas: connect.Replicas(c.Config)}
+		if f.binlog, err = binlog.Inspect(ctx, o); err != nil {
+			return err
+		}
+	}
+	plan, err := c.Plan(ctx, c.db)
+	f.misfit, _ = errors.AsType[rebuild.Problems](err)
+	if plan != nil {
+		for _, rule := range plan.Describe() {
+			f.versions = append(f.versions, rule.Version)
+		}
+	}
+	return nil
+}
+
+func (c *Collector) askRedis(ctx context.Context, f *facts) error {
+	f.rules = make([]ruleFacts, len(c.Config.Rules))
+	store := state.New(c.rdb, c.Config.Name)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(4)
+	for i, rule := range c.Config.Rules {
+		group.Go(func() (err error) {
+			r := &f.rules[i]
+			if r.Status, err = store.Rule(rule.Name, state.Fingerprint{}).Status(ctx); err != nil {
+				return err
+			}
+			if r.seen = time.Now(); rule.Bloom != nil {
+				r.filter, err = c.measureFilter(ctx, i, r.Status)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (c *Collector) measureFilter(ctx context.Context, i int, s state.Status) (bloomsync.Status, error) {
+	last := &c.filters[i]
+	if last.Answering && time.Since(last.at) < filterLife && s.Live() && s.Watermark.Equal(s.Stream) && !s.Watermark.IsZero() {
+		return last.Status, nil
+	}
+	filter, err := bloomsync.New(bloomsync.Options{Redis: c.rdb, Name: c.Config.Name, Rule: c.Config.Rules[i].Name}).Status(ctx)
+	*last = measure{filter, time.Now()}
+	return filter, err
+}

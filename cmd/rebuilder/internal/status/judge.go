@@ -1,0 +1,80 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+)
+
+// judgement is a report being made from facts. It needs no server.
+type judgement struct {
+	facts
+	cfg      *config.Config
+	maxLag   time.Duration
+	findings []Finding
+}
+
+func judge(cfg *config.Config, maxLag time.Duration, f facts) Report {
+	j := &judgement{facts: f, cfg: cfg, maxLag: maxLag, findings: []Finding{}}
+	r := Report{Name: cfg.Name, Time: f.time, Stages: j.stages(), Rules: []Rule{}, Jobs: []Job{}}
+	for i := range cfg.Rules {
+		r.Rules = append(r.Rules, j.rule(i))
+		r.Jobs = append(r.Jobs, j.jobs(i)...)
+	}
+	slices.SortStableFunc(j.findings, func(a, b Finding) int { return b.Level.rank() - a.Level.rank() })
+	r.Findings = j.findings
+	r.Verdict, r.Summary = j.verdict(r.Rules)
+	return r
+}
+
+func (l Level) rank() int { return slices.Index([]Level{OK, Warning, Failing}, l) }
+
+// find records a finding about a stage, and returns its level.
+func (j *judgement) find(level Level, problem, fix string) Level {
+	j.findings = append(j.findings, Finding{Level: level, Problem: problem, Fix: fix})
+	return level
+}
+
+// findOf records a finding about a rule, along with the other rules that it is true of.
+func (j *judgement) findOf(r *Rule, level Level, problem, fix string) {
+	if level.rank() > r.Level.rank() {
+		r.Level = level
+	}
+	at := slices.IndexFunc(j.findings, func(f Finding) bool { return f.Problem == problem })
+	if at < 0 {
+		at = len(j.findings)
+		j.find(level, problem, fix)
+	}
+	j.findings[at].Rules = append(j.findings[at].Rules, r.Name)
+}
+
+func (j *judgement) verdict(rules []Rule) (Verdict, string) {
+	if j.redisErr != nil {
+		return Unknown, "Redis holds the watermarks, and could not be read."
+	}
+	var oldest Seconds
+	blind, failing := 0, 0
+	for _, r := range rules {
+		if r.Level == Failing {
+			failing++
+		}
+		if r.Lag == nil {
+			blind++
+		} else {
+			oldest = max(oldest, *r.Lag)
+		}
+	}
+	share := func(n int) string { return fmt.Sprintf("%d of %s", n, count(len(rules), "rule")) }
+	switch {
+	case len(j.findings) == 0 || j.findings[0].Level != Failing:
+		return Trusted, fmt.Sprintf("Every commit older than %v is in Redis.", oldest)
+	case blind > 0:
+		return Untrusted, "The watermark is unknown for " + share(blind) + "."
+	case failing > 0:
+		return Untrusted, fmt.Sprintf("Keys may be wrong for %s. The oldest watermark is %v old.", share(failing), oldest)
+	default:
+		return Untrusted, fmt.Sprintf("Changes are not reaching Redis. The last %v of them may be missing.", oldest)
+	}
+}

@@ -1,0 +1,94 @@
+package status
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/cdc/binlog"
+	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild"
+)
+
+// healthy has MySQL's clock an hour behind ours and Redis's, and a watermark half a second old.
+func healthy() facts {
+	now := time.Unix(1_800_000_000, 0)
+	mark := now.Add(-time.Hour - time.Second/2)
+	return facts{
+		time: now, skew: new(-time.Hour), versions: []string{"v1"},
+		binlog: binlog.Info{Reading: true, Fence: binlog.FenceGTID},
+		kafka: kafka.Info{
+			Changes: kafka.TopicInfo{Name: "shop", Partitions: make([]kafka.PartitionInfo, 2)},
+			Backlog: []int64{3, 4}, Members: make([]kafka.MemberInfo, 1),
+		},
+		rules: []ruleFacts{{seen: now, filter: bloomsync.Status{Answering: true}, Status: state.Status{
+			Registered: true, Fingerprint: state.Fingerprint{Identity: "v1"},
+			Watermark: mark, Stream: mark, MarkedAt: now, ReadAt: now, Jobs: map[state.Kind]state.JobStatus{},
+		}}},
+	}
+}
+
+func TestTheVerdictFollowsTheFacts(t *testing.T) {
+	cfg := &config.Config{Kafka: &config.Kafka{}, Rules: []rebuild.Rule{{Name: "item", Bloom: &rebuild.Bloom{}}}}
+	refused := errors.New("refused")
+	for _, c := range []struct {
+		change  func(f *facts, r *ruleFacts)
+		verdict Verdict
+		shown   string
+	}{
+		{func(*facts, *ruleFacts) {}, Trusted, "Every commit older than 0.5s is in Redis.\n\nSTAGE"},
+		{func(*facts, *ruleFacts) {}, Trusted, "backlog of 7 messages"},
+		{func(f *facts, _ *ruleFacts) { f.binlog.Fence, f.binlog.Advice = binlog.FenceDelay, "Grant it." }, Trusted, "Grant it."},
+		{func(f *facts, _ *ruleFacts) {
+			f.binlog.Replicas = []binlog.ReplicaStatus{{Addr: "r1", Problem: "down"}}
+		}, Trusted, "warning  Replica r1"},
+		{func(f *facts, _ *ruleFacts) { f.kafka.DeadLetters.Partitions = []kafka.PartitionInfo{{End: 2}} }, Trusted, "2 dead letters"},
+		{func(f *facts, _ *ruleFacts) { f.kafkaErr = refused }, Trusted, "warning  Kafka"},
+		{func(_ *facts, r *ruleFacts) { r.Jobs[state.Sweep] = state.JobStatus{Asked: true} }, Trusted, "waiting for sweep"},
+		{func(f *facts, _ *ruleFacts) { f.versions[0] = "v2" }, Trusted, "another version"},
+		{func(f *facts, _ *ruleFacts) { f.misfit = rebuild.Problems{{Message: "no column"}} }, Trusted, "would not start"},
+		{func(_ *facts, r *ruleFacts) { r.filter = bloomsync.Status{Building: true} }, Trusted, "building"},
+		{func(_ *facts, r *ruleFacts) {
+			r.Jobs[state.Fill] = state.JobStatus{Running: true, BegunAt: r.ReadAt.Add(-90 * time.Second)}
+		}, Trusted, "running for 1m30s"},
+		{func(f *facts, r *ruleFacts) {
+			f.mysqlErr, f.skew, r.Watermark = refused, nil, r.ReadAt.Add(-time.Second)
+		}, Trusted, "older than 1.0s"},
+
+		{func(f *facts, _ *ruleFacts) { f.binlog.Reading = false }, Untrusted, "Changes are not reaching Redis"},
+		{func(f *facts, _ *ruleFacts) { f.binlog.Reading, f.local.Problem = false, "no grant" }, Untrusted, "no grant"},
+		{func(f *facts, _ *ruleFacts) { f.kafka.Members = nil }, Untrusted, "No worker"},
+		{func(f *facts, _ *ruleFacts) { f.kafka.Changes.Partitions[1].Leader = -1 }, Untrusted, "has no leader"},
+		{func(f *facts, r *ruleFacts) { f.kafkaErr, r.MarkedAt = refused, time.Time{} }, Untrusted, "failing  Kafka"},
+		{func(_ *facts, r *ruleFacts) { r.Watermark = r.Watermark.Add(-10 * time.Second) }, Untrusted, "behind"},
+		{func(_ *facts, r *ruleFacts) { r.Watermark = time.Time{} }, Untrusted, "unknown for 1 of 1 rule."},
+		{func(_ *facts, r *ruleFacts) { r.Watermark, r.Disputed = time.Time{}, true }, Untrusted, "disputed"},
+		{func(_ *facts, r *ruleFacts) { r.Watermark, r.Uncovered = time.Time{}, true }, Untrusted, "not published"},
+		{func(_ *facts, r *ruleFacts) { r.Broken = "no \x1b[2Jcolumn" }, Untrusted, "Rule item: no  [2Jcolumn"},
+		{func(_ *facts, r *ruleFacts) {
+			r.Watermark, r.Jobs[state.Sweep] = r.Watermark.Add(-time.Minute), state.JobStatus{Asked: true, Reason: "TRUNCATE"}
+		}, Untrusted, "waits for a sweep job: TRUNCATE"},
+
+		{func(f *facts, _ *ruleFacts) { f.redisErr = refused }, Unknown, "failing  Redis"},
+	} {
+		f := healthy()
+		c.change(&f, &f.rules[0])
+		report := judge(cfg, DefaultMaxLag, f)
+		var text strings.Builder
+		report.Print(&text)
+		assert.Equal(t, c.verdict, report.Verdict, text.String())
+		assert.Contains(t, text.String(), c.shown)
+	}
+}
+
+func TestSpansHaveTwoUnits(t *testing.T) {
+	for s, want := range map[Seconds]string{0: "0.0s", 9.44: "9.4s", 59.9: "59s", 725: "12m5s", 3660: "1h1m", 273600: "3d4h"} {
+		assert.Equal(t, want, s.String())
+	}
+}

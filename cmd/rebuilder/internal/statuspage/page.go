@@ -1,0 +1,114 @@
+// Package statuspage serves a read-only page with the verdict, charts, rules and jobs. It is
+// rendered here, and loads nothing but its own style sheet and the script that refreshes it.
+package statuspage
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"html/template"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/status"
+)
+
+// reportLife is how long one report serves all who look, so that they cannot load the servers.
+const reportLife = 1500 * time.Millisecond
+
+const policy = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
+
+//go:embed page.html page.css page.js icon.svg
+var files embed.FS
+
+// Options says what a page shows.
+type Options struct {
+	// Report is called one call at a time, and only while someone looks.
+	Report func(context.Context) status.Report
+	// Metrics are this process's, for the charts.
+	Metrics       prometheus.Gatherer
+	Version, Role string
+}
+
+// Page is the status page of one process.
+type Page struct {
+	options  Options
+	template *template.Template
+	history  history
+
+	mu       sync.Mutex
+	report   status.Report
+	reported time.Time
+}
+
+// New returns a page. Its charts are empty until Run is called.
+func New(o Options) *Page {
+	return &Page{options: o, template: template.Must(template.ParseFS(files, "page.html"))}
+}
+
+// Route adds the page, at /, and its files.
+func (p *Page) Route(routes *http.ServeMux) {
+	routes.Handle("GET /{$}", guarded(p.serve))
+	for _, name := range []string{"page.css", "page.js", "icon.svg"} {
+		routes.Handle("GET /"+name, guarded(func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, name) }))
+	}
+}
+
+func guarded(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", policy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		next(w, r)
+	}
+}
+
+// Run samples the metrics until ctx ends.
+func (p *Page) Run(ctx context.Context) {
+	ticker := time.NewTicker(sampleEvery)
+	defer ticker.Stop()
+	for {
+		families, _ := p.options.Metrics.Gather() // With an error, it still gives what it could gather.
+		p.history.add(read(families, time.Now()))
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// view is what the template is given.
+type view struct {
+	status.Report
+	Version, Role string
+	Charts        []chart
+	// Rates has this process's recent keys a second, by rule.
+	Rates map[string]string
+}
+
+func (p *Page) serve(w http.ResponseWriter, r *http.Request) {
+	points, rates := p.history.snapshot()
+	v := view{Report: p.recentReport(r.Context()), Version: p.options.Version, Role: p.options.Role, Charts: charts(points), Rates: rates}
+	var page bytes.Buffer
+	if err := p.template.Execute(&page, v); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_, _ = page.WriteTo(w) // It fails only if the browser has gone.
+}
+
+func (p *Page) recentReport(ctx context.Context) status.Report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.reported) > reportLife {
+		// Others will be shown this report, so a browser that leaves must not spoil it.
+		p.report = p.options.Report(context.WithoutCancel(ctx))
+		p.reported = time.Now()
+	}
+	return p.report
+}

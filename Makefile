@@ -42,6 +42,11 @@ chaos: servers
 	go test -count=1 -timeout 0 -parallel 3 -tags long -v -run '^TestChaos$$/$(LAYOUT)' ./integration/chaos \
 		-args -faults $(or $(FAULTS),200) -duration $(or $(DURATION),0) -seed $(or $(SEED),0) -brokers $(or $(BROKERS),3)
 
+# Compares the checkout with the released commit, which integration/release/main_test.go names.
+.PHONY: test-release
+test-release: servers
+	go test -count=1 -timeout 20m -parallel 8 -tags release ./integration/release
+
 test-matrix:
 	@failed=; for pair in $(MATRIX); do \
 		echo "== MySQL $${pair%:*}, Redis $${pair#*:}"; \
@@ -78,7 +83,8 @@ lint:
 	go vet ./...
 	go vet -tags long ./...
 	go vet -tags byaddress ./...
-	lint=$$(deploy/servers.sh lint) && "$$lint" run --build-tags long ./...
+	go vet -tags release ./integration/release
+	lint=$$(deploy/servers.sh lint) && "$$lint" run --build-tags long,release ./...
 	compose=$$(deploy/servers.sh compose) && "$$compose" --file deploy/compose.yaml --profile monitoring config --quiet
 
 # KAFKA=1 sends the changes through Kafka. KEEP=1 leaves everything up until Ctrl-C.

@@ -25,15 +25,15 @@ import (
 // Password is that of the MySQL account in every config. A test fails if rebuilder prints it.
 const Password = "pw-7Hq2xKd9"
 
-// Main runs a package's tests. Call it from TestMain.
+// Main runs a package's tests, and then any cleanups. Call it from TestMain.
 //
 // Unless the tests are built to run by address, the package gets a MySQL of its own: a statement
 // that another package logs as text would sweep every rule here.
-func Main(m *testing.M) {
+func Main(m *testing.M, cleanups ...func()) {
 	if !byAddress {
 		_ = os.Unsetenv(testenv.MySQLVariable) // the name is valid
 	}
-	testenv.Main(m, removeBinary)
+	testenv.Main(m, append(cleanups, removeBinary)...)
 }
 
 // Options says what to deploy.

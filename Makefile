@@ -69,6 +69,15 @@ test-docker:
 	REBUILDER_TEST_KAFKA=127.0.0.1:19092 \
 	$(test_by_address)
 
+# Runs each fuzz target in turn, for FUZZTIME. FUZZ=Position runs only those whose name matches.
+.PHONY: fuzz
+fuzz:
+	@grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z]+' $$(go list -f '{{.Dir}}' $(PACKAGES)) | sort -u | grep ':func .*$(FUZZ)' | \
+	while IFS=': ' read -r file _ target; do \
+		echo "== $$target in $${file#$(CURDIR)/}"; \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(or $(FUZZTIME),1m) $(FUZZFLAGS) "$$(dirname "$$file")" || exit; \
+	done
+
 # BENCHFLAGS chooses lines, scale and rounds; docs/benchmarks.md has them.
 bench: build
 	@deploy/servers.sh mysql-9 redis-8 >/dev/null

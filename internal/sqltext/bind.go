@@ -20,8 +20,13 @@ func Bind(sql string) (query string, columns []string) {
 		}
 	}
 	b.WriteString(sql[copied:endOfCode(sql, tokens)])
+	if endsOpen(tokenize(b.String())) && !endsOpen(tokens) {
+		b.WriteString(" */") // An executable comment was closed in the part that is dropped.
+	}
 	return b.String(), columns
 }
+
+func endsOpen(tokens []Token) bool { return At(tokens, len(tokens)-1).Kind == Unclosed }
 
 // endOfCode returns where the last token ends, or the comment that may enclose it.
 func endOfCode(sql string, tokens []Token) int {

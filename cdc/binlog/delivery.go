@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/internal/ledger"
+	"github.com/rebuilder/rebuilder/cdc/internal/acks"
 )
 
 // parcel is a fenced batch on its way to the sink.
@@ -14,7 +14,7 @@ type parcel struct {
 	mark    *cdc.Mark
 	// position goes into book, to be saved once the batch is acknowledged.
 	position *position
-	book     *ledger.Ledger[*position]
+	book     *acks.Tracker[*position]
 }
 
 // delivery calls the sink from a goroutine of its own, so that the next batch is
@@ -59,7 +59,7 @@ func (d *delivery) send(ctx context.Context, p parcel) error {
 
 // finish waits until everything in book is acknowledged or ctx ends, then ends
 // the sink's context. It returns the sink's error.
-func (d *delivery) finish(ctx context.Context, book *ledger.Ledger[*position]) error {
+func (d *delivery) finish(ctx context.Context, book *acks.Tracker[*position]) error {
 	close(d.parcels)
 	stop := context.AfterFunc(ctx, d.abort)
 	defer stop()

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/internal/ledger"
+	"github.com/rebuilder/rebuilder/cdc/internal/acks"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
@@ -26,7 +26,7 @@ type keeper struct {
 	urgent chan struct{}
 	// book is replaced when its positions no longer count, so that late
 	// acknowledgements cannot undo another reader's progress.
-	book atomic.Pointer[ledger.Ledger[*position]]
+	book atomic.Pointer[acks.Tracker[*position]]
 	// outOfTurn is set from the end of this reader's turn until its next load.
 	outOfTurn atomic.Bool
 
@@ -43,7 +43,7 @@ func newKeeper(store cdc.Positions, b *board, log *slog.Logger) *keeper {
 }
 
 // forget stops the saving of positions from batches sent so far.
-func (k *keeper) forget() { k.book.Store(&ledger.Ledger[*position]{}) }
+func (k *keeper) forget() { k.book.Store(&acks.Tracker[*position]{}) }
 
 // endTurn has saves go on only until another reader has saved a position.
 func (k *keeper) endTurn() { k.outOfTurn.Store(true) }

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/internal/acks"
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/message"
-	"github.com/rebuilder/rebuilder/internal/ledger"
 )
 
 // claim is one partition in one generation.
@@ -23,7 +23,7 @@ type claim struct {
 	forgotten bool
 	marked    bool
 
-	ledger    ledger.Ledger[place]
+	acks      acks.Tracker[place]
 	applied   atomic.Int64 // the offset after the last message applied
 	committed broker.Commit
 }
@@ -104,7 +104,7 @@ func (c *claim) apply(ctx context.Context, ch *chunk) error {
 		c.dead.bury(ctx, c.partition, ch.rejects)
 		g.metrics.deadLetters.Add(float64(len(ch.rejects)))
 	}
-	batch := cdc.Batch{Partition: c.partition, Changes: ch.changes, Mark: ch.mark, Ack: c.ledger.Open(ch.next)}
+	batch := cdc.Batch{Partition: c.partition, Changes: ch.changes, Mark: ch.mark, Ack: c.acks.Open(ch.next)}
 	if err := g.sink.Apply(ctx, batch); err != nil {
 		return err
 	}

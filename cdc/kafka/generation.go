@@ -22,7 +22,7 @@ const (
 	lastCommitTimeout = 1500 * time.Millisecond
 )
 
-// generation is a worker's work between two rebalances. Its ledgers end with
+// generation is a worker's work between two rebalances. Its acknowledgements end with
 // it, so a late acknowledgement cannot move an offset that another worker now owns.
 type generation struct {
 	*worker
@@ -78,7 +78,7 @@ func (g *generation) consume(reading context.Context, stop func()) error {
 	<-reading.Done()
 	err := feeds.Wait()
 	for _, c := range g.claims {
-		_ = c.ledger.Wait(applying) // what stays unacknowledged is delivered again
+		_ = c.acks.Wait(applying) // what stays unacknowledged is delivered again
 	}
 	return err
 }
@@ -99,7 +99,7 @@ func (g *generation) tryCommit(ctx context.Context) {
 func (g *generation) commit(ctx context.Context) error {
 	commits := map[int]broker.Commit{}
 	for _, c := range g.claims {
-		if safe, ok := c.ledger.Safe(); ok && safe.commit() != c.committed {
+		if safe, ok := c.acks.Safe(); ok && safe.commit() != c.committed {
 			commits[c.partition] = safe.commit()
 		}
 	}

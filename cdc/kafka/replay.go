@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/internal/ledger"
+	"github.com/rebuilder/rebuilder/cdc/internal/acks"
 )
 
 // Replay delivers the changes between two points again, with the marks among
@@ -86,7 +86,7 @@ type stretch struct {
 	covered time.Time
 	reached int64 // the offset after the last chunk
 	missing []string
-	acks    ledger.Ledger[place]
+	acks    acks.Tracker[place]
 }
 
 // errPassed ends a feed that has passed the end of the range.

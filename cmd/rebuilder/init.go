@@ -16,7 +16,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keysample"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/scaffold"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -47,7 +47,7 @@ The file names those variables, and never holds a password.`,
 	cmd.Flags().StringVar(&f.mysql, "mysql", "", "MySQL's `URL`: mysql://USER@HOST:3306/DATABASE")
 	cmd.Flags().StringVar(&f.redis, "redis", "", "Redis's `URL`: redis://HOST:6379/0; one node stands for its cluster")
 	cmd.Flags().StringVar(&f.sentinel, "sentinel", "", "the hosts of --redis are sentinels that watch the master `NAME`")
-	cmd.Flags().IntVar(&f.sample, "sample", keysample.DefaultSize, "look at up to `N` keys")
+	cmd.Flags().IntVar(&f.sample, "sample", keypattern.DefaultSampleSize, "look at up to `N` keys")
 	cmd.Flags().BoolVar(&f.more, "more", false, "take the servers from the config, and print rules to add to it")
 	for _, server := range []string{"mysql", "redis", "sentinel"} {
 		cmd.MarkFlagsMutuallyExclusive("more", server)

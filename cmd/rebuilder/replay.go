@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/when"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
@@ -83,25 +81,25 @@ func (f *replayFlags) run(cmd *cobra.Command, p *service.Parts, rules []string, 
 	if err != nil {
 		return fmt.Errorf("%s: %w", connect.MySQLName(p.Config), err)
 	}
-	span, err := when.Parse(f.from, f.to, p.Config.Kafka != nil, now.Local())
+	span, err := parseReplayRange(f.from, f.to, p.Config.Kafka != nil, now.Local())
 	if err != nil {
 		return usageError{err}
 	}
-	odometer := when.NewOdometer(span, now)
+	estimator := progress.NewEstimator(span.to.Time, now)
 	deliver := func(ctx context.Context, sink cdc.Sink) error {
 		if f.deadLetters {
-			return kafka.ReplayDeadLetters(ctx, connect.Kafka(p.Config), span.From, span.To, sink)
+			return kafka.ReplayDeadLetters(ctx, connect.Kafka(p.Config), span.from, span.to, sink)
 		}
-		return p.Replay(ctx, span.From, span.To, odometer.Wrap(sink))
+		return p.Replay(ctx, span.from, span.to, estimator.Wrap(sink))
 	}
 	meter, show := follow(cmd, progress.Options{Label: "replay", Unit: "changes"})
 	summary, err := p.Worker.Replay(cmd.Context(), rules, deliver, func(at rebuild.Progress) {
-		at.Total = odometer.Total()
+		at.Total = estimator.Total()
 		show(at)
 	})
 	meter.Done()
 
-	report := replayReport{outcome: outcomeOf(began, err), From: pointText(span.From, "earliest"), To: pointText(span.To, "now"), ReplaySummary: summary}
+	report := replayReport{outcome: outcomeOf(began, err), From: pointText(span.from, "earliest"), To: pointText(span.to, "now"), ReplaySummary: summary}
 	report.Rules = append([]rebuild.Summary{}, report.Rules...)
 	if gone, ok := errors.AsType[*cdc.GoneError](err); ok {
 		report.Gone = gone.Missing
@@ -111,11 +109,4 @@ func (f *replayFlags) run(cmd *cobra.Command, p *service.Parts, rules []string, 
 		fmt.Fprintf(w, "changes from %s to %s: %d\n", report.From, report.To, report.Changes)
 		printSummaries(w, report.Rules)
 	})
-}
-
-func pointText(p cdc.Point, open string) string {
-	if !p.Time.IsZero() {
-		return p.Time.UTC().Format(time.RFC3339Nano)
-	}
-	return cmp.Or(p.Position, open)
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/dryrun"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 )
 
@@ -50,7 +49,7 @@ many of them are in Redis, and the queries that the service would have made.`,
 		options := service.Options{Config: cfg, Role: service.Role(role), Version: buildVersion()}
 		switch {
 		case dryRun:
-			return service.DryRun(cmd.Context(), options, func(r dryrun.Report) error { return out.print(cmd, r, r.Print) })
+			return service.DryRun(cmd.Context(), options, func(r service.DryRunReport) error { return out.print(cmd, r, r.Print) })
 		case options.Role != service.All && cfg.Kafka == nil:
 			return usageErrorf("--role %s needs Kafka between the reader and the workers; add kafka to %s, or leave out --role", role, a.configPath)
 		}

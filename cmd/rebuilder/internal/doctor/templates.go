@@ -10,7 +10,6 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keysample"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -21,17 +20,17 @@ var placeholder = regexp.MustCompile(`\{[^{}]+\}`)
 
 // census is a sample of Redis, with the patterns of the keys that no rule owns.
 type census struct {
-	keysample.Sample
+	keypattern.Sample
 	strays []keypattern.Group[struct{}]
 }
 
 func (e *exam) checkTemplates(ctx context.Context) ([]Finding, error) {
 	// Whatever the rate, the scan is to end well within the check's time.
-	size, rate := keysample.DefaultSize, e.cfg.Limits.BackgroundRate
+	size, rate := keypattern.DefaultSampleSize, e.cfg.Limits.BackgroundRate
 	if rate > 0 {
 		size = min(size, rate*int(checkTimeout.Seconds()/3))
 	}
-	sample, err := keysample.Take(ctx, e.rdb, size, rate)
+	sample, err := keypattern.TakeSample(ctx, e.rdb, size, rate)
 	if err != nil {
 		return nil, withheld("SCAN", err)
 	}
@@ -64,7 +63,7 @@ func (e *exam) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo,
 		wide.Found = fmt.Sprintf("%q also owns longer keys, such as %s", template.Text, keypattern.Display(owned[i]))
 		return wide
 	}
-	types, err := keysample.Types(ctx, e.rdb, owned[:min(len(owned), typesAsked)])
+	types, err := keypattern.Types(ctx, e.rdb, owned[:min(len(owned), typesAsked)])
 	if err != nil {
 		return skipped("the types of the keys of %q: %v", template.Text, withheld("TYPE", err))
 	}

@@ -5,20 +5,21 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
 	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
 		panic(err)
 	}
-	os.Exit(m.Run())
+	testenv.Main(m)
 }
 
 func TestIDsBecomePlaceholders(t *testing.T) {

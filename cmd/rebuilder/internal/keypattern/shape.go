@@ -1,4 +1,4 @@
-// Package keypattern groups Redis keys into patterns such as shop:product:{n}.
+// Package keypattern samples the keys of a Redis, and groups keys into patterns such as shop:product:{n}.
 //
 // A pattern is printable text with placeholders. As in a key template, {{ and
 // }} are literal braces.

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"context"
 	"strings"
 	"sync"
 	"testing"
@@ -8,6 +9,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/cdc"
 )
 
 func TestALogGetsAPlainLineEveryFewSeconds(t *testing.T) {
@@ -64,4 +68,25 @@ func TestCountsFromManyGoroutinesAddUp(t *testing.T) {
 func TestANilMeterDoesNothing(t *testing.T) {
 	var m *Meter
 	assert.NotPanics(t, func() { m.Add(1); m.Note("x"); m.Done() })
+}
+
+func TestTheEstimatorExtendsEachPartitionToTheEnd(t *testing.T) {
+	now := time.Now()
+	estimator, passed := NewEstimator(now.Add(-time.Hour), now), 0
+	sink := estimator.Wrap(cdc.SinkFunc(func(context.Context, cdc.Batch) error { passed++; return nil }))
+	deliver := func(partition int, hoursAgo ...int) {
+		batch := cdc.Batch{Partition: partition}
+		for _, hours := range hoursAgo {
+			batch.Changes = append(batch.Changes, cdc.Change{Origin: cdc.Origin{Time: now.Add(-time.Duration(hours) * time.Hour)}})
+		}
+		require.NoError(t, sink.Apply(t.Context(), batch))
+	}
+	deliver(0)
+	deliver(0, 11)
+	assert.Zero(t, estimator.Total())
+	deliver(0, 10)
+	assert.EqualValues(t, 20, estimator.Total())
+	deliver(1, 5, 4, 3)
+	assert.EqualValues(t, 26, estimator.Total())
+	assert.Equal(t, 4, passed)
 }

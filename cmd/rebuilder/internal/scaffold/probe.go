@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keysample"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
@@ -117,7 +117,7 @@ type stored struct {
 }
 
 func inspect(ctx context.Context, rdb redis.UniversalClient, keys []string) (s stored, err error) {
-	if s.types, err = keysample.Types(ctx, rdb, keys); err != nil {
+	if s.types, err = keypattern.Types(ctx, rdb, keys); err != nil {
 		return s, err
 	}
 	s.group = slices.ContainsFunc(s.types, func(t string) bool { return t != "string" && t != "hash" })

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keysample"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 )
 
 // mostFamilies bounds the queries made, and the length of the file.
@@ -62,7 +62,7 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 	if err != nil {
 		return nil, fmt.Errorf("read the schema: %w", err)
 	}
-	sample, err := keysample.Take(ctx, rdb, o.Sample, o.Rate)
+	sample, err := keypattern.TakeSample(ctx, rdb, o.Sample, o.Rate)
 	if err != nil {
 		return nil, fmt.Errorf("scan Redis: %w", err)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keysample"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/scaffold"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
@@ -73,7 +73,7 @@ func guess(t *testing.T, db *testenv.Database, commands ...string) (*scaffold.Dr
 	pool, err := schema.Open(db.Config)
 	require.NoError(t, err)
 	defer pool.Close()
-	draft, err := scaffold.Guess(t.Context(), pool, server.Client, scaffold.Options{Database: db.Name, Sample: keysample.DefaultSize})
+	draft, err := scaffold.Guess(t.Context(), pool, server.Client, scaffold.Options{Database: db.Name, Sample: keypattern.DefaultSampleSize})
 	require.NoError(t, err)
 
 	cfg := config.Default()

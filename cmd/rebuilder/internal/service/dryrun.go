@@ -13,7 +13,6 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/dryrun"
 )
 
 // reportEvery is the time from one report of a dry run to the next.
@@ -21,7 +20,7 @@ const reportEvery = 10 * time.Second
 
 // DryRun follows the binlog from the present until ctx ends, and reports what the
 // service would have done: now and then, and at the end. It only reads, and leaves Kafka alone.
-func DryRun(ctx context.Context, o Options, report func(dryrun.Report) error) error {
+func DryRun(ctx context.Context, o Options, report func(DryRunReport) error) error {
 	o.Role = "dry-run"
 	var reading atomic.Bool
 	defer serveDryRun(o, &reading)()
@@ -36,7 +35,7 @@ func DryRun(ctx context.Context, o Options, report func(dryrun.Report) error) er
 		return unlessStopped(ctx, err)
 	}
 
-	totals := dryrun.New(parts.Plan.Describe())
+	totals := newDryRunReport(parts.Plan.Describe())
 	var began, reported time.Time
 	err = parts.Follow(ctx, func(ctx context.Context, changes []cdc.Change) error {
 		if !reading.Swap(true) {
@@ -46,7 +45,7 @@ func DryRun(ctx context.Context, o Options, report func(dryrun.Report) error) er
 		if err != nil {
 			return err
 		}
-		totals.Add(len(changes), effects)
+		totals.add(len(changes), effects)
 		if totals.Seconds = time.Since(began).Seconds(); time.Since(reported) < reportEvery {
 			return nil
 		}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/status"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/statuspage"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -41,7 +40,7 @@ func (s *service) serve(ctx context.Context) (stop func(), err error) {
 		_ = collector.Close() // It has not connected.
 		return nil, fmt.Errorf("%w; give each process its own listen address", err)
 	}
-	page := statuspage.New(statuspage.Options{Report: collector.Collect, Metrics: s.registry, Version: s.Version, Role: string(s.Role)})
+	page := status.NewPage(status.PageOptions{Report: collector.Collect, Metrics: s.registry, Version: s.Version, Role: string(s.Role)})
 	routes := probeRoutes(s.registry, s.unready)
 	page.Route(routes)
 	stopServing := serveOn(listener, routes)

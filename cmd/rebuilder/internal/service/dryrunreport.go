@@ -1,5 +1,4 @@
-// Package dryrun adds up what the service would have done.
-package dryrun
+package service
 
 import (
 	"fmt"
@@ -12,17 +11,17 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
-// Report holds the totals since a dry run began. Its JSON is described in docs/operations.md.
-type Report struct {
+// DryRunReport holds the totals since a dry run began. Its JSON is described in docs/operations.md.
+type DryRunReport struct {
 	Seconds float64 `json:"seconds"`
 	Changes int     `json:"changes"`
 	// Final marks the report made when the run is stopped.
-	Final bool   `json:"final"`
-	Rules []Rule `json:"rules"`
+	Final bool         `json:"final"`
+	Rules []ruleTotals `json:"rules"`
 }
 
-// Rule holds one rule's totals. The counts are those of a [rebuild.Effect].
-type Rule struct {
+// ruleTotals holds one rule's totals. The counts are those of a [rebuild.Effect].
+type ruleTotals struct {
 	Name     string `json:"name"`
 	Dirty    int    `json:"dirty"`
 	Cached   int    `json:"cached"`
@@ -36,11 +35,11 @@ type Rule struct {
 	SQL []string `json:"sql"`
 }
 
-// New returns a report of nothing yet.
-func New(rules []rebuild.RuleInfo) Report {
-	var r Report
+// newDryRunReport returns a report of nothing yet.
+func newDryRunReport(rules []rebuild.RuleInfo) DryRunReport {
+	var r DryRunReport
 	for _, info := range rules {
-		rule := Rule{Name: info.Name, SQL: []string{}}
+		rule := ruleTotals{Name: info.Name, SQL: []string{}}
 		for _, s := range info.Statements {
 			rule.SQL = append(rule.SQL, s.SQL)
 		}
@@ -49,11 +48,11 @@ func New(rules []rebuild.RuleInfo) Report {
 	return r
 }
 
-// Add counts some changes and their effects.
-func (r *Report) Add(changes int, effects []rebuild.Effect) {
+// add counts some changes and their effects.
+func (r *DryRunReport) add(changes int, effects []rebuild.Effect) {
 	r.Changes += changes
 	for _, e := range effects {
-		rule := &r.Rules[slices.IndexFunc(r.Rules, func(rule Rule) bool { return rule.Name == e.Rule })]
+		rule := &r.Rules[slices.IndexFunc(r.Rules, func(rule ruleTotals) bool { return rule.Name == e.Rule })]
 		rule.Dirty += e.Dirty
 		rule.Cached += e.Cached
 		rule.Rebuilt += e.Rebuilt
@@ -66,7 +65,7 @@ func (r *Report) Add(changes int, effects []rebuild.Effect) {
 }
 
 // Print writes the report for a terminal.
-func (r Report) Print(w io.Writer) {
+func (r DryRunReport) Print(w io.Writer) {
 	rate := func(n int) string { return fmt.Sprintf("%d (%.1f/s)", n, float64(n)/max(r.Seconds, 0.001)) }
 	fmt.Fprintf(w, "Dry run of %v, nothing written. Changes: %s.\n", time.Duration(r.Seconds*float64(time.Second)).Round(time.Second), rate(r.Changes))
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -84,7 +83,7 @@ func (r Report) Print(w io.Writer) {
 	fmt.Fprintln(w)
 }
 
-func (r Rule) printNotes(w io.Writer) {
+func (r ruleTotals) printNotes(w io.Writer) {
 	var notes []string
 	if r.Dirty > 0 && r.Cached == 0 {
 		notes = append(notes, "none of its dirty keys was in Redis; check that its template matches the application's keys")

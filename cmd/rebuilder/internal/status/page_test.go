@@ -1,4 +1,4 @@
-package statuspage
+package status
 
 import (
 	"context"
@@ -14,8 +14,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/status"
 )
 
 func get(p *Page) *httptest.ResponseRecorder {
@@ -27,13 +25,13 @@ func get(p *Page) *httptest.ResponseRecorder {
 
 func TestEveryTextIsEscaped(t *testing.T) {
 	const x = `"><script>`
-	response := get(New(Options{Version: x, Role: x, Report: func(context.Context) status.Report {
-		return status.Report{
+	response := get(NewPage(PageOptions{Version: x, Role: x, Report: func(context.Context) Report {
+		return Report{
 			Name: x, Summary: x,
-			Findings: []status.Finding{{Rules: []string{x}, Problem: x, Fix: x}},
-			Stages:   []status.Stage{{Name: x, State: x, Detail: x}},
-			Rules:    []status.Rule{{Name: x, Table: x, Keys: []string{x}, Rebuild: x, State: x}},
-			Jobs:     []status.Job{{Rule: x, Kind: x, Reason: x}},
+			Findings: []Finding{{Rules: []string{x}, Problem: x, Fix: x}},
+			Stages:   []Stage{{Name: x, State: x, Detail: x}},
+			Rules:    []Rule{{Name: x, Table: x, Keys: []string{x}, Rebuild: x, State: x}},
+			Jobs:     []Job{{Rule: x, Kind: x, Reason: x}},
 		}
 	}}))
 	require.Equal(t, http.StatusOK, response.Code)
@@ -45,7 +43,7 @@ func TestEveryTextIsEscaped(t *testing.T) {
 func TestViewersShareOneReport(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reports := 0
-		p := New(Options{Report: func(context.Context) status.Report { reports++; return status.Report{} }})
+		p := NewPage(PageOptions{Report: func(context.Context) Report { reports++; return Report{} }})
 		get(p)
 		get(p)
 		assert.Equal(t, 1, reports)
@@ -61,7 +59,7 @@ func TestTheHistoryIsBoundedAndShowsAFrozenWatermarkAgeing(t *testing.T) {
 		marks := promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "rebuilder_watermark_timestamp_seconds"}, []string{"rule"})
 		keys := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: "rebuilder_keys_total"}, []string{"rule", "outcome"})
 		marks.WithLabelValues("frozen").SetToCurrentTime()
-		p := New(Options{Metrics: registry})
+		p := NewPage(PageOptions{Metrics: registry})
 		go p.Run(t.Context())
 		synctest.Wait()
 		for range mostPoints + 100 {

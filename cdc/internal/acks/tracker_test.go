@@ -1,4 +1,4 @@
-package ledger
+package acks
 
 import (
 	"context"
@@ -21,7 +21,7 @@ func TestSafeEndsTheUnbrokenRunOfAcknowledgedBatches(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		var (
-			l     Ledger[int]
+			l     Tracker[int]
 			acks  []func()
 			acked []bool
 		)
@@ -46,7 +46,7 @@ func TestSafeEndsTheUnbrokenRunOfAcknowledgedBatches(t *testing.T) {
 
 func TestWaitReturnsOnlyWhenNothingIsUnderWay(t *testing.T) {
 	t.Parallel()
-	var l Ledger[int]
+	var l Tracker[int]
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	require.NoError(t, l.Wait(t.Context()))
@@ -61,7 +61,7 @@ func TestWaitReturnsOnlyWhenNothingIsUnderWay(t *testing.T) {
 
 func TestAcknowledgementsMayComeFromAnyGoroutine(t *testing.T) {
 	t.Parallel()
-	var l Ledger[int]
+	var l Tracker[int]
 	var acks sync.WaitGroup
 	for position := range 1000 {
 		acks.Go(l.Open(position))

@@ -1,5 +1,4 @@
-// Package keysample takes a bounded, paced sample of the keys that applications keep in a Redis.
-package keysample
+package keypattern
 
 import (
 	"cmp"
@@ -14,8 +13,8 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
-// DefaultSize takes ten seconds at the default rate.
-const DefaultSize = 50_000
+// DefaultSampleSize takes ten seconds at the default rate.
+const DefaultSampleSize = 50_000
 
 // longestKey bounds a sample's memory. No template is written for longer keys.
 const longestKey = 1024
@@ -30,9 +29,9 @@ type Sample struct {
 
 var errEnough = errors.New("the sample is large enough")
 
-// Take scans about size keys, an equal share on each master, at perSecond keys
+// TakeSample scans about size keys, an equal share on each master, at perSecond keys
 // a second. A rate of zero lifts the limit.
-func Take(ctx context.Context, rdb redis.UniversalClient, size, perSecond int) (Sample, error) {
+func TakeSample(ctx context.Context, rdb redis.UniversalClient, size, perSecond int) (Sample, error) {
 	masters, err := keyspace.Masters(ctx, rdb)
 	if err != nil {
 		return Sample{}, err

@@ -1,6 +1,4 @@
-// Package statuspage serves a read-only page with the verdict, charts, rules and jobs. It is
-// rendered here, and loads nothing but its own style sheet and the script that refreshes it.
-package statuspage
+package status
 
 import (
 	"bytes"
@@ -12,8 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/status"
 )
 
 // reportLife is how long one report serves all who look, so that they cannot load the servers.
@@ -24,28 +20,29 @@ const policy = "default-src 'none'; style-src 'self'; script-src 'self'; connect
 //go:embed page.html page.css page.js icon.svg
 var files embed.FS
 
-// Options says what a page shows.
-type Options struct {
+// PageOptions says what a page shows.
+type PageOptions struct {
 	// Report is called one call at a time, and only while someone looks.
-	Report func(context.Context) status.Report
+	Report func(context.Context) Report
 	// Metrics are this process's, for the charts.
 	Metrics       prometheus.Gatherer
 	Version, Role string
 }
 
-// Page is the status page of one process.
+// Page is the read-only status page of one process, with the verdict, charts, rules and jobs. It is
+// rendered here, and loads nothing but its own style sheet and the script that refreshes it.
 type Page struct {
-	options  Options
+	options  PageOptions
 	template *template.Template
 	history  history
 
 	mu       sync.Mutex
-	report   status.Report
+	report   Report
 	reported time.Time
 }
 
-// New returns a page. Its charts are empty until Run is called.
-func New(o Options) *Page {
+// NewPage returns a page. Its charts are empty until Run is called.
+func NewPage(o PageOptions) *Page {
 	return &Page{options: o, template: template.Must(template.ParseFS(files, "page.html"))}
 }
 
@@ -60,7 +57,7 @@ func (p *Page) Route(routes *http.ServeMux) {
 func guarded(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
-		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("X-Content-Type-PageOptions", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		next(w, r)
 	}
@@ -83,7 +80,7 @@ func (p *Page) Run(ctx context.Context) {
 
 // view is what the template is given.
 type view struct {
-	status.Report
+	Report
 	Version, Role string
 	Charts        []chart
 	// Rates has this process's recent keys a second, by rule.
@@ -102,7 +99,7 @@ func (p *Page) serve(w http.ResponseWriter, r *http.Request) {
 	_, _ = page.WriteTo(w) // It fails only if the browser has gone.
 }
 
-func (p *Page) recentReport(ctx context.Context) status.Report {
+func (p *Page) recentReport(ctx context.Context) Report {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.reported) > reportLife {

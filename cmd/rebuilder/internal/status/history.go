@@ -1,4 +1,4 @@
-package statuspage
+package status
 
 import (
 	"math"

@@ -1,4 +1,4 @@
-package statuspage
+package status
 
 import (
 	"fmt"
@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/status"
 )
 
 // The size of a plot's viewBox in page.html.
@@ -59,7 +57,7 @@ func draw(title string, points []point, format func(float64) string, all ...seri
 		}
 	}
 	top := roundUp(highest)
-	c := chart{Title: title, Top: format(top), Middle: format(top / 2), Span: status.Seconds(span.Seconds()).String()}
+	c := chart{Title: title, Top: format(top), Middle: format(top / 2), Span: Seconds(span.Seconds()).String()}
 	for _, s := range all {
 		l := line{Name: s.name, Latest: "–"}
 		if n := len(points); n > 0 && !math.IsNaN(s.value(points[n-1])) {
@@ -109,7 +107,7 @@ func formatSeconds(v float64) string {
 	if v < 1 {
 		return fmt.Sprintf("%.0fms", v*1000)
 	}
-	return status.Seconds(v).String()
+	return Seconds(v).String()
 }
 
 func formatRate(v float64) string {

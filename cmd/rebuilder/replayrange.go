@@ -1,7 +1,7 @@
-// Package when reads the ends of a replay as an operator writes them, and tells how far between them it has come.
-package when
+package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -12,32 +12,23 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 )
 
-// Source is where the changes are kept, which decides how a position is written.
-type Source bool
-
-// The sources.
-const (
-	Binlog Source = false
-	Kafka  Source = true
-)
-
 var (
 	binlogPosition = regexp.MustCompile(`^.+\.\d+:\d{1,19}$`)
 	kafkaPosition  = regexp.MustCompile(`^\d{1,9}:\d{1,18}(, ?\d{1,9}:\d{1,18})*$`)
 )
 
-// Range is a stretch of past changes.
-type Range struct{ From, To cdc.Point }
+// replayRange is the ends of a replay.
+type replayRange struct{ from, to cdc.Point }
 
-// Parse reads both ends. Durations count back from now, and a time without a zone is in now's.
-func Parse(from, to string, source Source, now time.Time) (r Range, err error) {
-	if r.From, err = source.point(from, "earliest", now); err != nil {
+// parseReplayRange reads --from and --to. Durations count back from now, and a time without a zone is in now's.
+func parseReplayRange(from, to string, inKafka bool, now time.Time) (r replayRange, err error) {
+	if r.from, err = parsePoint(from, "earliest", inKafka, now); err != nil {
 		return r, fmt.Errorf("--from %q %w", from, err)
 	}
-	if r.To, err = source.point(to, "now", now); err != nil {
+	if r.to, err = parsePoint(to, "now", inKafka, now); err != nil {
 		return r, fmt.Errorf("--to %q %w", to, err)
 	}
-	switch start, end := r.From.Time, r.To.Time; {
+	switch start, end := r.from.Time, r.to.Time; {
 	case start.After(now):
 		return r, fmt.Errorf("--from is %s, which is in the future: by MySQL's clock it is %s", start.Format(time.RFC3339), now.Format(time.RFC3339))
 	case !end.IsZero() && end.Before(start):
@@ -46,8 +37,8 @@ func Parse(from, to string, source Source, now time.Time) (r Range, err error) {
 	return r, nil
 }
 
-// point reads one end. The word open stands for the zero Point.
-func (s Source) point(text, open string, now time.Time) (cdc.Point, error) {
+// parsePoint reads one end. The word open stands for the zero Point.
+func parsePoint(text, open string, inKafka bool, now time.Time) (cdc.Point, error) {
 	text = strings.TrimSpace(text)
 	if text == open {
 		return cdc.Point{}, nil
@@ -60,13 +51,13 @@ func (s Source) point(text, open string, now time.Time) (cdc.Point, error) {
 	}
 	isKafka, isBinlog := kafkaPosition.MatchString(text), binlogPosition.MatchString(text)
 	switch {
-	case s == Kafka && isKafka, s == Binlog && isBinlog:
+	case inKafka && isKafka, !inKafka && isBinlog:
 		return cdc.Point{Position: text}, nil
 	case isBinlog:
 		return cdc.Point{}, errors.New("is a binlog position, but with kafka in the config a replay reads Kafka; write a time, or PARTITION:OFFSET as in 0:1200,1:985")
 	}
 	position := "binlog.000042:157"
-	if s == Kafka {
+	if inKafka {
 		position = "0:1200,1:985"
 	}
 	return cdc.Point{}, fmt.Errorf("is not a time such as 2030-01-31T14:00:00Z, a duration ago such as 2h, a position such as %s, or %s", position, open)
@@ -83,4 +74,11 @@ func parseTime(text string, now time.Time) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
+}
+
+func pointText(p cdc.Point, open string) string {
+	if !p.Time.IsZero() {
+		return p.Time.UTC().Format(time.RFC3339Nano)
+	}
+	return cmp.Or(p.Position, open)
 }

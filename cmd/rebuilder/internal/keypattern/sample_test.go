@@ -1,4 +1,4 @@
-package keysample_test
+package keypattern_test
 
 import (
 	"context"
@@ -9,11 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keysample"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
-
-func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestASampleIsBoundedPacedAndLeavesOutOwnKeys(t *testing.T) {
 	rdb := testenv.Redis(t).Client
@@ -23,18 +21,18 @@ func TestASampleIsBoundedPacedAndLeavesOutOwnKeys(t *testing.T) {
 	}
 	require.NoError(t, rdb.MSet(t.Context(), pairs).Err())
 
-	whole, err := keysample.Take(t.Context(), rdb, len(pairs)/2, 0)
+	whole, err := keypattern.TakeSample(t.Context(), rdb, len(pairs)/2, 0)
 	require.NoError(t, err)
 	assert.True(t, whole.Complete)
 	assert.Len(t, whole.Keys, 1500)
 
-	part, err := keysample.Take(t.Context(), rdb, 100, 0)
+	part, err := keypattern.TakeSample(t.Context(), rdb, 100, 0)
 	require.NoError(t, err)
 	assert.False(t, part.Complete)
 	assert.InDelta(t, 99, len(part.Keys), 1)
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	_, err = keysample.Take(ctx, rdb, keysample.DefaultSize, 1)
+	_, err = keypattern.TakeSample(ctx, rdb, keypattern.DefaultSampleSize, 1)
 	assert.ErrorContains(t, err, "deadline", "the second page is not due in time")
 }

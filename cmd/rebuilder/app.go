@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/internal/suggest"
 )
 
@@ -24,6 +25,35 @@ func (a *app) load(cmd *cobra.Command, optional ...config.Optional) (*config.Con
 	return cfg, err
 }
 
+// loadAll is load for a command that uses the rules. A config with mistakes is checked against MySQL too, to show them all at once.
+func (a *app) loadAll(cmd *cobra.Command) (*config.Config, error) {
+	cfg, err := a.load(cmd)
+	if err != nil {
+		return nil, service.AllMistakes(cmd.Context(), cfg, err)
+	}
+	return cfg, nil
+}
+
+// loadFor is loadAll for a command whose arguments name rules.
+func (a *app) loadFor(cmd *cobra.Command, rules []string) (*config.Config, error) {
+	cfg, err := a.loadAll(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return cfg, checkRuleNames(cfg, rules)
+}
+
+// checkRuleNames returns a usage error if an argument names no rule.
+func checkRuleNames(cfg *config.Config, args []string) error {
+	known := ruleNames(cfg)
+	for _, name := range args {
+		if !slices.Contains(known, name) {
+			return usageErrorf("there is no rule %q%s; the rules are %q", name, suggest.DidYouMean(name, known), known)
+		}
+	}
+	return nil
+}
+
 func newLogger(w io.Writer, settings config.Log) *slog.Logger {
 	options := &slog.HandlerOptions{Level: settings.Level}
 	if settings.JSON {
@@ -38,17 +68,6 @@ func ruleNames(cfg *config.Config) []string {
 		names[i] = rule.Name
 	}
 	return names
-}
-
-// checkRuleNames returns a usage error if an argument names no rule.
-func checkRuleNames(cfg *config.Config, args []string) error {
-	known := ruleNames(cfg)
-	for _, name := range args {
-		if !slices.Contains(known, name) {
-			return usageErrorf("there is no rule %q%s; the rules are %q", name, suggest.DidYouMean(name, known), known)
-		}
-	}
-	return nil
 }
 
 // completeRules is the ValidArgsFunction of a command that takes rules.

@@ -12,14 +12,11 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/audit"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
 	"github.com/rebuilder/rebuilder/internal/bigkey"
 	"github.com/rebuilder/rebuilder/internal/schema"
-	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 type bigkeyEntry struct {
@@ -49,28 +46,6 @@ func newBigkeysCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "bigkeys", Short: "Find and remove bigkeys without stalling Redis"}
 	cmd.AddCommand(newBigkeysScanCommand(a), newBigkeysDeleteCommand(a))
 	return cmd
-}
-
-// onAnyRedis makes a command run on the config's Redis, or on the one that --redis names.
-func (a *app) onAnyRedis(cmd *cobra.Command, run func(cfg *config.Config, rdb redis.UniversalClient, args []string) error) {
-	url := cmd.Flags().String("redis", "", "use the Redis at `URL`; a config is then read only if --config is given")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cfg, err := a.auditConfig(cmd, *url)
-		if err != nil {
-			return err
-		}
-		rdb, err := connectToWholeRedis(cmd.Context(), cfg)
-		if err != nil {
-			return fmt.Errorf("connect to %s: %w", connect.RedisName(cfg), err)
-		}
-		defer rdb.Close() //nolint:errcheck // Each write has had its reply.
-		return run(cfg, rdb, args)
-	}
-}
-
-func followCount(cmd *cobra.Command, o progress.Options) (*progress.Meter, func(done, total int64)) {
-	meter, show := follow(cmd, o)
-	return meter, func(done, total int64) { show(rebuild.Progress{Done: done, Total: total}) }
 }
 
 type bigkeysScanReport struct {
@@ -103,14 +78,16 @@ bigkeys.string_bytes or bigkeys.members, the biggest first. It reads no value.`,
 		if !cmd.Flags().Changed("rate") {
 			*rate = cfg.Limits.BackgroundRate
 		}
-		owner, err := keyOwner(cmd, cfg)
-		if err != nil {
+		owner, err := keyOwner(cmd.Context(), cfg)
+		if is[config.Mistakes](err) {
 			return err
+		} else if err != nil {
+			slog.Warn("cannot tell which rules own the keys", "error", schema.Redact(err))
 		}
 		began := time.Now()
-		meter, show := followCount(cmd, progress.Options{Label: "bigkeys scan"})
+		meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: "bigkeys scan"})
 		census, err := bigkey.Scan(cmd.Context(), rdb, bigkey.ScanOptions{
-			Limits: bigkey.Limits{StringBytes: cfg.Bigkeys.StringBytes, Members: cfg.Bigkeys.Members}, Top: *top, Rate: *rate, Progress: show,
+			Limits: bigkey.Limits{StringBytes: cfg.Bigkeys.StringBytes, Members: cfg.Bigkeys.Members}, Top: *top, Rate: *rate, Progress: meter.Count,
 		})
 		meter.Done()
 		report := bigkeysScanReport{outcomeOf(began, err), census.Scanned, census.Found, bigkeyEntries(census.Biggest)}
@@ -120,19 +97,6 @@ bigkeys.string_bytes or bigkeys.members, the biggest first. It reads no value.`,
 		return out.conclude(cmd, err, report, report.print)
 	})
 	return cmd
-}
-
-// keyOwner returns nil where there are no rules, or MySQL cannot say what they own.
-func keyOwner(cmd *cobra.Command, cfg *config.Config) (func(key string) (rule string, ok bool), error) {
-	var bound audit.Options
-	err := bindAuditRules(cmd.Context(), cfg, &bound)
-	if problems, ok := errors.AsType[rebuild.Problems](err); ok {
-		return nil, cfg.Place(problems)
-	}
-	if err != nil {
-		slog.Warn("cannot tell which rules own the keys", "error", schema.Redact(err))
-	}
-	return bound.Owner, nil
 }
 
 func (r bigkeysScanReport) print(w io.Writer) {
@@ -145,7 +109,7 @@ func (r bigkeysScanReport) print(w io.Writer) {
 		if k.Memory > 0 {
 			memory = fmt.Sprintf("%d KiB", (k.Memory+1023)/1024)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", k.Type, k.size(), memory, cmp.Or(k.Rule, "-"), keypattern.Display(k.Key))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", k.Type, k.size(), memory, cmp.Or(k.Rule, "-"), display.Key(k.Key))
 	}
 	_ = table.Flush() // The caller checks w.
 	fmt.Fprintf(w, "%d big of %d scanned", r.Found, r.Scanned)

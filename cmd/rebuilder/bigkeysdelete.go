@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -10,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
 	"github.com/rebuilder/rebuilder/internal/bigkey"
 )
@@ -33,19 +32,14 @@ After an interruption, the same command drains what is left, as does a running
 service.`,
 		Example: `  rebuilder bigkeys delete shop:reviews:42
   rebuilder bigkeys delete --redis redis://127.0.0.1:6379 leaderboard`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New("delete needs the name of a key")
-			}
-			return nil
-		},
+		Args:              someArgs("key"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	out := newOutput(cmd)
 	a.onAnyRedis(cmd, func(cfg *config.Config, rdb redis.UniversalClient, names []string) error {
 		began := time.Now()
-		meter, show := followCount(cmd, progress.Options{Label: "bigkeys delete", Unit: "members"})
-		options := bigkey.DeleteOptions{DrainAbove: cfg.Bigkeys.Members, Progress: show}
+		meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: "bigkeys delete", Unit: "members"})
+		options := bigkey.DeleteOptions{DrainAbove: cfg.Bigkeys.Members, Progress: meter.Count}
 		if cfg.Bigkeys.Unlink {
 			options.DrainAbove = -1
 		}
@@ -60,9 +54,9 @@ service.`,
 func (r bigkeysDeleteReport) print(w io.Writer) {
 	for _, k := range r.Keys {
 		if k.Type == "none" {
-			fmt.Fprintf(w, "%s: not there\n", keypattern.Display(k.Key))
+			fmt.Fprintf(w, "%s: not there\n", display.Key(k.Key))
 		} else {
-			fmt.Fprintf(w, "%s: deleted, a %s of %s\n", keypattern.Display(k.Key), k.Type, k.size())
+			fmt.Fprintf(w, "%s: deleted, a %s of %s\n", display.Key(k.Key), k.Type, k.size())
 		}
 	}
 	if r.Drained > 0 {

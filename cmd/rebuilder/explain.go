@@ -35,10 +35,7 @@ It exits 1 if the key is wrong or belongs to no rule.`,
 		if err != nil {
 			return err
 		}
-		if err := out.print(cmd, report, report.Print); err != nil || report.OK {
-			return err
-		}
-		return errFound
+		return out.judge(cmd, report.OK, report, report.Print)
 	}
 	return cmd
 }

@@ -140,16 +140,14 @@ func (f *initFlags) guess(cmd *cobra.Command, cfg *config.Config) (*scaffold.Dra
 	options := scaffold.Options{Database: cfg.MySQL.Database, Sample: f.sample, Rate: cfg.Limits.BackgroundRate, Taken: ruleNames(cfg)}
 	if len(cfg.Rules) > 0 {
 		plan, err := rebuild.Compile(ctx, db, cfg.MySQL.Database, cfg.Rules)
-		if problems, ok := errors.AsType[rebuild.Problems](err); ok {
-			return nil, cfg.Place(problems)
-		} else if err != nil {
-			return nil, err
+		if err != nil {
+			return nil, cfg.PlaceError(err)
 		}
 		options.Owned = func(key string) bool { _, owned := plan.Owner(key); return owned }
 	}
 	rdb, err := connectToWholeRedis(ctx, cfg)
 	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", connect.RedisName(cfg), err)
+		return nil, err
 	}
 	defer rdb.Close() //nolint:errcheck // Nothing was written.
 	fmt.Fprintf(cmd.ErrOrStderr(), "Sampling up to %d keys of %s.\n", f.sample, connect.RedisName(cfg))

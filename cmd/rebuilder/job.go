@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
@@ -19,15 +16,6 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
-
-// loadFor is loadAll for a command whose arguments name rules.
-func (a *app) loadFor(cmd *cobra.Command, rules []string) (*config.Config, error) {
-	cfg, err := a.loadAll(cmd)
-	if err != nil {
-		return nil, err
-	}
-	return cfg, checkRuleNames(cfg, rules)
-}
 
 // withParts runs a job once MySQL and Redis have both answered.
 func withParts(cmd *cobra.Command, cfg *config.Config, job func(*service.Parts) error) error {
@@ -39,7 +27,7 @@ func withParts(cmd *cobra.Command, cfg *config.Config, job func(*service.Parts) 
 	if err := parts.Redis.Ping(cmd.Context()).Err(); err != nil {
 		return fmt.Errorf("connect to %s: %w", connect.RedisName(cfg), err)
 	}
-	return parts.Place(job(parts))
+	return cfg.PlaceError(job(parts))
 }
 
 // chosenRules returns the named rules, or with no names all, in the config's order.
@@ -50,36 +38,6 @@ func chosenRules(cfg *config.Config, names []string) (chosen []rebuild.Rule) {
 		}
 	}
 	return chosen
-}
-
-// needRules is the Args of a command that does too much to do it to every rule unasked.
-func needRules(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return fmt.Errorf("%s needs the name of a rule", cmd.Name())
-	}
-	return nil
-}
-
-// follow shows a worker's progress on stderr until the meter is done.
-func follow(cmd *cobra.Command, o progress.Options) (*progress.Meter, func(rebuild.Progress)) {
-	meter := progress.Start(cmd.ErrOrStderr(), o)
-	said, hasBar := map[string]bool{"": true}, showsBar(cmd.ErrOrStderr())
-	return meter, func(p rebuild.Progress) {
-		// Plain lines come seldom, and would miss a short hold. What follows a colon varies too much to be news.
-		if reason, _, _ := strings.Cut(p.Holding, ":"); !said[reason] && !hasBar {
-			said[reason] = true
-			slog.Info(o.Label+" holds back", "reason", p.Holding)
-		}
-		meter.Set(p.Done - p.Resumed)
-		meter.Resume(p.Resumed)
-		meter.SetTotal(p.Total, true)
-		meter.Note(p.Holding)
-	}
-}
-
-func showsBar(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
 // outcome begins the report of a job.
@@ -137,8 +95,8 @@ func printSummaries(w io.Writer, summaries []rebuild.Summary) {
 func eachRule[R any](cmd *cobra.Command, rules []rebuild.Rule, job func(rule string, report func(rebuild.Progress)) (R, error)) ([]R, error) {
 	results := []R{}
 	for _, rule := range rules {
-		meter, report := follow(cmd, progress.Options{Label: strings.TrimPrefix(cmd.CommandPath(), "rebuilder ") + " " + rule.Name})
-		result, err := job(rule.Name, report)
+		meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: strings.TrimPrefix(cmd.CommandPath(), "rebuilder ") + " " + rule.Name})
+		result, err := job(rule.Name, meter.Update)
 		meter.Done()
 		if is[rebuild.Problems](err) && len(results) > 0 {
 			return results, lateRefusalError{err}

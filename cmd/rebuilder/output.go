@@ -31,3 +31,11 @@ func (o *output) print(cmd *cobra.Command, report any, text func(io.Writer)) err
 	text(w)
 	return w.Flush()
 }
+
+// judge is print for a command that exits 1 unless all is well.
+func (o *output) judge(cmd *cobra.Command, ok bool, report any, text func(io.Writer)) error {
+	if err := o.print(cmd, report, text); err != nil || ok {
+		return err
+	}
+	return errFound
+}

@@ -92,10 +92,10 @@ func (f *replayFlags) run(cmd *cobra.Command, p *service.Parts, rules []string, 
 		}
 		return p.Replay(ctx, span.from, span.to, estimator.Wrap(sink))
 	}
-	meter, show := follow(cmd, progress.Options{Label: "replay", Unit: "changes"})
+	meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: "replay", Unit: "changes"})
 	summary, err := p.Worker.Replay(cmd.Context(), rules, deliver, func(at rebuild.Progress) {
 		at.Total = estimator.Total()
-		show(at)
+		meter.Update(at)
 	})
 	meter.Done()
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 )
 
@@ -59,13 +58,4 @@ many of them are in Redis, and the queries that the service would have made.`,
 	cmd.Flags().StringVar(&role, "role", string(service.All), "which half to run: all, reader or worker")
 	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions(roles, cobra.ShellCompDirectiveNoFileComp)) // Fails only for a flag that does not exist.
 	return cmd
-}
-
-// loadAll is load for a command that uses the rules. A config with mistakes is checked against MySQL too, to show them all at once.
-func (a *app) loadAll(cmd *cobra.Command) (*config.Config, error) {
-	cfg, err := a.load(cmd)
-	if err != nil {
-		return nil, service.AllMistakes(cmd.Context(), cfg, err)
-	}
-	return cfg, nil
 }

@@ -47,10 +47,7 @@ It exits 1 if the cache cannot be trusted or cannot be checked.`,
 		if err := cmd.Context().Err(); err != nil {
 			return err
 		}
-		if err := out.print(cmd, report, report.Print); err != nil || report.Verdict == status.Trusted {
-			return err
-		}
-		return errFound
+		return out.judge(cmd, report.Verdict == status.Trusted, report, report.Print)
 	}
 	return cmd
 }

@@ -24,7 +24,7 @@ would, at the pace of limits.background_rate. An always rule's missing keys are
 loaded too. If it is interrupted, a running service finishes it.`,
 		Example: `  rebuilder sweep user
   rebuilder sweep product page --json`,
-		Args:              needRules,
+		Args:              someArgs("rule"),
 		ValidArgsFunction: a.completeRules,
 	}
 	out := newOutput(cmd)

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
@@ -30,17 +30,11 @@ It writes nothing, and needs neither Redis nor Kafka. Ctrl-C stops it.`,
 	}
 	out := newOutput(cmd)
 	cmd.RunE = func(cmd *cobra.Command, rules []string) error {
-		cfg, err := a.loadAll(cmd)
+		cfg, err := a.loadFor(cmd, rules)
 		if err != nil {
 			return err
 		}
-		if err := checkRuleNames(cfg, rules); err != nil {
-			return err
-		}
-		if len(rules) > 0 {
-			// The other rules' lookups are then not run.
-			cfg.Rules = slices.DeleteFunc(cfg.Rules, func(r rebuild.Rule) bool { return !slices.Contains(rules, r.Name) })
-		}
+		cfg.Rules = chosenRules(cfg, rules) // The other rules' lookups are then not run.
 		parts, err := service.Open(cmd.Context(), cfg)
 		if err != nil {
 			return err
@@ -93,7 +87,7 @@ func newTailLine(c cdc.Change, effects []rebuild.Effect) tailLine {
 func (l tailLine) print(w io.Writer) {
 	what := "any table"
 	if l.Table != "" {
-		what = keypattern.Display(l.Table)
+		what = display.Key(l.Table)
 	}
 	if len(l.Changed) > 0 {
 		what += " (" + strings.Join(displayed(l.Changed, ""), ", ") + ")"
@@ -125,7 +119,7 @@ func describeEffect(e rebuild.Effect) string {
 func displayed(texts []string, suffix string) []string {
 	shown := make([]string, len(texts))
 	for i, text := range texts {
-		shown[i] = keypattern.Display(text + suffix)
+		shown[i] = display.Key(text + suffix)
 	}
 	return shown
 }

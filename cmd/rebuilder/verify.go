@@ -12,7 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
@@ -84,15 +85,15 @@ func newFindingList(cmd *cobra.Command, asJSON bool) *findingList {
 	l := &findingList{w: bufio.NewWriter(cmd.OutOrStdout()), json: asJSON}
 	if asJSON {
 		fmt.Fprint(l.w, `{"findings":[`)
-	} else if showsBar(cmd.OutOrStdout()) {
-		l.erase = "\r\x1b[K"
+	} else if progress.IsTerminal(cmd.OutOrStdout()) {
+		l.erase = progress.EraseLine
 	}
 	return l
 }
 
 func (l *findingList) add(f rebuild.Finding) {
 	if l.count++; !l.json {
-		fmt.Fprintf(l.w, "%s%s\t%s\t%s\n", l.erase, f.Rule, f.Fault, keypattern.Display(f.Key))
+		fmt.Fprintf(l.w, "%s%s\t%s\t%s\n", l.erase, f.Rule, f.Fault, display.Key(f.Key))
 		_ = l.w.Flush() // The writer keeps its error for end.
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 )
 
@@ -20,7 +21,7 @@ const (
 func findings(groups []group, slow slowLog, o Options) []Finding {
 	all := []Finding{{
 		Check: BigKeys, Severity: Problem, Cases: having(groups, isBig, 1),
-		Title: fmt.Sprintf("Bigkeys: strings over %s, collections over %s", byteSize(o.BigString), plural(o.BigCollection, "member")),
+		Title: fmt.Sprintf("Bigkeys: strings over %s, collections over %s", byteSize(o.BigString), display.Count(o.BigCollection, "member")),
 		Advice: "Reading or freeing one holds up every other client. Cache fewer columns, compress the value, or spread it over " +
 			"several keys (a rule's split does). Remove one with UNLINK or `rebuilder bigkeys delete`, never DEL.",
 	}, {
@@ -93,7 +94,7 @@ func expiringTogether(groups []group) []Case {
 	for _, g := range groups {
 		if keys, worst := g.expiries.spikes(); keys > 0 {
 			detail := fmt.Sprintf("%s within %s, %s from now",
-				plural(g.expiries.windows[worst], "key"), span(worst.width()), span(int64(worst)))
+				display.Count(g.expiries.windows[worst], "key"), span(worst.width()), span(int64(worst)))
 			cases = append(cases, Case{Subject: g.Subject, Count: keys, Detail: detail})
 		}
 	}
@@ -116,7 +117,7 @@ func fieldsAsKeys(groups []group) []Case {
 	}
 	var cases []Case
 	for _, object := range objects {
-		c := Case{Subject: Subject{Pattern: object + keypattern.Text}, Detail: plural(int64(len(fields[object])), "field")}
+		c := Case{Subject: Subject{Pattern: object + keypattern.Text}, Detail: display.Count(len(fields[object]), "field")}
 		for _, g := range fields[object] {
 			c.Count += g.noted[isTiny].keys
 			c.Example = g.noted[isTiny].example

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // How much the text shows. JSON has everything.
@@ -50,9 +52,9 @@ func (r *Report) printVerdict(w io.Writer) {
 	}
 	verdict := "No problem found"
 	if problems > 0 {
-		verdict = plural(problems, "problem") + " found"
+		verdict = display.Count(problems, "problem") + " found"
 	}
-	fmt.Fprintf(w, "%s in %s", verdict, plural(r.Keys, "key"))
+	fmt.Fprintf(w, "%s in %s", verdict, display.Count(r.Keys, "key"))
 	if r.Bytes > 0 {
 		fmt.Fprintf(w, " (%s)", byteSize(r.Bytes))
 	}
@@ -83,9 +85,9 @@ func (f Finding) print(w io.Writer) {
 }
 
 func (c Case) print(w io.Writer) {
-	count := plural(c.Count, "key")
+	count := display.Count(c.Count, "key")
 	if c.Command != "" {
-		count = plural(c.Count, "call")
+		count = display.Count(c.Count, "call")
 	}
 	about := cmp.Or(c.Example, c.Detail)
 	if c.Example != "" && c.Detail != "" {

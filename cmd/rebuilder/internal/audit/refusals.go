@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // refusals records what Redis withholds. Managed services and ACLs do.
@@ -49,7 +51,7 @@ func (r *refusals) skipped() []Skip {
 	}
 	if r.keys > 0 {
 		skips = append(skips, Skip{
-			Reason: fmt.Sprintf("%s could not be read, being closed to this user or on the way to another node", plural(r.keys, "key")),
+			Reason: fmt.Sprintf("%s could not be read, being closed to this user or on the way to another node", display.Count(r.keys, "key")),
 			Checks: []Check{},
 		})
 	}

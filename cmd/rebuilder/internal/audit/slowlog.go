@@ -8,7 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // slowEntries is how much of each master's slow log is read. It holds 128 by default.
@@ -54,7 +54,7 @@ func keyOf(command string, args []string) string {
 	if at >= len(args) {
 		return ""
 	}
-	return keypattern.Display(args[at])
+	return display.Key(args[at])
 }
 
 // remedy says what to do about a command whose time grows with the data, and is empty for any other.

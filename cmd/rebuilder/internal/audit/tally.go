@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 const (
@@ -49,7 +49,7 @@ func (t *tally) count(k *key) {
 	t.keys++
 	t.bytes += k.bytes
 	if k.kind != "" {
-		t.types[keypattern.Display(k.kind)]++
+		t.types[display.Key(k.kind)]++
 	}
 	if k.persistent {
 		t.persistent++
@@ -66,7 +66,7 @@ func (t *tally) judge(k *key, needsNoTTL bool) {
 	note(isBig, k.big, size, sizeOf)
 	note(isBigWithTTL, k.big && !k.expires.IsZero(), size, sizeOf)
 	note(hasNoTTL, k.persistent && !needsNoTTL, size, nil)
-	note(hasOddName, k.name == "" || keypattern.Odd(k.name), 0, nil)
+	note(hasOddName, k.name == "" || display.Odd(k.name), 0, nil)
 	note(hasLongName, len(k.name) > longName, int64(len(k.name)), nameLength)
 	note(hasStrayName, strays(k.name), 0, nil)
 	note(isTiny, k.encoding == "int" || k.encoding == "embstr", 0, nil)
@@ -83,7 +83,7 @@ func (s *sample) add(k *key, weight int64, detail func(*key) string) {
 	if s.keys++; s.keys > 1 && weight <= s.weight {
 		return
 	}
-	s.weight, s.example = weight, keypattern.Display(k.name)
+	s.weight, s.example = weight, display.Key(k.name)
 	if detail != nil {
 		s.detail = detail(k)
 	}
@@ -111,11 +111,11 @@ func sizeOf(k *key) string {
 	case !k.collection() && k.length > 0:
 		return "string of " + byteSize(k.length)
 	case !k.collection():
-		return keypattern.Display(k.kind) + " of " + byteSize(k.bytes)
+		return display.Key(k.kind) + " of " + byteSize(k.bytes)
 	case k.bytes == 0:
-		return k.kind + " of " + plural(k.length, "member")
+		return k.kind + " of " + display.Count(k.length, "member")
 	}
-	return fmt.Sprintf("%s of %s in %s", k.kind, plural(k.length, "member"), byteSize(k.bytes))
+	return fmt.Sprintf("%s of %s in %s", k.kind, display.Count(k.length, "member"), byteSize(k.bytes))
 }
 
-func nameLength(k *key) string { return plural(int64(len(k.name)), "byte") }
+func nameLength(k *key) string { return display.Count(len(k.name), "byte") }

@@ -19,7 +19,7 @@ type Config struct {
 	Kafka   *Kafka
 	Listen  string
 	Limits  Limits
-	Bigkeys Bigkeys
+	Bigkeys rebuild.Bigkeys
 	Verify  Verify
 	Log     Log
 	Rules   []rebuild.Rule
@@ -100,14 +100,6 @@ type Limits struct {
 	BackgroundRate int
 }
 
-// Bigkeys says which values are big, and which are too big to cache.
-type Bigkeys struct {
-	StringBytes, Members int
-	// Unlink leaves a big collection to UNLINK instead of draining it.
-	Unlink               bool
-	MaxBytes, MaxMembers int
-}
-
 // Verify paces continuous verification.
 type Verify struct {
 	// Rate is in keys a second. Zero turns it off.
@@ -129,7 +121,7 @@ func Default() *Config {
 		Redis:   Redis{PoolSize: defaultPoolSize},
 		Listen:  "127.0.0.1:9180",
 		Limits:  Limits{Queries: 4, BackgroundRate: 5000},
-		Bigkeys: Bigkeys{StringBytes: 10 << 10, Members: 5000, MaxBytes: 16 << 20, MaxMembers: 5_000_000},
+		Bigkeys: rebuild.Bigkeys{StringBytes: 10 << 10, Members: 5000, MaxBytes: 16 << 20, MaxMembers: 5_000_000},
 		Verify:  Verify{Rate: 10},
 	}
 }

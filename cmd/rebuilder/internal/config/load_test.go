@@ -76,7 +76,7 @@ func TestEveryFieldIsRead(t *testing.T) {
 		},
 		Listen:  ":9000",
 		Limits:  Limits{Queries: 2},
-		Bigkeys: Bigkeys{StringBytes: 1536, Members: 100, Unlink: true, MaxBytes: 2 << 20, MaxMembers: 1000},
+		Bigkeys: rebuild.Bigkeys{StringBytes: 1536, Members: 100, Unlink: true, MaxBytes: 2 << 20, MaxMembers: 1000},
 		Log:     Log{Level: slog.LevelDebug, JSON: true},
 		Rules: []rebuild.Rule{
 			{Name: "user", Table: "users", Keys: []string{"users::{id}", "prix:€:${{{id}}}:*"}, Recheck: rebuild.Off, IgnoreCascades: true},
@@ -109,7 +109,7 @@ func TestWhatIsLeftOutHasItsDefault(t *testing.T) {
 		Redis:   Redis{Hosts: []string{"cache:6379"}, PoolSize: 20},
 		Listen:  "127.0.0.1:9180",
 		Limits:  Limits{Queries: 4, BackgroundRate: 5000},
-		Bigkeys: Bigkeys{StringBytes: 10240, Members: 5000, MaxBytes: 16 << 20, MaxMembers: 5_000_000},
+		Bigkeys: rebuild.Bigkeys{StringBytes: 10240, Members: 5000, MaxBytes: 16 << 20, MaxMembers: 5_000_000},
 		Verify:  Verify{Rate: 10},
 	}, mustLoad(t, "---\n"+servers+"kafka:\n#  brokers: [k]\nlimits:\n", nil))
 }

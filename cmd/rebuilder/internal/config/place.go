@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,14 @@ type ruleSource struct {
 // problems that only follow from a field that could not be read.
 func (c *Config) Place(problems rebuild.Problems) error {
 	return slices.Concat(c.source.mistakes, c.source.place(problems, upsetsCompile)).asError()
+}
+
+// PlaceError gives the problems in an error their places in the file. It returns any other error as it is.
+func (c *Config) PlaceError(err error) error {
+	if problems, ok := errors.AsType[rebuild.Problems](err); ok {
+		return c.Place(problems)
+	}
+	return err
 }
 
 // Locate returns "file:line:column" for a field of a rule, named as in a

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 // A name stands unescaped in Redis keys, globs and hash tags, and in Kafka's topics.
@@ -60,7 +62,7 @@ func (d *decoder) limits(f field, l *Limits) {
 	d.mapping(f, fields{"queries": d.count(&l.Queries, 1), "background_rate": d.count(&l.BackgroundRate, 0)})
 }
 
-func (d *decoder) bigkeys(f field, b *Bigkeys) {
+func (d *decoder) bigkeys(f field, b *rebuild.Bigkeys) {
 	d.mapping(f, fields{
 		"string_bytes": d.size(&b.StringBytes),
 		"members":      d.count(&b.Members, 1),

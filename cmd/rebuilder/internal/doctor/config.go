@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -30,7 +31,7 @@ func (e *exam) checkConfig(ctx context.Context) ([]Finding, error) {
 			Fix: "add one, or have `rebuilder init --more` guess some from the keys in Redis",
 		}}, nil
 	}
-	return orFine(findings, "%s, with every table and column found", plural(len(e.cfg.Rules), "rule")), nil
+	return orFine(findings, "%s, with every table and column found", display.Count(len(e.cfg.Rules), "rule")), nil
 }
 
 // about ties a finding to a field of a rule.

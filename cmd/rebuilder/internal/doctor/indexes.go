@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -19,8 +20,6 @@ var (
 	noRow = regexp.MustCompile(`no matching row|Impossible WHERE`)
 	join  = regexp.MustCompile(`(?i)\bJOIN\b`)
 )
-
-func oneLine(sql string) string { return strings.Join(strings.Fields(sql), " ") }
 
 func (e *exam) checkIndexes(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
@@ -47,7 +46,7 @@ func (e *exam) explain(ctx context.Context, rule rebuild.RuleInfo, statement reb
 	for _, step := range steps {
 		// Once a unique key finds no row for the made-up arguments, the tables joined to it get no plan.
 		if step["type"] == "" && noRow.MatchString(step["Extra"]) && join.MatchString(statement.SQL) {
-			return []Finding{skipped("EXPLAIN needs a real row to show its joins; run it on: %s", oneLine(statement.SQL))}
+			return []Finding{skipped("EXPLAIN needs a real row to show its joins; run it on: %s", display.OneLine(statement.SQL))}
 		}
 		rows, _ := strconv.Atoi(step["rows"])
 		// A name in <> is a step's own result. A small table is read whole even if it has an index.
@@ -56,7 +55,7 @@ func (e *exam) explain(ctx context.Context, rule rebuild.RuleInfo, statement reb
 			continue
 		}
 		f := Finding{
-			Severity: Problem, Found: fmt.Sprintf("its query reads all of %s (about %s)", step["table"], plural(rows, "row")),
+			Severity: Problem, Found: fmt.Sprintf("its query reads all of %s (about %s)", step["table"], display.Count(rows, "row")),
 			Follows: "every change pays for that, and keys that take over a second are deleted, not rebuilt", Fix: indexFix(rule, statement, step["table"]),
 		}
 		if rows < manyRows {
@@ -71,7 +70,7 @@ func (e *exam) explain(ctx context.Context, rule rebuild.RuleInfo, statement reb
 func indexFix(rule rebuild.RuleInfo, statement rebuild.Statement, table string) string {
 	template, err := keytmpl.Parse(rule.Templates[0].Text)
 	if err != nil || statement.Field != "key" || table != rule.Table.Name || strings.Contains(statement.SQL, "LOWER(") {
-		return fmt.Sprintf("index the columns by which %s is found in: %s", table, oneLine(statement.SQL))
+		return fmt.Sprintf("index the columns by which %s is found in: %s", table, display.OneLine(statement.SQL))
 	}
 	columns := template.Columns()
 	for i, name := range columns {

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 func (e *exam) checkKafkaReplication(context.Context) ([]Finding, error) {
@@ -29,7 +30,7 @@ func (e *exam) judgeReplication(topic kafka.TopicInfo) Finding {
 	if topic.Settings != nil {
 		needed = min(topic.Settings.MinInSync, replicas)
 	}
-	f := Finding{Severity: Advice, Found: fmt.Sprintf("%s has %s, with %d in sync", topic.Name, plural(replicas, "replica"), inSync)}
+	f := Finding{Severity: Advice, Found: fmt.Sprintf("%s has %s, with %d in sync", topic.Name, display.Count(replicas, "replica"), inSync)}
 	switch {
 	case inSync < needed:
 		f.Severity, f.Follows, f.Fix = Problem, "a partition takes no messages, so changes stop", restart

@@ -5,6 +5,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // Report is the outcome of every check. Its JSON form is documented.
@@ -96,20 +98,13 @@ func printLines(w io.Writer, title string, findings []Finding) {
 func (r *Report) verdict() string {
 	verdict := "No problem found"
 	if n := len(r.with(Problem)); n > 0 {
-		verdict = plural(n, "problem") + " found"
+		verdict = display.Count(n, "problem") + " found"
 	}
 	if n := len(r.with(Advice)); n > 0 {
-		verdict += ", with " + plural(n, "piece") + " of advice"
+		verdict += ", with " + display.Count(n, "piece") + " of advice"
 	}
 	if len(r.with(Skipped)) > 0 {
 		verdict += "; not everything could be checked"
 	}
 	return verdict + "."
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

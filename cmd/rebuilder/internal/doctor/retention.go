@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // Logs should outlast a night's outage, and the fixes ask for a weekend's.
@@ -51,10 +53,10 @@ func judgeRetention(kept time.Duration, fix string) []Finding {
 func span(d time.Duration) string {
 	switch {
 	case d >= 48*time.Hour:
-		return plural(int(d.Hours()/24), "day")
+		return display.Count(int(d.Hours()/24), "day")
 	case d >= time.Hour:
-		return plural(int(d.Hours()), "hour")
+		return display.Count(int(d.Hours()), "hour")
 	default:
-		return plural(int(d.Minutes()), "minute")
+		return display.Count(int(d.Minutes()), "minute")
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
@@ -60,7 +61,7 @@ func (e *exam) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo,
 		Fix: "give the template a prefix or an ending of its own, unless all of them are the rule's",
 	}
 	if i := slices.IndexFunc(owned, func(key string) bool { return extendsAnother(template, key) }); i >= 0 {
-		wide.Found = fmt.Sprintf("%q also owns longer keys, such as %s", template.Text, keypattern.Display(owned[i]))
+		wide.Found = fmt.Sprintf("%q also owns longer keys, such as %s", template.Text, display.Key(owned[i]))
 		return wide
 	}
 	types, err := keypattern.Types(ctx, e.rdb, owned[:min(len(owned), typesAsked)])
@@ -71,7 +72,7 @@ func (e *exam) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo,
 		wide.Found = fmt.Sprintf("%q owns keys of several types: %s", template.Text, strings.Join(types, ", "))
 		return wide
 	}
-	return fine("%q matches %s%s", template.Text, plural(len(owned), "key"), c.extent())
+	return fine("%q matches %s%s", template.Text, display.Count(len(owned), "key"), c.extent())
 }
 
 // extendsAnother reports a key that is one of the template's with more behind it, as user:ann:cart is for user:{name}.

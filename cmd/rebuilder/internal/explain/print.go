@@ -11,7 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -24,7 +24,7 @@ const (
 
 // Print writes the report for a terminal.
 func (r Report) Print(w io.Writer) {
-	fmt.Fprintf(w, "%s %s\n\n", keypattern.Display(r.Key), r.sentence())
+	fmt.Fprintf(w, "%s %s\n\n", display.Key(r.Key), r.sentence())
 	line := func(label, text string) {
 		if text != "" {
 			fmt.Fprintf(w, "%-7s %s\n", label, text)
@@ -33,7 +33,7 @@ func (r Report) Print(w io.Writer) {
 	if len(r.Rules) > 0 {
 		line("rule", strings.Join(r.Rules, ", ")+", by the template "+show(r.Template, shownText))
 	}
-	line("sql", show(strings.Join(strings.Fields(r.SQL), " "), 10*shownText))
+	line("sql", show(display.OneLine(r.SQL), 10*shownText))
 	line("args", strings.Join(r.Args, ", "))
 	line("note", show(r.Note, shownText))
 	line("cached", r.Cached.summary())

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -39,7 +40,8 @@ func TestIDsBecomePlaceholders(t *testing.T) {
 		strings.Repeat("a:", 10) + "b:c":           strings.Repeat("a:", 10) + "{text}",
 		"long:" + strings.Repeat("z", 1000) + ":1": "long:{text}:{n}",
 	} {
-		assert.Equal(t, want, Of(key))
+		separator, segments := split(key)
+		assert.Equal(t, want, strings.Join(segments, separator))
 	}
 }
 
@@ -106,17 +108,10 @@ func TestEveryKeyMatchesThePrintablePatternOfItsGroup(t *testing.T) {
 			*members = append(*members, key)
 		}
 		for _, group := range groups.List() {
-			require.False(t, Odd(group.Pattern))
+			require.False(t, display.Odd(group.Pattern))
 			for _, key := range *group.Value {
 				require.Regexp(t, Regexp(group.Pattern), key)
 			}
 		}
 	})
-}
-
-func TestDisplayEscapesAndShortens(t *testing.T) {
-	assert.Equal(t, "größe:1", Display("größe:1"))
-	assert.Equal(t, `""`, Display(""))
-	assert.Equal(t, `"a\n\x1b[2J\xff\u202e"`, Display("a\n\x1b[2J\xff\u202e"))
-	assert.Equal(t, `"`+strings.Repeat("a", 200)+`"... (999 bytes)`, Display(strings.Repeat("a", 999)))
 }

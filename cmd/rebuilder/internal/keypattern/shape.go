@@ -7,8 +7,8 @@ package keypattern
 import (
 	"regexp"
 	"strings"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // The placeholders.
@@ -36,14 +36,8 @@ var (
 	placeholder = regexp.MustCompile(`\{\{|\}\}|\{[a-z]+\}|[^{}]+`)
 )
 
-// Of returns the pattern that a key shows by itself. Ids that look like words
+// split returns the patterns of a key's segments. Ids that look like words
 // stay as they are; only [Groups] can tell those.
-func Of(key string) string {
-	separator, segments := split(key)
-	return strings.Join(segments, separator)
-}
-
-// split returns the patterns of a key's segments.
 func split(key string) (separator string, segments []string) {
 	separator = separators[:1]
 	for i := range len(separators) {
@@ -54,7 +48,7 @@ func split(key string) (separator string, segments []string) {
 	}
 	segments = strings.SplitN(key, separator, mostSegments+1)
 	for i, segment := range segments {
-		if i == mostSegments || len(segment) > longestSegment || strings.Contains(segment, "@") || Odd(segment) {
+		if i == mostSegments || len(segment) > longestSegment || strings.Contains(segment, "@") || display.Odd(segment) {
 			segments[i] = Text
 		} else {
 			segments[i] = piece.ReplaceAllStringFunc(segment, shape)
@@ -118,11 +112,4 @@ func Cut(pattern string) (literals, placeholders []string) {
 		}
 	}
 	return literals, placeholders
-}
-
-// Odd reports whether text holds white space, a quote, or anything that does not print.
-func Odd(text string) bool {
-	return strings.ContainsFunc(text, func(r rune) bool {
-		return r == ' ' || r == '"' || r == '\'' || r == utf8.RuneError || !unicode.IsPrint(r)
-	})
 }

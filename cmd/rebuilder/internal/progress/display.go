@@ -25,10 +25,10 @@ type bar struct {
 	columns func() int
 }
 
-const (
-	barWidth  = 16
-	eraseLine = "\r\x1b[K"
-)
+const barWidth = 16
+
+// EraseLine takes a bar off a terminal's line.
+const EraseLine = "\r\x1b[K"
 
 func (b *bar) show(s state) {
 	line := s.Label + ": " + s.figures()
@@ -36,10 +36,10 @@ func (b *bar) show(s state) {
 		line = s.Label + " " + gauge(s) + " " + s.figures()
 	}
 	// A line that wraps cannot be redrawn.
-	_, _ = io.WriteString(b.w, eraseLine+truncate(line, b.columns()-1))
+	_, _ = io.WriteString(b.w, EraseLine+truncate(line, b.columns()-1))
 }
 
-func (b *bar) clear() { _, _ = io.WriteString(b.w, eraseLine) }
+func (b *bar) clear() { _, _ = io.WriteString(b.w, EraseLine) }
 
 // gauge returns the percentage and the bar itself.
 func gauge(s state) string {
@@ -47,7 +47,7 @@ func gauge(s state) string {
 		progressbar.OptionSetWriter(io.Discard), progressbar.OptionSetWidth(barWidth),
 		progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
 		progressbar.OptionSetRenderBlankState(true))
-	_ = g.Set64(s.done)
+	_ = g.Set64(s.Done)
 	return strings.TrimSpace(g.String())
 }
 

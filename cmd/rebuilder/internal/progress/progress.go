@@ -6,11 +6,15 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 // Options describes a job.
@@ -19,13 +23,9 @@ type Options struct {
 	Label string
 	// Unit is what it counts, "keys" by default.
 	Unit string
-	// Total is how many there are, or 0 if that is unknown.
-	Total int64
-	// Estimate says that Total is only a guess.
-	Estimate bool
 }
 
-// Meter follows one job. It is safe for concurrent use, and a nil Meter does nothing.
+// Meter follows one job. It is safe for concurrent use.
 type Meter struct {
 	began   time.Time
 	stop    func()
@@ -33,6 +33,8 @@ type Meter struct {
 
 	mu    sync.Mutex
 	state state
+	// logged holds the reasons for holding back that the log has been told. It is nil where a bar shows them.
+	logged map[string]bool
 }
 
 // display draws a job's state. One goroutine uses it.
@@ -41,12 +43,20 @@ type display interface {
 	clear()
 }
 
+// IsTerminal reports whether w can show a bar.
+func IsTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
 // Start shows a job on w, which is usually stderr, until Done.
 func Start(w io.Writer, o Options) *Meter {
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		return start(w, o, &bar{w: w, columns: func() int { return columns(file) }}, 100*time.Millisecond)
+	if IsTerminal(w) {
+		return start(w, o, &bar{w: w, columns: func() int { return columns(w.(*os.File)) }}, 100*time.Millisecond)
 	}
-	return start(w, o, lines{w}, 5*time.Second)
+	m := start(w, o, lines{w}, 5*time.Second)
+	m.logged = map[string]bool{"": true}
+	return m
 }
 
 func start(w io.Writer, o Options, d display, every time.Duration) *Meter {
@@ -82,36 +92,24 @@ func (m *Meter) snapshot() state {
 	return m.state
 }
 
-func (m *Meter) update(change func(*state)) {
-	if m != nil {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		change(&m.state)
+// Update replaces the job's figures. What other runs did does not go into the rate.
+func (m *Meter) Update(p rebuild.Progress) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state.Progress = p
+	// Plain lines come seldom, and would miss a short hold. What follows a colon varies too much to be news.
+	if reason, _, _ := strings.Cut(p.Holding, ":"); m.logged != nil && !m.logged[reason] {
+		m.logged[reason] = true
+		slog.Info(m.state.Label+" holds back", "reason", p.Holding)
 	}
 }
 
-// Add counts n more.
-func (m *Meter) Add(n int64) { m.update(func(s *state) { s.done += n }) }
-
-// Set replaces the count.
-func (m *Meter) Set(done int64) { m.update(func(s *state) { s.done = done }) }
-
-// Resume counts n that an earlier run did. They do not go into the rate.
-func (m *Meter) Resume(n int64) { m.update(func(s *state) { s.done, s.resumed = s.done+n, n }) }
-
-// SetTotal replaces the total.
-func (m *Meter) SetTotal(total int64, estimate bool) {
-	m.update(func(s *state) { s.Total, s.Estimate = total, estimate })
-}
-
-// Note shows a remark, such as why the job is holding back, until the next. "" removes it.
-func (m *Meter) Note(note string) { m.update(func(s *state) { s.note = note }) }
+// Count is Update for a job that never holds back or resumes.
+func (m *Meter) Count(done, total int64) { m.Update(rebuild.Progress{Done: done, Total: total}) }
 
 // Done ends the display with a line of totals, whether or not the job
 // succeeded. It may be called again.
 func (m *Meter) Done() {
-	if m != nil {
-		m.stop()
-		<-m.stopped
-	}
+	m.stop()
+	<-m.stopped
 }

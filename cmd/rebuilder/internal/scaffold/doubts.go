@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 func (g *guess) doubt(holds bool, format string, args ...any) {
@@ -42,7 +42,7 @@ func (g *guess) weigh(rivals []*guess, database string) {
 func (g *guess) doubtOverreach(all []*guess) {
 	for _, other := range all {
 		if g.key != nil && other != g && slices.ContainsFunc(other.samples, g.key.Owns) {
-			g.doubt(true, "it would also own keys such as %s", keypattern.Display(owned(g.key, other.samples)[0]))
+			g.doubt(true, "it would also own keys such as %s", display.Key(owned(g.key, other.samples)[0]))
 			return
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
@@ -160,11 +160,11 @@ func (g *guess) name() string {
 
 // source names the table and columns for people.
 func (g *guess) source() string {
-	return keypattern.Display(g.table.Name + "(" + strings.Join(g.columnNames(), ",") + ")")
+	return display.Key(g.table.Name + "(" + strings.Join(g.columnNames(), ",") + ")")
 }
 
 func (g *guess) evidence() string {
-	text := fmt.Sprintf("%d sampled, such as %s", g.keys, keypattern.Display(slices.MinFunc(g.samples, cmp.Compare)))
+	text := fmt.Sprintf("%d sampled, such as %s", g.keys, display.Key(slices.MinFunc(g.samples, cmp.Compare)))
 	if len(g.columns) > 0 && !g.unindexed {
 		text += fmt.Sprintf("; %d of %d tried have a row in %s", g.hits, len(g.samples), g.source())
 	}

@@ -78,7 +78,7 @@ func (p *Parts) warnOfExisting(ctx context.Context) error {
 	if err := waitFor(ctx, connect.RedisName(p.Config), func() error { return p.Redis.Ping(ctx).Err() }); err != nil {
 		return err
 	}
-	err := p.Place(p.Worker.CheckExisting(ctx))
+	err := p.Config.PlaceError(p.Worker.CheckExisting(ctx))
 	if isMistake(err) {
 		slog.Warn("a first start with these rules would be refused", "why", err)
 		return nil

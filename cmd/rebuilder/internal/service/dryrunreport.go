@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -92,7 +93,7 @@ func (r ruleTotals) printNotes(w io.Writer) {
 		notes = append(notes, fmt.Sprintf("it would have been swept, last for this reason: %q", r.SweepReason))
 	}
 	for _, sql := range r.SQL {
-		notes = append(notes, "it runs "+strings.Join(strings.Fields(sql), " "))
+		notes = append(notes, "it runs "+display.OneLine(sql))
 	}
 	if len(notes) > 0 {
 		fmt.Fprintf(w, "\nRule %s:\n  %s\n", r.Name, strings.Join(notes, "\n  "))

@@ -57,13 +57,10 @@ func open(ctx context.Context, cfg *config.Config, metrics prometheus.Registerer
 		return nil, errors.Join(err, p.DB.Close())
 	}
 	p.Redis = connect.Redis(cfg)
-	limits := cfg.Bigkeys
 	p.Worker, err = rebuild.NewWorker(rebuild.Options{
 		Plan: p.Plan, Name: cfg.Name, MySQL: p.MySQL, Redis: p.Redis,
 		Queries: cfg.Limits.Queries, BackgroundRate: cfg.Limits.BackgroundRate, VerifyRate: cfg.Verify.Rate,
-		Bigkeys: rebuild.Bigkeys{
-			StringBytes: limits.StringBytes, Members: limits.Members, MaxBytes: limits.MaxBytes, MaxMembers: limits.MaxMembers, Unlink: limits.Unlink,
-		},
+		Bigkeys: cfg.Bigkeys,
 		Replay: func(ctx context.Context, from time.Time, sink cdc.Sink) error {
 			return p.Replay(ctx, cdc.Point{Time: from}, cdc.Point{}, sink)
 		},
@@ -83,7 +80,7 @@ func (p *Parts) compile(ctx context.Context) (err error) {
 		return blameURL(p.Config, err)
 	}
 	p.Plan, err = rebuild.Compile(ctx, p.DB, p.Config.MySQL.Database, p.Config.Rules)
-	return p.Place(err)
+	return p.Config.PlaceError(err)
 }
 
 // blameURL turns MySQL's refusal of the database into a mistake in the config.
@@ -94,14 +91,6 @@ func blameURL(cfg *config.Config, err error) error {
 			Field:   "table",
 			Message: fmt.Sprintf("%s has no database %q; correct the end of mysql.url", connect.MySQLName(cfg), cfg.MySQL.Database),
 		}})
-	}
-	return err
-}
-
-// Place gives the problems in an error their places in the config file. It returns any other error as it is.
-func (p *Parts) Place(err error) error {
-	if problems, ok := errors.AsType[rebuild.Problems](err); ok {
-		return p.Config.Place(problems)
 	}
 	return err
 }

@@ -161,7 +161,7 @@ func (s *service) work(ctx context.Context, parts *Parts, unblock func()) error 
 		return err
 	})
 	if err == nil {
-		err = parts.Place(parts.Worker.Prepare(ctx))
+		err = parts.Config.PlaceError(parts.Worker.Prepare(ctx))
 	}
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // judgement is a report being made from facts. It needs no server.
@@ -66,7 +67,7 @@ func (j *judgement) verdict(rules []Rule) (Verdict, string) {
 			oldest = max(oldest, *r.Lag)
 		}
 	}
-	share := func(n int) string { return fmt.Sprintf("%d of %s", n, count(len(rules), "rule")) }
+	share := func(n int) string { return fmt.Sprintf("%d of %s", n, display.Count(len(rules), "rule")) }
 	switch {
 	case len(j.findings) == 0 || j.findings[0].Level != Failing:
 		return Trusted, fmt.Sprintf("Every commit older than %v is in Redis.", oldest)

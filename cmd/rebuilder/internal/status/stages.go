@@ -9,6 +9,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 const unknown = "unknown"
@@ -46,7 +47,7 @@ func (j *judgement) mysqlStage() Stage {
 		return s
 	}
 	if n := len(j.cfg.MySQL.Replicas); n > 0 {
-		s.Detail += ", " + count(n, "replica")
+		s.Detail += ", " + display.Count(n, "replica")
 	}
 	for _, replica := range j.binlog.Replicas {
 		if replica.Problem != "" {
@@ -97,9 +98,9 @@ func (j *judgement) kafkaStage() Stage {
 	for _, n := range j.kafka.Backlog {
 		*s.Backlog += n
 	}
-	s.Detail = fmt.Sprintf("%s, backlog of %s", count(len(topic.Partitions), "partition"), count(*s.Backlog, "message"))
+	s.Detail = fmt.Sprintf("%s, backlog of %s", display.Count(len(topic.Partitions), "partition"), display.Count(*s.Backlog, "message"))
 	if n := j.kafka.DeadLetters.Messages(); n > 0 {
-		s.Level = j.find(Warning, fmt.Sprintf("Topic %s holds %s.", j.kafka.DeadLetters.Name, count(n, "dead letter")),
+		s.Level = j.find(Warning, fmt.Sprintf("Topic %s holds %s.", j.kafka.DeadLetters.Name, display.Count(n, "dead letter")),
 			"No change was lost by them. Their header rebuilder-reason says what was wrong.")
 	}
 	if slices.ContainsFunc(topic.Partitions, func(p kafka.PartitionInfo) bool { return p.Leader < 0 }) {
@@ -112,7 +113,7 @@ func (j *judgement) workersStage() Stage {
 	s := Stage{Name: "workers", Level: OK, State: "applying", Detail: "in the reader's process"}
 	grouped := j.cfg.Kafka != nil && j.kafkaErr == nil
 	if grouped {
-		s.Detail = count(len(j.kafka.Members), "worker") + " in the group"
+		s.Detail = display.Count(len(j.kafka.Members), "worker") + " in the group"
 	} else if j.cfg.Kafka != nil {
 		s.Detail = "their group is in Kafka"
 	}

@@ -7,6 +7,8 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // Seconds is a span of time that is a number in JSON.
@@ -80,7 +82,7 @@ func (r Rule) FilterText() string {
 	case f == nil:
 		return "-"
 	case f.State == answering:
-		return fmt.Sprintf("%s, %.2f%% false", count(f.Keys, "key"), 100*f.Rate)
+		return fmt.Sprintf("%s, %.2f%% false", display.Count(f.Keys, "key"), 100*f.Rate)
 	default:
 		return f.State
 	}
@@ -92,13 +94,6 @@ func (j Job) StateText() string {
 		return "waiting"
 	}
 	return "running for " + j.Running.String()
-}
-
-func count[N int | int64 | uint64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // Print writes the report for a terminal.

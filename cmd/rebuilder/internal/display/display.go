@@ -1,0 +1,41 @@
+// Package display turns keys, counts and SQL into text for people.
+package display
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Key returns a key in a form that is safe for a terminal and for JSON:
+// quoted and escaped if it is odd or empty, and cut short if it is very long.
+func Key(key string) string {
+	const longest = 200
+	switch {
+	case len(key) > longest:
+		return fmt.Sprintf("%q... (%d bytes)", key[:longest], len(key))
+	case key == "" || Odd(key):
+		return strconv.Quote(key)
+	}
+	return key
+}
+
+// Odd reports whether text holds white space, a quote, or anything that does not print.
+func Odd(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool {
+		return r == ' ' || r == '"' || r == '\'' || r == utf8.RuneError || !unicode.IsPrint(r)
+	})
+}
+
+// Count returns a number with its noun, as in "1 key" and "2 keys".
+func Count[N int | int64 | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// OneLine joins the lines of a query.
+func OneLine(sql string) string { return strings.Join(strings.Fields(sql), " ") }

@@ -50,17 +50,11 @@ func (f *Filter) bury(ctx context.Context, l list) error {
 		}
 	}
 	_, err := f.update(ctx, func(now *list) {
-		now.Retired = slices.DeleteFunc(now.Retired, func(g generation) bool { return slices.Contains(ids(l.Retired), g.ID) })
+		now.Retired = slices.DeleteFunc(now.Retired, func(g generation) bool {
+			return slices.ContainsFunc(l.Retired, func(removed generation) bool { return removed.ID == g.ID })
+		})
 	})
 	return err
-}
-
-func ids(generations []generation) []string {
-	ids := make([]string, len(generations))
-	for i, g := range generations {
-		ids[i] = g.ID
-	}
-	return ids
 }
 
 // tidy walks Redis for shards that no list names: those of an evicted list, or

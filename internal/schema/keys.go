@@ -14,7 +14,7 @@ type index struct {
 
 func (t *Table) loadKeys(ctx context.Context, db *sql.DB) error {
 	var indexes []index
-	err := each(ctx, db, `
+	err := Each(ctx, db, `
 		SELECT INDEX_NAME, COALESCE(COLUMN_NAME, ''), NON_UNIQUE = 0, INDEX_TYPE
 		FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?
 		ORDER BY INDEX_NAME <> 'PRIMARY', CAST(INDEX_NAME AS BINARY), SEQ_IN_INDEX`,

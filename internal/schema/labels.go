@@ -82,7 +82,7 @@ func labelQuery(t cdc.Table, column string, number uint64, mariaDB bool) string 
 
 // readLabel returns false on MySQL 8, which turns the column of a labelQuery into text.
 func readLabel(ctx context.Context, db *sql.DB, query string, label *string) (ok bool, err error) {
-	err = each(ctx, db, query, nil, func(rows *sql.Rows) error {
+	err = Each(ctx, db, query, nil, func(rows *sql.Rows) error {
 		types, err := rows.ColumnTypes()
 		if err != nil {
 			return err

@@ -88,7 +88,7 @@ func load(ctx context.Context, db *sql.DB, name cdc.Table) (*Table, error) {
 }
 
 func (t *Table) loadColumns(ctx context.Context, db *sql.DB) error {
-	err := each(ctx, db, `
+	err := Each(ctx, db, `
 		SELECT COLUMN_NAME, LOWER(DATA_TYPE), COLUMN_TYPE, COALESCE(CHARACTER_SET_NAME, ''), COALESCE(COLLATION_NAME, ''),
 			IF(DATA_TYPE = 'binary', CHARACTER_OCTET_LENGTH, 0), COALESCE(NUMERIC_SCALE, DATETIME_PRECISION, 0),
 			IS_NULLABLE = 'YES', COALESCE(EXTRA, ''), COALESCE(GENERATION_EXPRESSION, '') <> ''
@@ -136,7 +136,7 @@ func (t *Table) findJSON(ctx context.Context, db *sql.DB) error {
 
 func showCreate(ctx context.Context, db *sql.DB, t cdc.Table) (string, error) {
 	var definition string
-	err := each(ctx, db, "SHOW CREATE TABLE "+QuoteTable(t), nil, func(rows *sql.Rows) error {
+	err := Each(ctx, db, "SHOW CREATE TABLE "+QuoteTable(t), nil, func(rows *sql.Rows) error {
 		if columns, err := rows.Columns(); err != nil || len(columns) != 2 { // a view has more
 			return err
 		}
@@ -148,7 +148,7 @@ func showCreate(ctx context.Context, db *sql.DB, t cdc.Table) (string, error) {
 // TableNames lists the tables and views of a database, in order.
 func TableNames(ctx context.Context, db *sql.DB, database string) ([]string, error) {
 	var names []string
-	err := each(ctx, db, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = ?",
+	err := Each(ctx, db, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = ?",
 		[]any{database}, func(rows *sql.Rows) error {
 			names = append(names, "")
 			return rows.Scan(&names[len(names)-1])
@@ -158,19 +158,4 @@ func TableNames(ctx context.Context, db *sql.DB, database string) ([]string, err
 	}
 	slices.Sort(names)
 	return names, nil
-}
-
-// each calls scan for every row of a query.
-func each(ctx context.Context, db *sql.DB, query string, args []any, scan func(*sql.Rows) error) error {
-	rows, err := db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := scan(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }

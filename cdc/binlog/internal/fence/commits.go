@@ -9,6 +9,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // XA COMMIT never enters the state that other commits do, so it is found by its text.
@@ -50,20 +51,13 @@ func (f *Source) waitOutCommits(ctx context.Context, t Target) error {
 }
 
 func commitsUnderWay(ctx context.Context, db *sql.DB) (map[commit]bool, error) {
-	rows, err := db.QueryContext(ctx, commitsQuery)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
 	commits := map[commit]bool{}
-	for rows.Next() {
+	return commits, schema.Each(ctx, db, commitsQuery, nil, func(rows *sql.Rows) error {
 		var c commit
-		if err := rows.Scan(&c.thread, &c.transaction); err != nil {
-			return nil, err
-		}
+		err := rows.Scan(&c.thread, &c.transaction)
 		commits[c] = true
-	}
-	return commits, rows.Err()
+		return err
+	})
 }
 
 // whyBlind says why commits under way cannot be seen, or returns "". With

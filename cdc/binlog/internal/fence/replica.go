@@ -12,6 +12,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 var errBehind = errors.New("it has not applied the latest changes")
@@ -114,7 +115,7 @@ func (r *Replica) reachedPosition(ctx context.Context, source *server.Server, t 
 
 // channel names the replication channel from the source. Positions in any other mean nothing.
 func (r *Replica) channel(ctx context.Context, source *server.Server) (string, error) {
-	channels, err := server.Rows(ctx, r.server.DB, "SHOW REPLICA STATUS")
+	channels, err := schema.NamedRows(ctx, r.server.DB, "SHOW REPLICA STATUS")
 	if err != nil {
 		return "", server.NeedsGrant(err, "REPLICATION CLIENT")
 	}

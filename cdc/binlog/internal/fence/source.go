@@ -111,13 +111,9 @@ func executed(ctx context.Context, db *sql.DB, gtids string) (bool, error) {
 }
 
 func (f *Source) snapshotReached(ctx context.Context, at logpos.Coordinate) (bool, error) {
-	rows, err := server.Rows(ctx, f.server.DB, `SHOW STATUS LIKE 'binlog_snapshot_%'`)
+	status, err := schema.Variables(ctx, f.server.DB, `SHOW STATUS LIKE 'binlog_snapshot_%'`)
 	if err != nil {
 		return false, err
-	}
-	status := map[string]string{}
-	for _, row := range rows {
-		status[row["Variable_name"]] = row["Value"]
 	}
 	snapshot, err := logpos.Parse(status["Binlog_snapshot_file"] + ":" + status["Binlog_snapshot_position"])
 	return !snapshot.Before(at), err
@@ -131,7 +127,7 @@ func (f *Source) waitForXA(ctx context.Context, xids []string) error {
 	}
 	giveUp := time.Now().Add(xaPatience)
 	return poll(ctx, func() (bool, error) {
-		prepared, err := server.Rows(ctx, f.server.DB, "XA RECOVER")
+		prepared, err := schema.NamedRows(ctx, f.server.DB, "XA RECOVER")
 		waiting := slices.ContainsFunc(prepared, func(row map[string]string) bool {
 			split, _ := strconv.Atoi(row["gtrid_length"])
 			split = min(split, len(row["data"]))

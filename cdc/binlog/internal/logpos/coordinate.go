@@ -18,6 +18,14 @@ type Coordinate struct {
 	Offset uint64
 }
 
+// EndStatement returns the statement that shows where the binlog ends, on a server of this version.
+func EndStatement(version string) string {
+	if strings.Contains(version, "MariaDB") || strings.HasPrefix(version, "8.0.") || strings.HasPrefix(version, "8.1.") {
+		return "SHOW MASTER STATUS"
+	}
+	return "SHOW BINARY LOG STATUS"
+}
+
 // Parse reads FILE:OFFSET.
 func Parse(text string) (Coordinate, error) {
 	colon := strings.LastIndexByte(text, ':')

@@ -61,7 +61,7 @@ func (d *Decoder) meetServer(ctx context.Context) error {
 		return err
 	}
 	d.server = s
-	d.watch.exactCase.Store(!s.foldsNames)
+	d.watch.exactCase.Store(!s.FoldsCase)
 	return nil
 }
 

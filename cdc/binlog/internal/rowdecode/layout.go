@@ -60,7 +60,7 @@ func (d *Decoder) newLayout(ctx context.Context, w *watched, m *replication.Tabl
 	if err != nil {
 		return nil, err
 	}
-	if d.server.mariaDB {
+	if d.server.MariaDB {
 		l.distrustOmissions()
 	}
 	l.choose(w.columns, d.allColumns)

@@ -21,19 +21,19 @@ func (l *layout) nameFromEvent(ctx context.Context, s *server, m *replication.Ta
 	for i, name := range m.ColumnNameString() {
 		c := &l.columns[i]
 		known, listed := t.Column(name)
-		if !listed && s.mariaDB && isMariaDBsOwn(name, t) {
+		if !listed && s.MariaDB && isMariaDBsOwn(name, t) {
 			continue
 		}
 		if c.isOldTemporal() && known.Scale > 0 {
 			return errOldTemporal
 		}
-		charset, ok := s.charsetOf[collations[i]]
+		charset, ok := s.Charsets[collations[i]]
 		if !ok && collations[i] != 0 { // MariaDB does not list every collation's id
 			charset, l.guessed = known.Charset, true
 		}
 		c.name, c.unsigned, c.changesUnseen = name, unsigned[i], known.Generated || !listed
 		c.kind, c.charset = c.kindIn(charset), s.charset(charset)
-		if s.mariaDB {
+		if s.MariaDB {
 			l.refineForMariaDB(c, known)
 		}
 		if err := c.setLabels(ctx, slices.Concat(enums[i], sets[i])); err != nil {

@@ -4,63 +4,34 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"strings"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // server is what the decoder knows of MySQL beyond its tables.
 type server struct {
-	db         *sql.DB
-	mariaDB    bool
-	foldsNames bool
-	showEnd    string
-	charsetOf  map[uint64]string // by collation id
-	charsets   map[string]*charset
+	schema.Server
+	db       *sql.DB
+	charsets map[string]*charset
 }
 
 func newServer(ctx context.Context, db *sql.DB) (*server, error) {
-	s := &server{db: db, showEnd: "SHOW MASTER STATUS", charsetOf: map[uint64]string{}, charsets: map[string]*charset{}}
-	var version string
-	if err := db.QueryRowContext(ctx, "SELECT VERSION(), @@lower_case_table_names <> 0").Scan(&version, &s.foldsNames); err != nil {
+	facts, err := schema.LoadServer(ctx, db)
+	if err != nil {
 		return nil, fmt.Errorf("read MySQL's version: %w", err)
 	}
-	s.mariaDB = strings.Contains(version, "MariaDB")
-	number, _, _ := strings.Cut(version, "-")
-	if order, err := mysql.CompareServerVersions(number, "8.2.0"); !s.mariaDB && (err != nil || order >= 0) {
-		s.showEnd = "SHOW BINARY LOG STATUS"
-	}
-	if err := s.loadCollations(ctx); err != nil {
-		return nil, fmt.Errorf("list MySQL's collations: %w", err)
-	}
-	return s, nil
-}
-
-func (s *server) loadCollations(ctx context.Context) error {
-	rows, err := s.db.QueryContext(ctx, "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID IS NOT NULL")
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var id uint64
-		var name string
-		if err := rows.Scan(&id, &name); err != nil {
-			return err
-		}
-		s.charsetOf[id] = name
-	}
-	return rows.Err()
+	return &server{Server: facts, db: db, charsets: map[string]*charset{}}, nil
 }
 
 func (s *server) binlogEnd(ctx context.Context) (position, error) {
 	var end position
 	var ignored sql.NullString
 	targets := []any{&end.file, &end.offset, &ignored, &ignored}
-	if !s.mariaDB {
+	if !s.MariaDB {
 		targets = append(targets, &ignored) // the GTID set
 	}
-	if err := s.db.QueryRowContext(ctx, s.showEnd).Scan(targets...); err != nil {
+	if err := s.db.QueryRowContext(ctx, logpos.EndStatement(s.Version)).Scan(targets...); err != nil {
 		return position{}, fmt.Errorf("find the end of the binlog: %w", err)
 	}
 	return end, nil

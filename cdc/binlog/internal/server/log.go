@@ -8,6 +8,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // End returns where the binlog ends. Transactions before it may not be readable yet.
@@ -24,7 +25,7 @@ func (s *Server) logStatus(ctx context.Context) (map[string]string, error) {
 	if !s.Logs {
 		return nil, errLogOff()
 	}
-	rows, err := Rows(ctx, s.DB, s.endStatement)
+	rows, err := schema.NamedRows(ctx, s.DB, s.endStatement)
 	if err != nil {
 		return nil, NeedsGrant(err, "REPLICATION CLIENT")
 	}
@@ -36,7 +37,7 @@ func (s *Server) logStatus(ctx context.Context) (map[string]string, error) {
 
 // Files returns the end of each binlog file that is still kept, oldest first.
 func (s *Server) Files(ctx context.Context) ([]logpos.Coordinate, error) {
-	rows, err := Rows(ctx, s.DB, "SHOW BINARY LOGS")
+	rows, err := schema.NamedRows(ctx, s.DB, "SHOW BINARY LOGS")
 	if Code(err) == gomysql.ER_NO_BINARY_LOGGING || err == nil && len(rows) == 0 {
 		return nil, errLogOff()
 	}

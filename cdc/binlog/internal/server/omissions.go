@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // CheckLogged returns a [SetupError] if the server is set to keep changes to
@@ -53,9 +54,9 @@ func filter(status map[string]string, database string) (option, fix string) {
 
 func (s *Server) replicates(ctx context.Context) (bool, error) {
 	if s.MariaDB { // its SHOW REPLICA STATUS needs one more privilege
-		rows, err := Rows(ctx, s.DB, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
+		rows, err := schema.NamedRows(ctx, s.DB, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
 		return len(rows) > 0 && rows[0]["Value"] != "0", err
 	}
-	channels, err := Rows(ctx, s.DB, "SHOW REPLICA STATUS")
+	channels, err := schema.NamedRows(ctx, s.DB, "SHOW REPLICA STATUS")
 	return slices.ContainsFunc(channels, func(c map[string]string) bool { return c["Replica_SQL_Running"] == "Yes" }), err
 }

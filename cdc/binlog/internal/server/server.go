@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
@@ -39,7 +40,7 @@ type Server struct {
 	DB     *sql.DB
 	Config *mysql.Config
 
-	// ID is MySQL's server_uuid. MariaDB has none, so there it is SERVER_ID@HOST:PORT.
+	// ID is the value of [schema.ServerID]: MySQL's server_uuid, or on MariaDB SERVER_ID@HOST:PORT.
 	ID      string
 	MariaDB bool
 	// GTIDs says that every new transaction gets a GTID.
@@ -117,28 +118,25 @@ func (s *Server) pinned() *mysql.Config {
 func (s *Server) identify(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	rows, err := Rows(ctx, s.fresh, `SHOW GLOBAL VARIABLES WHERE Variable_name IN
-		('version', 'server_uuid', 'server_id', 'hostname', 'port', 'log_bin', 'gtid_mode', 'binlog_row_metadata',
-		'log_replica_updates', 'log_slave_updates')`)
+	conn, err := s.fresh.Conn(ctx) // so that both answers are one server's
 	if err != nil {
 		return Explain(err)
 	}
-	v := map[string]string{}
-	for _, row := range rows {
-		v[row["Variable_name"]] = row["Value"]
+	defer conn.Close()
+	v, err := schema.Variables(ctx, conn, `SHOW GLOBAL VARIABLES WHERE Variable_name IN
+		('version', 'log_bin', 'gtid_mode', 'binlog_row_metadata', 'log_replica_updates', 'log_slave_updates')`)
+	if err == nil {
+		err = conn.QueryRowContext(ctx, "SELECT "+schema.ServerID).Scan(&s.ID)
 	}
-	s.ID, s.MariaDB = v["server_uuid"], strings.Contains(v["version"], "MariaDB")
-	if s.MariaDB {
-		s.ID = v["server_id"] + "@" + v["hostname"] + ":" + v["port"]
+	if err != nil {
+		return Explain(err)
 	}
+	s.MariaDB = strings.Contains(v["version"], "MariaDB")
 	s.GTIDs = s.MariaDB || v["gtid_mode"] == "ON"
 	s.NamesColumns = v["binlog_row_metadata"] == "FULL"
 	s.Logs = v["log_bin"] == "ON"
 	s.logsReplicated = cmp.Or(v["log_replica_updates"], v["log_slave_updates"]) != "OFF"
-	s.endStatement = "SHOW BINARY LOG STATUS"
-	if s.MariaDB || strings.HasPrefix(v["version"], "8.0.") || strings.HasPrefix(v["version"], "8.1.") {
-		s.endStatement = "SHOW MASTER STATUS"
-	}
+	s.endStatement = logpos.EndStatement(v["version"])
 	return nil
 }
 
@@ -154,34 +152,4 @@ func withDefaults(config *mysql.Config) *mysql.Config {
 	config.ReadTimeout = max(config.ReadTimeout, queryTimeout)
 	config.WriteTimeout = cmp.Or(config.WriteTimeout, queryTimeout)
 	return config
-}
-
-// Rows runs a statement whose columns vary between versions, and returns each
-// row by column name. NULL is "".
-func Rows(ctx context.Context, db *sql.DB, statement string) ([]map[string]string, error) {
-	rows, err := db.QueryContext(ctx, statement)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	names, err := rows.Columns()
-	if err != nil {
-		return nil, err
-	}
-	values, into := make([]sql.NullString, len(names)), make([]any, len(names))
-	for i := range values {
-		into[i] = &values[i]
-	}
-	var all []map[string]string
-	for rows.Next() {
-		if err := rows.Scan(into...); err != nil {
-			return nil, err
-		}
-		row := make(map[string]string, len(names))
-		for i, name := range names {
-			row[name] = values[i].String
-		}
-		all = append(all, row)
-	}
-	return all, rows.Err()
 }

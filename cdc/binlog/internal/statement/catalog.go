@@ -14,12 +14,6 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-type serverFacts struct {
-	mariaDB  bool
-	foldCase bool
-	charsets map[uint16]string // by the id of a collation
-}
-
 type tableFacts struct {
 	found     bool
 	indirect  bool // a view or a MERGE table
@@ -36,7 +30,7 @@ const (
 // catalog answers questions about the server as it is today, and caches the answers.
 type catalog struct {
 	db      *sql.DB
-	facts   *serverFacts
+	facts   *schema.Server
 	tables  map[cdc.Table]tableFacts
 	parents map[cdc.Table]map[cdc.Table]verbs
 	since   time.Time
@@ -61,31 +55,15 @@ func (c *catalog) expire() {
 	}
 }
 
-func (c *catalog) server(ctx context.Context) (serverFacts, error) {
-	if c.facts != nil {
-		return *c.facts, nil
-	}
-	rows, err := c.db.QueryContext(ctx, `
-		SELECT VERSION() LIKE '%MariaDB%', @@lower_case_table_names <> 0, ID, CHARACTER_SET_NAME
-		FROM information_schema.COLLATIONS WHERE ID IS NOT NULL`)
-	if err != nil {
-		return serverFacts{}, err
-	}
-	defer rows.Close()
-	facts := serverFacts{charsets: map[uint16]string{}}
-	for rows.Next() {
-		var id uint16
-		var charset string
-		if err := rows.Scan(&facts.mariaDB, &facts.foldCase, &id, &charset); err != nil {
-			return serverFacts{}, err
+func (c *catalog) server(ctx context.Context) (*schema.Server, error) {
+	if c.facts == nil {
+		facts, err := schema.LoadServer(ctx, c.db)
+		if err != nil {
+			return nil, err
 		}
-		facts.charsets[id] = charset
+		c.facts = &facts
 	}
-	if err := rows.Err(); err != nil {
-		return serverFacts{}, err
-	}
-	c.facts = &facts
-	return facts, nil
+	return c.facts, nil
 }
 
 func (c *catalog) table(ctx context.Context, name cdc.Table) (tableFacts, error) {

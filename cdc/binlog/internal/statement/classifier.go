@@ -83,16 +83,16 @@ func (c *Classifier) classify(ctx context.Context, e *replication.QueryEvent, wa
 	if err != nil {
 		return Effect{}, err
 	}
-	s := statement{Classifier: c, session: readSession(e), report: report{watch: watch, foldCase: server.foldCase}}
-	charset := server.charsets[s.session.collation]
-	s.cursor = newCursor(e, s.session.dialect(server.mariaDB), charset)
+	s := statement{Classifier: c, session: readSession(e), report: report{watch: watch, foldCase: server.FoldsCase}}
+	charset := server.Charsets[uint64(s.session.collation)]
+	s.cursor = newCursor(e, s.session.dialect(server.MariaDB), charset)
 	generated := s.token.Is("CREATE", "DROP") && s.decode != nil && !isASCII(e.Query)
 	if err := s.dispatch(ctx); err != nil || !generated {
 		return s.effect, err
 	}
 	// The server writes some of these itself, in UTF-8, yet labels them with the
 	// client's character set. Nothing tells them apart, so both readings count.
-	s.cursor = newCursor(e, s.session.dialect(server.mariaDB), "utf8mb4")
+	s.cursor = newCursor(e, s.session.dialect(server.MariaDB), "utf8mb4")
 	err = s.dispatch(ctx)
 	return s.effect, err
 }

@@ -123,7 +123,7 @@ func TestNamesFoldCaseWhereTheServerDoes(t *testing.T) {
 	f := newFixture(t, "", "Beat*")
 	_, err := f.classifier.catalog.server(t.Context())
 	require.NoError(t, err)
-	f.classifier.catalog.facts.foldCase = true // MySQL takes the setting only when its data folder is made
+	f.classifier.catalog.facts.FoldsCase = true // MySQL takes the setting only when its data folder is made
 	f.expect(t, map[string][]string{
 		"rows:items": {"TRUNCATE " + strings.ToUpper(f.Name) + ".ITEMS", "DELETE FROM Items"},
 		"rows:größe": {"TRUNCATE GRÖßE"},

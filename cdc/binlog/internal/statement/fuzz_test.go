@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/sqltext"
 )
 
@@ -33,7 +34,7 @@ func classifyText(t *testing.T, text string, status []byte) Effect {
 	defer db.Close()
 	c, err := NewClassifier(db, nil)
 	require.NoError(t, err)
-	c.catalog.facts = &serverFacts{charsets: map[uint16]string{1: "gbk", 2: "latin1"}}
+	c.catalog.facts = &schema.Server{Charsets: map[uint64]string{1: "gbk", 2: "latin1"}}
 	effect, err := c.Classify(t.Context(), &replication.QueryEvent{Schema: []byte("shop"), Query: []byte(text), StatusVars: status}, cdc.Watch{items: nil})
 	require.NoError(t, err)
 	for _, change := range effect.Changes {

@@ -47,7 +47,7 @@ func (e *exam) checkGrants(ctx context.Context) ([]Finding, error) {
 }
 
 func (e *exam) privileges(ctx context.Context) (held privileges, err error) {
-	rows, err := queryRows(ctx, e.db, "SHOW GRANTS")
+	rows, err := schema.NamedRows(ctx, e.db, "SHOW GRANTS")
 	for _, row := range rows {
 		for _, line := range row {
 			if parts := grantLine.FindStringSubmatch(line); parts != nil {

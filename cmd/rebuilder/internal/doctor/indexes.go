@@ -39,7 +39,7 @@ func (e *exam) checkIndexes(ctx context.Context) ([]Finding, error) {
 }
 
 func (e *exam) explain(ctx context.Context, rule rebuild.RuleInfo, statement rebuild.Statement) (findings []Finding) {
-	steps, err := queryRows(ctx, e.db, "EXPLAIN FORMAT=TRADITIONAL "+statement.SQL, statement.Args...)
+	steps, err := schema.NamedRows(ctx, e.db, "EXPLAIN FORMAT=TRADITIONAL "+statement.SQL, statement.Args...)
 	if err != nil {
 		return []Finding{skipped("EXPLAIN failed: %v", schema.Redact(err))}
 	}

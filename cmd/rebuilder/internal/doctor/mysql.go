@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
@@ -15,7 +14,7 @@ func (e *exam) checkMySQL(ctx context.Context) ([]Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := queryRows(ctx, db, "SHOW GLOBAL VARIABLES")
+	variables, err := schema.Variables(ctx, db, "SHOW GLOBAL VARIABLES")
 	if err != nil {
 		db.Close()
 		return []Finding{{
@@ -24,36 +23,6 @@ func (e *exam) checkMySQL(ctx context.Context) ([]Finding, error) {
 			Fix:     "check the host, login and database in mysql.url, and mysql.tls; the user needs SELECT on the database",
 		}}, nil
 	}
-	e.db, e.variables = db, map[string]string{}
-	for _, row := range rows {
-		e.variables[row["Variable_name"]] = row["Value"]
-	}
+	e.db, e.variables = db, variables
 	return []Finding{fine("%s, version %s", connect.MySQLName(e.cfg), e.variables["version"])}, nil
-}
-
-// queryRows returns each row by column name, for statements whose columns vary between servers. NULL is "".
-func queryRows(ctx context.Context, db *sql.DB, query string, args ...any) ([]map[string]string, error) {
-	rows, err := db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	names, err := rows.Columns()
-	var all []map[string]string
-	for err == nil && rows.Next() {
-		cells := make([]any, len(names))
-		for i := range cells {
-			cells[i] = &sql.NullString{}
-		}
-		err = rows.Scan(cells...)
-		row := map[string]string{}
-		for i, cell := range cells {
-			row[names[i]] = cell.(*sql.NullString).String
-		}
-		all = append(all, row)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return all, rows.Err()
 }

@@ -52,7 +52,7 @@ func (f *Filter) build(ctx context.Context, keys Keys, why string) error {
 		}
 		f.log.Info("built the bloom filter", "why", why, "keys", g.Found, "capacity", g.Capacity,
 			"bytes", g.Shards*g.shardBytes(), "took", time.Since(began).Round(time.Millisecond))
-		if g.Fixed && g.FoundRate > spoilt*g.Rate {
+		if g.Fixed && g.FoundRate > maxRateGrowth*g.Rate {
 			f.log.Warn("the bloom filter is too small for its table; raise bloom.capacity or leave it out",
 				"keys", g.Found, "capacity", g.Capacity, "rate", g.FoundRate)
 		}
@@ -106,7 +106,7 @@ func (f *Filter) announce(ctx context.Context, keys Keys) (*generation, error) {
 	if !l.Next.is(g.ID) {
 		return nil, errSuperseded
 	}
-	return &g, f.bury(ctx, l)
+	return &g, f.purge(ctx, l)
 }
 
 // expectedKeys corrects the table's estimate by as much as the last one fell short.
@@ -138,7 +138,7 @@ func (f *Filter) fillAndSwitch(ctx context.Context, g *generation, keys Keys) er
 	if !l.Current.is(g.ID) {
 		return errSuperseded
 	}
-	return f.bury(ctx, l)
+	return f.purge(ctx, l)
 }
 
 // abandon removes a generation that did not become current. If that fails, the next build does it.
@@ -152,6 +152,6 @@ func (f *Filter) abandon(ctx context.Context, g *generation) {
 	})
 	if err == nil && !l.Current.is(g.ID) {
 		_ = f.unlinkShards(ctx, g, allShards(g))
-		_ = f.bury(ctx, l)
+		_ = f.purge(ctx, l)
 	}
 }

@@ -55,12 +55,12 @@ func (f *Filter) Check(ctx context.Context, keys ...string) ([]Answer, error) {
 
 func (f *Filter) ask(ctx context.Context, g *generation, keys []string) ([]Answer, error) {
 	if len(keys) == 1 {
-		cmd := f.question(ctx, g, keys[0])
+		cmd := f.checkCommand(ctx, g, keys[0])
 		err := f.rdb.Process(ctx, cmd)
 		return []Answer{answerOf(cmd.Val())}, err
 	}
 	cmds, err := pipelined(ctx, f.rdb, keys, pipelineSize, func(p redis.Pipeliner, key string) *redis.IntSliceCmd {
-		cmd := f.question(ctx, g, key)
+		cmd := f.checkCommand(ctx, g, key)
 		_ = p.Process(ctx, cmd) // It only queues.
 		return cmd
 	})
@@ -71,8 +71,8 @@ func (f *Filter) ask(ctx context.Context, g *generation, keys []string) ([]Answe
 	return answers, err
 }
 
-// question reads a shard's "complete" mark and a key's bits at one instant.
-func (f *Filter) question(ctx context.Context, g *generation, key string) *redis.IntSliceCmd {
+// checkCommand reads a shard's "complete" mark and a key's bits at one instant.
+func (f *Filter) checkCommand(ctx context.Context, g *generation, key string) *redis.IntSliceCmd {
 	args := make([]any, 0, 5+3*g.Hashes)
 	args = append(args, "bitfield_ro", f.shardKey(g, g.shardOf(key)), "GET", "u1", 0)
 	for _, offset := range g.offsets(key) {

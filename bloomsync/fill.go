@@ -26,14 +26,14 @@ type draft struct {
 	bits    []byte
 }
 
-// fill makes shards of a listed generation complete. It returns a census of
+// fill makes shards of a listed generation complete. It returns the statistics of
 // what the table put into them, and how many keys that was.
 //
 // A shard exists before the walk begins, so each key is either seen by the walk
 // or added to the shard. If the shard is evicted in between, it loses the keys
 // that were added and its creation time together: the merge is then refused, and
 // the shard is left for a repair. The same holds for a builder that was frozen.
-func (f *Filter) fill(ctx context.Context, g *generation, shards []int, keys Keys) (c census, walked uint64, err error) {
+func (f *Filter) fill(ctx context.Context, g *generation, shards []int, keys Keys) (c fillStats, walked uint64, err error) {
 	for window := range slices.Chunk(shards, f.window) {
 		drafts, err := f.prepare(ctx, g, window)
 		if err != nil {
@@ -85,7 +85,7 @@ func walk(ctx context.Context, g *generation, drafts map[int]*draft, keys Keys) 
 }
 
 func (f *Filter) merge(ctx context.Context, g *generation, shards []int, drafts map[int]*draft) error {
-	// A shard that was prepared after its generation was buried gets no keys added.
+	// A shard that was prepared after its generation was purged gets no keys added.
 	l, err := f.readList(ctx)
 	if err != nil {
 		return err

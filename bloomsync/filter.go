@@ -60,9 +60,9 @@ type Filter struct {
 	// window is how many shards a build holds in memory. More take more walks.
 	window int
 
-	view   atomic.Pointer[view]         // what Check last read
-	listed atomic.Pointer[[]generation] // what Add last read
-	upkeep upkeep
+	view        atomic.Pointer[view]         // what Check last read
+	listed      atomic.Pointer[[]generation] // what Add last read
+	maintenance maintenance
 }
 
 // New returns a filter. It does not contact Redis.

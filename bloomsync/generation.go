@@ -92,14 +92,14 @@ func (g *generation) offsets(key string) []uint64 {
 	return offsets
 }
 
-// census sums up some complete shards of a generation.
-type census struct {
+// fillStats sums up some complete shards of a generation.
+type fillStats struct {
 	shards           int
 	fill, rate, keys float64
 }
 
 // count takes in a shard with this many bits set.
-func (c *census) count(g *generation, set int) {
+func (c *fillStats) count(g *generation, set int) {
 	fill := float64(set) / float64(g.Bits)
 	c.shards++
 	c.fill += fill
@@ -107,11 +107,11 @@ func (c *census) count(g *generation, set int) {
 	c.keys += -float64(g.Bits) / float64(g.Hashes) * math.Log1p(-fill) // infinite for a full shard
 }
 
-func (c *census) meanFill() float64 { return c.fill / float64(max(1, c.shards)) }
-func (c *census) meanRate() float64 { return c.rate / float64(max(1, c.shards)) }
+func (c *fillStats) meanFill() float64 { return c.fill / float64(max(1, c.shards)) }
+func (c *fillStats) meanRate() float64 { return c.rate / float64(max(1, c.shards)) }
 
 // distinct estimates the keys in the whole generation, up to a limit.
-func (c *census) distinct(g *generation, limit uint64) uint64 {
+func (c *fillStats) distinct(g *generation, limit uint64) uint64 {
 	keys := c.keys / float64(max(1, c.shards)) * float64(g.Shards)
 	return uint64(math.Round(min(keys, float64(limit))))
 }

@@ -10,21 +10,21 @@ import (
 )
 
 const (
-	// spoilt is by how many times the rate may exceed what a new build would give.
-	spoilt = 1.5
+	// maxRateGrowth is by how many times the rate may exceed what a new build would give.
+	maxRateGrowth = 1.5
 	// sampleSize is how many shards a round looks at. The next round takes the next ones.
 	sampleSize = 512
 	// countEvery is how often the table is asked for its size.
 	countEvery = 10 * time.Second
-	// See upkeep.worked.
+	// See maintenance.worked.
 	longJob    = 5 * time.Second
 	restFactor = 3
 
 	whyUndersized = "the table was larger than estimated"
 )
 
-// upkeep is what Maintain remembers between rounds.
-type upkeep struct {
+// maintenance is what Maintain remembers between rounds.
+type maintenance struct {
 	sync.Mutex
 	cursor    int
 	counted   time.Time
@@ -34,7 +34,7 @@ type upkeep struct {
 
 // worked notes a build or a repair. When long ones come close together, it calls
 // for a rest, so that endless evictions cannot keep MySQL walking the table.
-func (u *upkeep) worked(began, ended time.Time) {
+func (u *maintenance) worked(began, ended time.Time) {
 	took := ended.Sub(began)
 	if took <= longJob {
 		return
@@ -45,24 +45,24 @@ func (u *upkeep) worked(began, ended time.Time) {
 	u.lastJob = ended
 }
 
-// chore is what a filter needs.
-type chore struct {
+// diagnosis is what a filter needs.
+type diagnosis struct {
 	generation *generation // the current one, if any
 	rebuild    string      // why, if it needs a new one
 	repair     bool
 	tidy       bool
 }
 
-// Maintain does one round of upkeep. It builds a filter that is missing,
-// invalidated, configured otherwise, or spoilt by growth or by deleted rows, and
+// Maintain does one round of maintenance. It builds a filter that is missing,
+// invalidated, configured otherwise, or degraded by growth or by deleted rows, and
 // repairs evicted shards. With nothing to do, or while another process does it,
 // it costs a few round trips. Call it every few seconds.
 func (f *Filter) Maintain(ctx context.Context, keys Keys) error {
-	if !f.upkeep.TryLock() {
+	if !f.maintenance.TryLock() {
 		return nil
 	}
-	defer f.upkeep.Unlock()
-	if time.Now().Before(f.upkeep.restUntil) {
+	defer f.maintenance.Unlock()
+	if time.Now().Before(f.maintenance.restUntil) {
 		return nil
 	}
 	c, err := f.diagnose(ctx, keys)
@@ -76,26 +76,26 @@ func (f *Filter) Maintain(ctx context.Context, keys Keys) error {
 	return err
 }
 
-func (f *Filter) diagnose(ctx context.Context, keys Keys) (chore, error) {
+func (f *Filter) diagnose(ctx context.Context, keys Keys) (diagnosis, error) {
 	l, err := f.readList(ctx)
 	if err != nil {
-		return chore{}, err
+		return diagnosis{}, err
 	}
 	g := l.Current
-	c := chore{generation: g, rebuild: outdated(l, f.opts), tidy: l.Untidy || len(l.Retired) > 0}
+	c := diagnosis{generation: g, rebuild: outdated(l, f.opts), tidy: l.Untidy || len(l.Retired) > 0}
 	if c.rebuild != "" {
 		return c, nil
 	}
-	sample, missing, err := f.inspect(ctx, g, shardRange(g, f.upkeep.cursor, sampleSize))
+	sample, missing, err := f.inspect(ctx, g, shardRange(g, f.maintenance.cursor, sampleSize))
 	if err != nil {
 		return c, err
 	}
-	f.upkeep.cursor = (f.upkeep.cursor + sampleSize) % g.Shards
+	f.maintenance.cursor = (f.maintenance.cursor + sampleSize) % g.Shards
 	c.repair = len(missing) > 0
 	if g.overfilled(sample.meanRate()) {
 		c.rebuild = "added keys have spoilt its rate"
-	} else if time.Since(f.upkeep.counted) >= countEvery {
-		f.upkeep.counted = time.Now()
+	} else if time.Since(f.maintenance.counted) >= countEvery {
+		f.maintenance.counted = time.Now()
 		count, err := keys.Count(ctx)
 		if err != nil {
 			return c, err
@@ -126,13 +126,15 @@ func (g *generation) undersized() bool { return !g.Fixed && g.Found > g.Capacity
 
 // overfilled also compares with the rate after the build, since a capacity that
 // is too small would give that again.
-func (g *generation) overfilled(rate float64) bool { return rate > spoilt*max(g.Rate, g.FoundRate) }
+func (g *generation) overfilled(rate float64) bool {
+	return rate > maxRateGrowth*max(g.Rate, g.FoundRate)
+}
 
 // mostlyDeleted needs the estimate itself to have halved, so one that is always low asks for nothing.
 func (g *generation) mostlyDeleted(count uint64) bool { return count < min(g.Counted, g.Found)/2 }
 
 // do runs under the lock, which another process may have only just let go.
-func (f *Filter) do(ctx context.Context, c chore, keys Keys) error {
+func (f *Filter) do(ctx context.Context, c diagnosis, keys Keys) error {
 	l, err := f.readList(ctx)
 	if err != nil {
 		return err
@@ -146,7 +148,7 @@ func (f *Filter) do(ctx context.Context, c chore, keys Keys) error {
 	} else if c.repair && l.Current != nil {
 		err = f.repair(ctx, l.Current, keys)
 	}
-	f.upkeep.worked(began, time.Now())
+	f.maintenance.worked(began, time.Now())
 	if err != nil || (c.rebuild == "" && !c.tidy) {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// walksIn counts the walks that some rounds of upkeep make, each by a fresh worker.
+// walksIn counts the walks that some rounds of maintenance make, each by a fresh worker.
 func (f *fixture) walksIn(rounds int) int {
 	before := f.table.walks.Load()
 	for range rounds {
@@ -124,7 +124,7 @@ func TestMaintainRestsOnlyWhenLongJobsComeCloseTogether(t *testing.T) {
 	f := newFixture(t, 100, Options{})
 	job := func(beganAgo, took time.Duration) {
 		began := time.Now().Add(-beganAgo)
-		f.upkeep.worked(began, began.Add(took))
+		f.maintenance.worked(began, began.Add(took))
 		f.mustMaintain()
 	}
 	job(20*time.Minute, 10*time.Minute)

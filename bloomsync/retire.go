@@ -25,7 +25,7 @@ func (f *Filter) Invalidate(ctx context.Context) error {
 	if err := f.settle(ctx, l); err != nil {
 		return err
 	}
-	return f.bury(ctx, l)
+	return f.purge(ctx, l)
 }
 
 // Drop removes the filter from Redis.
@@ -39,8 +39,8 @@ func (f *Filter) Drop(ctx context.Context) error {
 	return f.rdb.Unlink(ctx, f.listKey()).Err()
 }
 
-// bury removes the shards of l's retired generations, and only then takes those off the list.
-func (f *Filter) bury(ctx context.Context, l list) error {
+// purge removes the shards of l's retired generations, and only then takes those off the list.
+func (f *Filter) purge(ctx context.Context, l list) error {
 	if len(l.Retired) == 0 {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (f *Filter) bury(ctx context.Context, l list) error {
 }
 
 // tidy walks Redis for shards that no list names: those of an evicted list, or
-// of a builder that woke after its generation was buried.
+// of a builder that woke after its generation was purged.
 func (f *Filter) tidy(ctx context.Context) error {
 	shardName := regexp.MustCompile(`^([A-Z2-7]{12}):[0-9]+$`)
 	err := keyspace.Scan(ctx, f.rdb, keyspace.Escape(f.prefix)+"*", func(keys []string) error {
@@ -84,5 +84,5 @@ func (f *Filter) tidy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return f.bury(ctx, l)
+	return f.purge(ctx, l)
 }

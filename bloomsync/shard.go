@@ -42,7 +42,7 @@ func pipelined[T, C any](ctx context.Context, rdb redis.Cmdable, items []T, size
 }
 
 // inspect counts the bits of those shards that are complete, and returns the others.
-func (f *Filter) inspect(ctx context.Context, g *generation, shards []int) (c census, missing []int, err error) {
+func (f *Filter) inspect(ctx context.Context, g *generation, shards []int) (c fillStats, missing []int, err error) {
 	type reply struct{ complete, set *redis.IntCmd }
 	replies, err := pipelined(ctx, f.rdb, shards, pipelineSize, func(p redis.Pipeliner, shard int) reply {
 		key := f.shardKey(g, shard)

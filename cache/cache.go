@@ -37,7 +37,7 @@ type Values[V any] struct {
 // Cache reads values of one type, each held in a Redis string. It is safe for
 // concurrent use. Every reader gets a copy of the value of its own.
 type Cache[V any] struct {
-	*shelf
+	*textCache
 	codec    Codec[V]
 	fallback func(ctx context.Context, key string) (V, error)
 }
@@ -55,7 +55,7 @@ func New[V any](client *Client, o Values[V]) (*Cache[V], error) {
 	if o.Codec == nil {
 		o.Codec = JSON[V]{}
 	}
-	return &Cache[V]{shelf: &shelf{rule: r, lifetimes: life}, codec: o.Codec, fallback: o.Fallback}, nil
+	return &Cache[V]{textCache: &textCache{rule: r, lifetimes: life}, codec: o.Codec, fallback: o.Fallback}, nil
 }
 
 // lifetimes fills in the defaults, and turns Off into zero.

@@ -28,8 +28,8 @@ var errNewerLock = errors.New("cache: a lock has a format that this client does 
 
 // flight is one token: the leases taken with it, and the load made under them.
 type flight struct {
-	shelf *shelf
-	token string
+	textCache *textCache
+	token     string
 	// holding has the keys whose lock may hold the token. unsure says that Redis
 	// failed, so that a command that takes one may still be on its way.
 	holding map[string]bool
@@ -43,8 +43,8 @@ type flight struct {
 	err    error
 }
 
-func (s *shelf) newFlight() *flight {
-	f := &flight{shelf: s, token: lease.NewToken(lease.Application), holding: map[string]bool{}, done: make(chan struct{})}
+func (s *textCache) newFlight() *flight {
+	f := &flight{textCache: s, token: lease.NewToken(lease.Application), holding: map[string]bool{}, done: make(chan struct{})}
 	s.flights.Store(f.token, f)
 	return f
 }
@@ -52,7 +52,7 @@ func (s *shelf) newFlight() *flight {
 // acquire takes the locks that are free, and returns what each lock holds. It
 // lets the caller queue a command after each.
 func (f *flight) acquire(ctx context.Context, keys []string, then func(p redis.Pipeliner, i int)) ([]string, error) {
-	client := f.shelf.client
+	client := f.textCache.client
 	var cmds []*redis.Cmd
 	err := client.pipeline(ctx, func(p redis.Pipeliner) {
 		for i, key := range keys {
@@ -79,8 +79,8 @@ func unknownFormat(holder string) bool {
 	return holder != lease.NotFound && !strings.HasPrefix(holder, string(lease.Application)) && !strings.HasPrefix(holder, string(lease.Worker))
 }
 
-// fly loads keys whose leases the flight holds, and stores them.
-func (f *flight) fly(ctx context.Context, keys []string, load loader) (map[string]string, error) {
+// loadAndStore loads keys whose leases the flight holds, and stores them.
+func (f *flight) loadAndStore(ctx context.Context, keys []string, load loader) (map[string]string, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -99,7 +99,7 @@ func (f *flight) fly(ctx context.Context, keys []string, load loader) (map[strin
 }
 
 func (f *flight) loadWatched(ctx context.Context, keys []string, load loader) (map[string]string, error) {
-	client := f.shelf.client
+	client := f.textCache.client
 	defer lease.Watchdog(ctx, client.rdb, f.token, client.lockTTL, keys...)()
 	return load(ctx, keys)
 }
@@ -114,7 +114,7 @@ func cleanupTimeout(keys []string) time.Duration {
 func (f *flight) store(ctx context.Context, keys []string, texts map[string]string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout(keys))
 	defer cancel()
-	s := f.shelf
+	s := f.textCache
 	err := s.client.pipeline(ctx, func(p redis.Pipeliner) {
 		for _, key := range keys {
 			names := []string{lease.Lock(key), key}
@@ -142,14 +142,14 @@ func (f *flight) end(ctx context.Context) {
 	if len(f.holding) > 0 {
 		f.release(ctx, slices.Collect(maps.Keys(f.holding)))
 	}
-	f.shelf.flights.Delete(f.token)
+	f.textCache.flights.Delete(f.token)
 	close(f.done)
 }
 
 // release keeps trying in the background if Redis does not answer, since every
 // reader of the keys would wait for the locks to expire.
 func (f *flight) release(ctx context.Context, keys []string) {
-	client := f.shelf.client
+	client := f.textCache.client
 	attempt := func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, cleanupTimeout(keys))
 		defer cancel()

@@ -16,15 +16,15 @@ import (
 const (
 	// pollInterval is the mean pause between tries while another process loads.
 	pollInterval = 50 * time.Millisecond
-	// patience is how many holders a read waits for in turn. If none leaves a
+	// maxHolders is how many holders a read waits for in turn. If none leaves a
 	// value, as when Redis is full or the slot is migrating, the read tries a
 	// direct load rather than starve behind processes that are quicker to the lock.
-	patience = 3
+	maxHolders = 3
 )
 
 // miss is a read whose first look did not find all of its keys.
 type miss struct {
-	*shelf
+	*textCache
 	keys []string
 	load loader
 
@@ -33,8 +33,8 @@ type miss struct {
 	awaited  map[string][]string // for each key, the tokens that have held its lock
 }
 
-func (s *shelf) newMiss(keys []string, load loader) *miss {
-	return &miss{shelf: s, keys: keys, load: load, found: map[string]string{}, outcomes: map[string]Outcome{}}
+func (s *textCache) newMiss(keys []string, load loader) *miss {
+	return &miss{textCache: s, keys: keys, load: load, found: map[string]string{}, outcomes: map[string]Outcome{}}
 }
 
 // run settles every key, or returns an error.
@@ -126,7 +126,7 @@ func (m *miss) try(ctx context.Context, keys []string) (held map[string][]string
 			held[holder] = append(held[holder], key)
 		}
 	}
-	texts, err := f.fly(ctx, won, m.load)
+	texts, err := f.loadAndStore(ctx, won, m.load)
 	if err == nil {
 		m.settle(Loaded, texts, won...)
 	}
@@ -142,7 +142,7 @@ func (m *miss) await(ctx context.Context, held map[string][]string) error {
 	var elsewhere, starved []string
 	for token, keys := range held {
 		for _, key := range keys {
-			if m.outwaited(key, token) {
+			if m.waitedTooLong(key, token) {
 				starved = append(starved, key)
 			}
 		}
@@ -163,15 +163,15 @@ func (m *miss) await(ctx context.Context, held map[string][]string) error {
 	return outage.Sleep(ctx, pollInterval*4/5+rand.N(pollInterval*2/5))
 }
 
-// outwaited notes who holds a key's lock, and reports whether patience has run out.
-func (m *miss) outwaited(key, token string) bool {
+// waitedTooLong notes who holds a key's lock, and reports whether more than maxHolders have.
+func (m *miss) waitedTooLong(key, token string) bool {
 	if m.awaited == nil {
 		m.awaited = map[string][]string{}
 	}
-	if tokens := m.awaited[key]; len(tokens) <= patience && !slices.Contains(tokens, token) {
+	if tokens := m.awaited[key]; len(tokens) <= maxHolders && !slices.Contains(tokens, token) {
 		m.awaited[key] = append(tokens, token)
 	}
-	return len(m.awaited[key]) > patience
+	return len(m.awaited[key]) > maxHolders
 }
 
 // join leaves pending the keys that the flight did not load.

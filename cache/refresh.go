@@ -15,10 +15,10 @@ const (
 	maxRefreshes = 8
 )
 
-func (s *shelf) sampled() bool { return s.refreshAhead > 0 && rand.N(sampleEvery) == 0 }
+func (s *textCache) sampled() bool { return s.refreshAhead > 0 && rand.N(sampleEvery) == 0 }
 
 // refresh reloads, in the background, those of the keys that are about to expire.
-func (s *shelf) refresh(ctx context.Context, keys []string, load loader) {
+func (s *textCache) refresh(ctx context.Context, keys []string, load loader) {
 	if len(keys) == 0 || !s.client.refreshes.TryAcquire(1) {
 		return
 	}
@@ -36,7 +36,7 @@ func (s *shelf) refresh(ctx context.Context, keys []string, load loader) {
 	})
 }
 
-func (s *shelf) expiring(ctx context.Context, keys []string) (due []string) {
+func (s *textCache) expiring(ctx context.Context, keys []string) (due []string) {
 	ttls := make([]*redis.DurationCmd, len(keys))
 	err := s.client.pipeline(ctx, func(p redis.Pipeliner) {
 		for i, key := range keys {
@@ -51,10 +51,12 @@ func (s *shelf) expiring(ctx context.Context, keys []string) (due []string) {
 	return due
 }
 
-func (s *shelf) due(ttl *redis.DurationCmd) bool { return ttl.Val() >= 0 && ttl.Val() < s.refreshAhead }
+func (s *textCache) due(ttl *redis.DurationCmd) bool {
+	return ttl.Val() >= 0 && ttl.Val() < s.refreshAhead
+}
 
 // reload looks at the TTLs again under the lease, since another read may have just refreshed.
-func (s *shelf) reload(ctx context.Context, keys []string, load loader) {
+func (s *textCache) reload(ctx context.Context, keys []string, load loader) {
 	f := s.newFlight()
 	defer f.end(ctx)
 	ttls := make([]*redis.DurationCmd, len(keys))
@@ -68,5 +70,5 @@ func (s *shelf) reload(ctx context.Context, keys []string, load loader) {
 			won = append(won, key)
 		}
 	}
-	_, _ = f.fly(ctx, won, load) // Hooks.Load has the error, and the old value stays.
+	_, _ = f.loadAndStore(ctx, won, load) // Hooks.Load has the error, and the old value stays.
 }

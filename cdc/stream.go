@@ -46,13 +46,13 @@ type Batch struct {
 // between Since and Time, by the MySQL server's clock. Watermarks are made of marks.
 type Mark struct {
 	// Since is the Time of the previous mark, or when reading first began. A
-	// sink that has seen nothing as recent as Since has missed a stretch. It is
+	// sink that has seen nothing as recent as Since has missed a range. It is
 	// after Time if the clock was set back, or is now another server's.
 	Since time.Time
 	Time  time.Time
 	// Partitions is the number of partitions that the mark was sent to.
 	Partitions int
-	// Watch is what the reader published in that stretch.
+	// Watch is what the reader published in that range.
 	Watch Watch
 }
 
@@ -64,7 +64,7 @@ type Positions interface {
 	SavePosition(ctx context.Context, position []byte) error
 }
 
-// Point is one end of a stretch of past changes. The zero Point is the earliest
+// Point is one end of a range of past changes. The zero Point is the earliest
 // change still kept when it is the start, and the present when it is the end.
 type Point struct {
 	Time time.Time
@@ -72,7 +72,7 @@ type Point struct {
 	Position string
 }
 
-// GoneError reports that part of a stretch is no longer kept. A replay returns
+// GoneError reports that part of a range is no longer kept. A replay returns
 // it after delivering the rest.
 type GoneError struct {
 	// Missing describes the part, for an operator.

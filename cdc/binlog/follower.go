@@ -23,7 +23,7 @@ const (
 
 // follower reads the binlog for as long as its context lasts, over any number of connections.
 type follower struct {
-	*course
+	*pipeline
 	outage *outage.Server
 	// drain waits for acknowledgements and saves the position, once.
 	drain func() error
@@ -31,12 +31,12 @@ type follower struct {
 	worked bool
 }
 
-func follow(ctx context.Context, o Options, b *board, sink cdc.Sink) error {
+func follow(ctx context.Context, o Options, m *monitor, sink cdc.Sink) error {
 	ctx, stop := context.WithCancel(ctx)
-	f := &follower{course: newCourse(ctx, o, b, sink, stop), outage: outage.New("MySQL at "+o.MySQL.Addr, o.Logger)}
+	f := &follower{pipeline: newPipeline(ctx, o, m, sink, stop), outage: outage.New("MySQL at "+o.MySQL.Addr, o.Logger)}
 	defer f.replicas.close()
 	var saving sync.WaitGroup
-	saving.Go(func() { f.keeper.run(ctx) })
+	saving.Go(func() { f.saver.run(ctx) })
 	f.drain = sync.OnceValue(func() error {
 		stop()
 		saving.Wait()
@@ -48,10 +48,10 @@ func follow(ctx context.Context, o Options, b *board, sink cdc.Sink) error {
 func (f *follower) finish(ctx context.Context) error {
 	draining, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
-	sinkErr := f.delivery.finish(draining, f.keeper.book.Load())
+	sinkErr := f.delivery.finish(draining, f.saver.tracker.Load())
 	saving, cancel := context.WithTimeout(ctx, lastSaveTimeout)
 	defer cancel()
-	if err := f.keeper.save(saving); err != nil {
+	if err := f.saver.save(saving); err != nil {
 		f.Logger.Warn("could not save the binlog position; the next start will repeat some changes", "error", err)
 	}
 	return sinkErr
@@ -95,12 +95,12 @@ func (f *follower) report(err error) error {
 		f.Logger.Info("MySQL's address now leads to another server; moving to it", "address", f.MySQL.Addr)
 	case errors.Is(err, server.ErrGTIDMode):
 		f.Logger.Info("MySQL's gtid_mode was changed; choosing the fence again", "address", f.MySQL.Addr)
-	case isSetup && f.outage.Down() && f.board.snapshot().Problem != err.Error():
+	case isSetup && f.outage.Down() && f.monitor.snapshot().Problem != err.Error():
 		f.Logger.Error("MySQL at "+f.MySQL.Addr+" answers, but cannot be read", "error", err)
 	default:
 		f.outage.Failed(err)
 	}
-	f.board.post(func(s *Status) { s.Problem = err.Error() })
+	f.monitor.update(func(s *Status) { s.Problem = err.Error() })
 	return nil
 }
 
@@ -111,11 +111,11 @@ func (f *follower) connect(ctx context.Context) error {
 		return err
 	}
 	defer s.Close()
-	defer f.board.post(func(s *Status) { s.Reading, s.Standby = false, false })
+	defer f.monitor.update(func(s *Status) { s.Reading, s.Standby = false, false })
 
 	connected, disconnect := context.WithCancelCause(ctx)
 	defer disconnect(nil)
-	defer beside(ctx, s.Stay, disconnect)()
+	defer runWatcher(ctx, s.Watch, disconnect)()
 	source, err := f.chooseFence(connected, s)
 	if err != nil {
 		return err
@@ -126,9 +126,9 @@ func (f *follower) connect(ctx context.Context) error {
 			return cause(connected, err)
 		}
 		defer l.release()
-		defer f.keeper.endTurn()
-		defer beside(context.WithoutCancel(ctx), l.hold, disconnect)()
-		defer beside(ctx, f.watchSink, disconnect)()
+		defer f.saver.endTurn()
+		defer runWatcher(context.WithoutCancel(ctx), l.hold, disconnect)()
+		defer runWatcher(ctx, f.watchSink, disconnect)()
 	}
 	err = f.read(connected, s, source)
 	if ctx.Err() != nil {
@@ -146,10 +146,10 @@ func (f *follower) chooseFence(ctx context.Context, s *server.Server) (*fence.So
 		return nil, err
 	}
 	kind, advice := source.Kind()
-	if advice != "" && advice != f.board.snapshot().Advice {
+	if advice != "" && advice != f.monitor.snapshot().Advice {
 		f.Logger.Warn("no exact fence works on this server: " + advice)
 	}
-	f.board.post(func(status *Status) { status.Server, status.Fence, status.Advice = s.ID, Fence(kind), advice })
+	f.monitor.update(func(status *Status) { status.Server, status.Fence, status.Advice = s.ID, Fence(kind), advice })
 	return source, nil
 }
 
@@ -157,12 +157,12 @@ func (f *follower) standBy() {
 	f.worked = true
 	f.outage.Answered()
 	f.Logger.Info("standing by: another reader of this name is reading", "name", f.Name)
-	f.board.post(func(s *Status) { s.Standby, s.Problem = true, "" })
+	f.monitor.update(func(s *Status) { s.Standby, s.Problem = true, "" })
 }
 
 // read streams, and starts over each time that a replica is back.
 func (f *follower) read(ctx context.Context, s *server.Server, source *fence.Source) error {
-	f.board.post(func(s *Status) { s.Standby = false })
+	f.monitor.update(func(s *Status) { s.Standby = false })
 	if err := f.loadPosition(ctx); err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (f *follower) loadPosition(ctx context.Context) error {
 	if f.Positions == nil {
 		return nil
 	}
-	data, err := f.keeper.load(ctx)
+	data, err := f.saver.load(ctx)
 	if err != nil || len(data) == 0 {
 		return err
 	}
@@ -194,12 +194,12 @@ func (f *follower) loadPosition(ctx context.Context) error {
 	if err != nil {
 		f.sent = &position{} // belongs to no server, so it makes a gap
 	}
-	f.board.postSaved(p)
+	f.monitor.setSaved(p)
 	return nil
 }
 
-// beside runs a watcher, whose error ends a connection, until the returned function is called.
-func beside(ctx context.Context, watch func(context.Context) error, disconnect context.CancelCauseFunc) (stop func()) {
+// runWatcher runs a watcher, whose error ends a connection, until the returned function is called.
+func runWatcher(ctx context.Context, watch func(context.Context) error, disconnect context.CancelCauseFunc) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { disconnect(watch(ctx)) })

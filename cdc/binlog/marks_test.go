@@ -47,7 +47,7 @@ func TestSamplesAreThinnedInALongBacklog(t *testing.T) {
 }
 
 func TestNoMarkPassesChangesThatAreInDoubt(t *testing.T) {
-	out, err := newOutbox(&position{}, func(read logpos.Coordinate) bool { return read.Before(at(300)) })
+	out, err := newBatcher(&position{}, func(read logpos.Coordinate) bool { return read.Before(at(300)) })
 	require.NoError(t, err)
 	markAfterReading := func(offset uint64) time.Time {
 		out.advance(func(p *progress) { p.read = at(offset) })

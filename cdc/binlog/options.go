@@ -2,7 +2,7 @@
 // each on only once a SELECT can see it.
 //
 // A [Reader] follows the log from a saved position, [Follow] from the present,
-// and [Replay] reads a stretch of the past. They need the privileges SELECT,
+// and [Replay] reads a range of the past. They need the privileges SELECT,
 // REPLICATION SLAVE and REPLICATION CLIENT, and write nothing to the server.
 package binlog
 

@@ -71,7 +71,7 @@ func at(offset uint64) logpos.Coordinate {
 func second(n int) time.Time { return time.Unix(int64(n), 0) }
 
 func TestTransactionWhoseEndWasUnreadableEndsWhereTheNextBegins(t *testing.T) {
-	out, err := newOutbox(&position{}, func(logpos.Coordinate) bool { return false })
+	out, err := newBatcher(&position{}, func(logpos.Coordinate) bool { return false })
 	require.NoError(t, err)
 	reading := translator{server: &server.Server{}, out: out, tx: transaction{open: true}, at: at(1079)}
 	next := dump.Event{Header: &replication.EventHeader{EventSize: 79}, Body: &replication.GTIDEvent{}}

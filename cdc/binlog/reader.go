@@ -16,7 +16,7 @@ import (
 // on from the present.
 type Reader struct {
 	options Options
-	board   *board
+	monitor *monitor
 	running atomic.Bool
 }
 
@@ -33,11 +33,11 @@ func NewReader(o Options) (*Reader, error) {
 	case o.Positions == nil:
 		return nil, errors.New("binlog: Options.Positions is nil: set it, or use Follow to read without a position")
 	}
-	b := newBoard()
-	if err := b.metrics.register(o.Metrics); err != nil {
+	m := newMonitor()
+	if err := m.metrics.register(o.Metrics); err != nil {
 		return nil, err
 	}
-	return &Reader{options: o, board: b}, nil
+	return &Reader{options: o, monitor: m}, nil
 }
 
 // Run implements [cdc.Source]. It waits for a server that is down. It fails if the
@@ -48,14 +48,14 @@ func (r *Reader) Run(ctx context.Context, sink cdc.Sink) error {
 		return errors.New("binlog: this Reader is already running")
 	}
 	defer r.running.Store(false)
-	return follow(ctx, r.options, r.board, sink)
+	return follow(ctx, r.options, r.monitor, sink)
 }
 
 // Ready reports whether the reader stands by, or has a saved position and is reading.
-func (r *Reader) Ready() bool { return r.board.ready() }
+func (r *Reader) Ready() bool { return r.monitor.ready() }
 
 // Status says what the reader is doing.
-func (r *Reader) Status() Status { return r.board.snapshot() }
+func (r *Reader) Status() Status { return r.monitor.snapshot() }
 
 // Follow is like [Reader.Run], but starts at the present, keeps no position and
 // reads beside any other reader. Its first mark shows that reading has begun.
@@ -64,5 +64,5 @@ func Follow(ctx context.Context, o Options, sink cdc.Sink) error {
 		return err
 	}
 	o.Positions = nil
-	return follow(ctx, o, newBoard(), sink)
+	return follow(ctx, o, newMonitor(), sink)
 }

@@ -51,7 +51,7 @@ func Replay(ctx context.Context, o Options, from, to cdc.Point, sink cdc.Sink) e
 }
 
 type replay struct {
-	*course
+	*pipeline
 	server *server.Server
 	source *fence.Source
 	window *window
@@ -83,11 +83,11 @@ func (r *replay) run(ctx context.Context, o Options, start *position, sink cdc.S
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	o.Positions = nil
-	r.course = newCourse(ctx, o, newBoard(), sink, stop)
+	r.pipeline = newPipeline(ctx, o, newMonitor(), sink, stop)
 	defer r.replicas.close()
 	r.sent = start
 	err := r.outage.Retry(reading, func() error { return r.attempt(reading) })
-	if err = cmp.Or(r.delivery.finish(ctx, r.keeper.book.Load()), ctx.Err(), err); err != nil {
+	if err = cmp.Or(r.delivery.finish(ctx, r.saver.tracker.Load()), ctx.Err(), err); err != nil {
 		return err
 	}
 	for _, replica := range r.replicas.list(true) {
@@ -112,7 +112,7 @@ func (r *replay) attempt(ctx context.Context) error {
 	return err
 }
 
-// stream reads until the end, which the outbox announces by a mark.
+// stream reads until the end, which the batcher announces by a mark.
 func (r *replay) stream(ctx context.Context) error {
 	t, err := newTranslator(ctx, r.Options, r.server, r.source, r.sent, r.begun)
 	if err != nil {
@@ -133,8 +133,8 @@ func (r *replay) stream(ctx context.Context) error {
 	return stages.Wait()
 }
 
-func (r *replay) pass(ctx context.Context, out *outbox) error {
-	for g := r.newGate(r.server, r.source); ; {
+func (r *replay) pass(ctx context.Context, out *batcher) error {
+	for g := r.newFencer(r.server, r.source); ; {
 		b, err := out.take(ctx)
 		if err != nil {
 			return err

@@ -14,20 +14,20 @@ import (
 )
 
 const (
-	replicaPatience = 5 * time.Second
-	// A replica is back once it lags less than returnPatience, which is well
-	// inside replicaPatience so that it is not passed over again at once.
-	returnPatience = replicaPatience / 2
-	returnPeriod   = 250 * time.Millisecond
+	replicaTimeout = 5 * time.Second
+	// A replica is back once it lags less than returnTimeout, which is well
+	// inside replicaTimeout so that it is not passed over again at once.
+	returnTimeout = replicaTimeout / 2
+	returnPeriod  = 250 * time.Millisecond
 )
 
 var errReplicaBack = errors.New("a replica is back")
 
 // replicas fences on every replica that is not passed over.
 type replicas struct {
-	log   *slog.Logger
-	board *board
-	all   []*replica
+	log     *slog.Logger
+	monitor *monitor
+	all     []*replica
 
 	mu     sync.Mutex
 	latest *fence.Target // the last target on the present connection
@@ -41,12 +41,12 @@ type replica struct {
 	back    bool
 }
 
-func newReplicas(o Options, b *board) *replicas {
-	rs := &replicas{log: o.Logger, board: b}
+func newReplicas(o Options, m *monitor) *replicas {
+	rs := &replicas{log: o.Logger, monitor: m}
 	for _, config := range o.Replicas {
 		rs.all = append(rs.all, &replica{Replica: fence.NewReplica(config), addr: config.Addr})
 	}
-	rs.post()
+	rs.update()
 	return rs
 }
 
@@ -67,7 +67,7 @@ func (rs *replicas) wait(ctx context.Context, source *server.Server, t fence.Tar
 	var waits sync.WaitGroup
 	for _, r := range rs.list(false) {
 		waits.Go(func() {
-			if err := r.Wait(ctx, source, t, replicaPatience); err != nil && ctx.Err() == nil {
+			if err := r.Wait(ctx, source, t, replicaTimeout); err != nil && ctx.Err() == nil {
 				rs.passOver(r, err)
 			}
 		})
@@ -82,7 +82,7 @@ func (rs *replicas) passOver(r *replica, problem error) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	r.problem = problem
-	rs.post()
+	rs.update()
 }
 
 // awaitReturn returns errReplicaBack once a replica that was passed over has caught up.
@@ -95,7 +95,7 @@ func (rs *replicas) awaitReturn(ctx context.Context, source *server.Server) erro
 			rs.mu.Lock()
 			latest := rs.latest
 			rs.mu.Unlock()
-			if latest != nil && r.Wait(ctx, source, *latest, returnPatience) == nil {
+			if latest != nil && r.Wait(ctx, source, *latest, returnTimeout) == nil {
 				r.back = true
 				return errReplicaBack
 			}
@@ -116,7 +116,7 @@ func (rs *replicas) readmit() (readmitted bool) {
 			r.problem, r.back, readmitted = nil, false, true
 		}
 	}
-	rs.post()
+	rs.update()
 	return readmitted
 }
 
@@ -126,12 +126,12 @@ func (rs *replicas) list(passedOver bool) []*replica {
 	return slices.DeleteFunc(slices.Clone(rs.all), func(r *replica) bool { return (r.problem != nil) != passedOver })
 }
 
-func (rs *replicas) post() {
+func (rs *replicas) update() {
 	var passedOver []ReplicaStatus
 	for _, r := range rs.all {
 		if r.problem != nil {
 			passedOver = append(passedOver, ReplicaStatus{Addr: r.addr, Problem: r.problem.Error()})
 		}
 	}
-	rs.board.post(func(s *Status) { s.PassedOver = passedOver })
+	rs.monitor.update(func(s *Status) { s.PassedOver = passedOver })
 }

@@ -55,8 +55,8 @@ type ReplicaStatus struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// board is where the parts of a run post their state.
-type board struct {
+// monitor holds the status and the metrics that the parts of a run report.
+type monitor struct {
 	metrics *metrics
 
 	mu     sync.Mutex
@@ -64,35 +64,35 @@ type board struct {
 	saved  bool // the store holds a position
 }
 
-func newBoard() *board { return &board{metrics: newMetrics()} }
+func newMonitor() *monitor { return &monitor{metrics: newMetrics()} }
 
-func (b *board) post(change func(*Status)) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	change(&b.status)
-	b.metrics.show(b.status)
+func (m *monitor) update(change func(*Status)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.status)
+	m.metrics.show(m.status)
 }
 
-func (b *board) postSaved(p *position) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.saved, b.status.Position, b.status.GTIDs = p != nil, "", ""
+func (m *monitor) setSaved(p *position) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.saved, m.status.Position, m.status.GTIDs = p != nil, "", ""
 	if p != nil {
-		b.status.Position = p.coordinate().String()
-		b.status.GTIDs, _ = p.gtids()
+		m.status.Position = p.coordinate().String()
+		m.status.GTIDs, _ = p.gtids()
 	}
 }
 
-func (b *board) ready() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.status.Standby || b.status.Reading && b.saved
+func (m *monitor) ready() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.status.Standby || m.status.Reading && m.saved
 }
 
-func (b *board) snapshot() Status {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	status := b.status
+func (m *monitor) snapshot() Status {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	status := m.status
 	status.PassedOver = slices.Clone(status.PassedOver)
 	return status
 }

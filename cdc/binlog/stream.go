@@ -25,15 +25,15 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 	t.onStart = func() {
 		f.worked = true
 		f.outage.Answered()
-		f.Logger.Info("reading the binlog", "server", s.ID, "from", describe(t.from), "fence", f.board.snapshot().Fence)
-		f.board.post(func(s *Status) { s.Reading, s.Problem = true, "" })
+		f.Logger.Info("reading the binlog", "server", s.ID, "from", describe(t.from), "fence", f.monitor.snapshot().Fence)
+		f.monitor.update(func(s *Status) { s.Reading, s.Problem = true, "" })
 	}
 	stages, ctx := errgroup.WithContext(ctx)
 	stages.Go(func() error { return t.run(ctx) })
 	stages.Go(func() error { return sampleEnds(ctx, s, t.out) })
 	stages.Go(func() error { return f.replicas.awaitReturn(ctx, s) })
 	stages.Go(func() error {
-		for g := f.newGate(s, source); ; {
+		for g := f.newFencer(s, source); ; {
 			if err := g.pass(ctx, t.out); err != nil {
 				return err
 			}
@@ -59,7 +59,7 @@ func (f *follower) open(ctx context.Context, s *server.Server, source *fence.Sou
 	}
 	if f.sent == nil {
 		f.sent = from
-		f.keeper.begin(from)
+		f.saver.begin(from)
 	}
 	t.out.markAt(from.Mark)
 	return t, nil
@@ -82,7 +82,7 @@ func (f *follower) startingPoint(ctx context.Context, s *server.Server) (from *p
 }
 
 // skipToPresent has the first batch wait for what is left unread, and report the gap if there is one.
-func (f *follower) skipToPresent(ctx context.Context, s *server.Server, out *outbox, gap string) error {
+func (f *follower) skipToPresent(ctx context.Context, s *server.Server, out *batcher, gap string) error {
 	end, err := s.End(ctx)
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func (f *follower) skipToPresent(ctx context.Context, s *server.Server, out *out
 		out.startAfter(end, now, nil)
 		return nil
 	}
-	f.board.metrics.gaps.Inc()
+	f.monitor.metrics.gaps.Inc()
 	f.Logger.Warn("changes were lost, so anything may be stale; going on from the present",
 		"reason", gap, "lost_after", describe(f.sent), "lost_since", f.sent.Mark)
 	out.startAfter(end, now, andSchema([]cdc.Change{{Op: cdc.OpUnknown, Reason: gap, Origin: cdc.Origin{Server: s.ID, Time: now}}}))
@@ -104,7 +104,7 @@ func (f *follower) skipToPresent(ctx context.Context, s *server.Server, out *out
 
 // sampleEnds notes the time and then the binlog's end, twice a second. Whatever
 // was committed before that time lies before that end.
-func sampleEnds(ctx context.Context, s *server.Server, out *outbox) error {
+func sampleEnds(ctx context.Context, s *server.Server, out *batcher) error {
 	ticker := time.NewTicker(markPeriod)
 	defer ticker.Stop()
 	for {

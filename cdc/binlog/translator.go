@@ -16,7 +16,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
 )
 
-// translator turns the events of one binlog connection into changes and progress in an outbox.
+// translator turns the events of one binlog connection into changes and progress in a batcher.
 type translator struct {
 	server     *server.Server
 	source     *fence.Source
@@ -24,7 +24,7 @@ type translator struct {
 	askWatch   func(context.Context) (cdc.Watch, error)
 	decoder    *rowdecode.Decoder
 	classifier *statement.Classifier
-	out        *outbox
+	out        *batcher
 	from       *position
 
 	// onStart, if set, is called when the server has accepted the position.
@@ -36,7 +36,7 @@ type translator struct {
 	at      logpos.Coordinate // the end of the last event
 	created uint32            // when at.File was begun
 	tx      transaction
-	xa      xaBook
+	xa      pendingXA
 	scratch []cdc.Change
 }
 
@@ -45,13 +45,13 @@ func newTranslator(ctx context.Context, o Options, s *server.Server, source *fen
 	t := &translator{
 		server: s, source: source, log: o.Logger, askWatch: o.Watch, from: from,
 		decoder: rowdecode.New(s.DB, o.AllColumns),
-		xa:      xaBook{prepared: from.Prepared},
+		xa:      pendingXA{prepared: from.Prepared},
 	}
 	var err error
 	if t.classifier, err = statement.NewClassifier(s.DB, o.IgnoreStatements); err != nil {
 		return nil, err
 	}
-	if t.out, err = newOutbox(from, t.awaitsRepair); err != nil {
+	if t.out, err = newBatcher(from, t.awaitsRepair); err != nil {
 		return nil, err
 	}
 	if err := t.decoder.Start(ctx, resumed && !s.NamesColumns); err != nil {
@@ -84,7 +84,7 @@ func (t *translator) run(ctx context.Context) error {
 	after, _ := t.from.gtids()
 	handle := func(e dump.Event) error { return t.handle(ctx, e) }
 	return dump.Read(ctx, t.server, dump.Request{
-		From: t.from.coordinate(), After: after, Lull: t.out.lull,
+		From: t.from.coordinate(), After: after, Idle: t.out.flush,
 		Handle: func(e *replication.BinlogEvent) error {
 			t.track(e.Header)
 			return parser.Parse(e, handle)
@@ -115,7 +115,7 @@ func (t *translator) handle(ctx context.Context, e dump.Event) error {
 	case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT, replication.EXECUTE_LOAD_QUERY_EVENT:
 		return t.query(ctx, e)
 	}
-	if !e.Broken && t.housekeeping(e) {
+	if !e.Broken && t.handleLogEvent(e) {
 		return nil
 	}
 	changes, err := t.changesIn(ctx, e)
@@ -132,8 +132,8 @@ func (t *translator) handle(ctx context.Context, e dump.Event) error {
 	return err
 }
 
-// housekeeping handles the events that describe the log itself, and reports whether e is one.
-func (t *translator) housekeeping(e dump.Event) bool {
+// handleLogEvent handles the events that describe the log itself, and reports whether e is one.
+func (t *translator) handleLogEvent(e dump.Event) bool {
 	switch body := e.Body.(type) {
 	case *replication.RotateEvent:
 		t.at = logpos.Coordinate{File: string(body.NextLogName), Offset: body.Position}

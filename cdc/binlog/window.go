@@ -13,7 +13,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 )
 
-// window is the stretch of the log that a replay passes on.
+// window is the range of the log that a replay passes on.
 type window struct {
 	from, to bound
 	// roughTimes says that transactions carry whole seconds, and not always in order, as on MariaDB.

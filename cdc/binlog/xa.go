@@ -33,7 +33,7 @@ type keptChanges struct {
 
 func (k *keptChanges) add(changes []cdc.Change) {
 	for i := range changes {
-		k.bytes += changeBytes + weigh(&changes[i])
+		k.bytes += changeBytes + sizeOf(&changes[i])
 	}
 	if k.changes = append(k.changes, changes...); !k.whole() {
 		k.changes = nil
@@ -42,37 +42,37 @@ func (k *keptChanges) add(changes []cdc.Change) {
 
 func (k *keptChanges) whole() bool { return k.bytes <= maxKeptBytes }
 
-// xaBook lists the XA transactions whose rows have been logged and whose outcome has not.
-type xaBook struct {
+// pendingXA lists the XA transactions whose rows have been logged and whose outcome has not.
+type pendingXA struct {
 	prepared []prepared // replaced and never modified, as positions share it
 	kept     map[string]keptChanges
 	bytes    int
 }
 
-func (b *xaBook) add(p prepared, kept *keptChanges) {
-	b.remove(p.XID)
-	if len(b.prepared) >= maxPrepared {
-		b.remove(b.prepared[0].XID)
+func (x *pendingXA) add(p prepared, kept *keptChanges) {
+	x.remove(p.XID)
+	if len(x.prepared) >= maxPrepared {
+		x.remove(x.prepared[0].XID)
 	}
-	b.prepared = append(slices.Clip(b.prepared), p)
+	x.prepared = append(slices.Clip(x.prepared), p)
 	if kept == nil {
 		return
 	}
-	if b.kept == nil || b.bytes+kept.bytes > maxKeptBytes {
-		b.kept, b.bytes = map[string]keptChanges{}, 0
+	if x.kept == nil || x.bytes+kept.bytes > maxKeptBytes {
+		x.kept, x.bytes = map[string]keptChanges{}, 0
 	}
-	b.kept[p.XID] = *kept
-	b.bytes += kept.bytes
+	x.kept[p.XID] = *kept
+	x.bytes += kept.bytes
 }
 
 // remove returns a transaction's entry, zero if it has none, and its changes if they were kept.
-func (b *xaBook) remove(xid string) (p prepared, kept *keptChanges) {
-	if i := slices.IndexFunc(b.prepared, func(p prepared) bool { return p.XID == xid }); i >= 0 {
-		p, b.prepared = b.prepared[i], slices.Concat(b.prepared[:i], b.prepared[i+1:])
+func (x *pendingXA) remove(xid string) (p prepared, kept *keptChanges) {
+	if i := slices.IndexFunc(x.prepared, func(p prepared) bool { return p.XID == xid }); i >= 0 {
+		p, x.prepared = x.prepared[i], slices.Concat(x.prepared[:i], x.prepared[i+1:])
 	}
-	if k, ok := b.kept[xid]; ok {
-		delete(b.kept, xid)
-		b.bytes -= k.bytes
+	if k, ok := x.kept[xid]; ok {
+		delete(x.kept, xid)
+		x.bytes -= k.bytes
 		kept = &k
 	}
 	return p, kept

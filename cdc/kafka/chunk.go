@@ -23,7 +23,7 @@ type chunk struct {
 	// lost, if set, describes messages that were gone before they could be read.
 	lost string
 	// next is where reading resumes after the chunk.
-	next place
+	next resumePoint
 
 	messages, bytes int
 }

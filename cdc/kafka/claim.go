@@ -16,14 +16,14 @@ import (
 
 // claim is one partition in one generation.
 type claim struct {
-	feed
+	partitionReader
 	generation *generation
 	dead       deadLetters
 	// forgotten says that the group's offset has vanished, as it does with a deleted topic.
 	forgotten bool
 	marked    bool
 
-	acks      acks.Tracker[place]
+	acks      acks.Tracker[resumePoint]
 	applied   atomic.Int64 // the offset after the last message applied
 	committed broker.Commit
 }
@@ -41,9 +41,9 @@ func (g *generation) claimAll(ctx context.Context) error {
 	g.claims = nil
 	for _, p := range partitions {
 		c := &claim{generation: g, dead: deadLetters{client: g.client, options: g.options}}
-		c.feed = feed{cursor: cursor{client: g.client, topic: g.options.Topic, partition: p}, slots: g.slots, stop: noStop}
+		c.partitionReader = partitionReader{cursor: cursor{client: g.client, topic: g.options.Topic, partition: p}, slots: g.slots, stop: noStop}
 		if commit, ok := commits[p]; ok {
-			if c.at, err = placeOf(commit); err != nil {
+			if c.at, err = resumePointOf(commit); err != nil {
 				return broker.Permanent(fmt.Errorf("the offset of group %s in partition %d cannot be read: %w", g.options.Group, p, err))
 			}
 			c.committed, g.placed[p] = commit, true
@@ -68,7 +68,7 @@ func (c *claim) run(reading, applying context.Context, abort func()) error {
 	}
 	err := c.begin(reading)
 	if err == nil {
-		err = c.feed.run(reading)
+		err = c.partitionReader.run(reading)
 	}
 	if sinkErr != nil || applying.Err() != nil {
 		return sinkErr
@@ -101,7 +101,7 @@ func (c *claim) apply(ctx context.Context, ch *chunk) error {
 		g.metrics.gaps.Inc()
 	}
 	if len(ch.rejects) > 0 {
-		c.dead.bury(ctx, c.partition, ch.rejects)
+		c.dead.send(ctx, c.partition, ch.rejects)
 		g.metrics.deadLetters.Add(float64(len(ch.rejects)))
 	}
 	batch := cdc.Batch{Partition: c.partition, Changes: ch.changes, Mark: ch.mark, Ack: c.acks.Open(ch.next)}
@@ -117,23 +117,23 @@ func (c *claim) apply(ctx context.Context, ch *chunk) error {
 	return nil
 }
 
-// notePrefix begins the note of a committed offset: rebuilder:FORMAT:STAMP.
-const notePrefix = "rebuilder:"
+// metadataPrefix begins the metadata of a committed offset: rebuilder:FORMAT:TIMESTAMP.
+const metadataPrefix = "rebuilder:"
 
-func (p place) commit() broker.Commit {
-	return broker.Commit{Offset: p.offset, Note: notePrefix + message.Format + ":" + strconv.FormatInt(p.stamp, 10)}
+func (p resumePoint) commit() broker.Commit {
+	return broker.Commit{Offset: p.offset, Metadata: metadataPrefix + message.Format + ":" + strconv.FormatInt(p.timestamp, 10)}
 }
 
-// placeOf also takes an offset that another tool has set, with no note or its own.
-func placeOf(commit broker.Commit) (place, error) {
-	found := place{offset: commit.Offset}
-	note, ours := strings.CutPrefix(commit.Note, notePrefix)
-	version, stamp, _ := strings.Cut(note, ":")
+// resumePointOf also takes an offset that another tool has set, with no metadata or its own.
+func resumePointOf(commit broker.Commit) (resumePoint, error) {
+	found := resumePoint{offset: commit.Offset}
+	metadata, ours := strings.CutPrefix(commit.Metadata, metadataPrefix)
+	version, timestamp, _ := strings.Cut(metadata, ":")
 	switch err := message.CheckFormat([]byte(version)); {
 	case ours && errors.Is(err, message.ErrNewerFormat):
 		return found, err
 	case ours && err == nil && found.offset > 0:
-		found.stamp, _ = strconv.ParseInt(stamp, 10, 64) // 0, for unknown, if it is no number
+		found.timestamp, _ = strconv.ParseInt(timestamp, 10, 64) // 0, for unknown, if it is no number
 	}
 	return found, nil
 }

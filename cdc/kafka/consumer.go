@@ -48,7 +48,7 @@ func (c *Consumer) Run(ctx context.Context, sink cdc.Sink) error {
 	w := &worker{
 		Consumer: c, client: client, sink: sink,
 		member: client.Member(c.options.Group, c.options.Topic),
-		slots:  semaphore.NewWeighted(feedSlots), placed: map[int]bool{},
+		slots:  semaphore.NewWeighted(readerSlots), placed: map[int]bool{},
 	}
 	defer w.member.Leave()
 	for ctx.Err() == nil {

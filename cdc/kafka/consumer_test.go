@@ -127,7 +127,7 @@ func TestMarksMergeOnlyWhereNothingIsHidden(t *testing.T) {
 	wider.Watch.Add(products, "sku")
 	for id, m := range []*cdc.Mark{
 		mark(second(0), second(1)), mark(second(1), second(2)), mark(second(1), second(3)),
-		mark(second(5), second(6)), // a stretch is missing
+		mark(second(5), second(6)), // a range is missing
 		mark(second(4), second(5)), // the clock goes back
 		mark(second(5), second(7)),
 		wider,

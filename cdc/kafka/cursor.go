@@ -10,16 +10,16 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/records"
 )
 
-// place is where reading resumes in a partition.
-type place struct {
+// resumePoint is where reading resumes in a partition.
+type resumePoint struct {
 	offset int64
-	// stamp is the timestamp of the record before offset, or 0 if unknown. An offset alone
+	// timestamp is the timestamp of the record before offset, or 0 if unknown. An offset alone
 	// would carry over unnoticed into a topic that was recreated and has grown past it.
-	stamp int64
+	timestamp int64
 }
 
-// doubtAfter is the longest that a cursor may look away from its partition and still trust its offset.
-const doubtAfter = 200 * time.Millisecond
+// confirmAfter is the longest that a cursor may look away from its partition and still trust its offset.
+const confirmAfter = 200 * time.Millisecond
 
 // cursor fetches from one partition, and notices when records have gone from under it.
 type cursor struct {
@@ -27,7 +27,7 @@ type cursor struct {
 	topic     string
 	partition int
 
-	at place
+	at resumePoint
 	// end is the partition's end, as of the latest fetch.
 	end       int64
 	confirmed time.Time
@@ -51,7 +51,7 @@ func (c *cursor) fetch(ctx context.Context, maxBytes int32) (found page, err err
 
 func (c *cursor) tryFetch(ctx context.Context, maxBytes int32) (page, error) {
 	from := c.at.offset
-	if c.at.stamp != 0 && time.Since(c.confirmed) > doubtAfter {
+	if c.at.timestamp != 0 && time.Since(c.confirmed) > confirmAfter {
 		from--
 	}
 	c.confirmed = time.Time{}
@@ -68,7 +68,7 @@ func (c *cursor) tryFetch(ctx context.Context, maxBytes int32) (page, error) {
 		switch last := scanner.Next(); {
 		case last == nil && scanner.Offset() == from:
 			return page{}, scanner.Err() // a new leader may not show the record yet
-		case last == nil || last.Offset != from || last.Time != c.at.stamp:
+		case last == nil || last.Offset != from || last.Time != c.at.timestamp:
 			return c.restart(ctx)
 		}
 	}
@@ -86,7 +86,7 @@ func (c *cursor) restart(ctx context.Context) (page, error) {
 		return page{}, err
 	}
 	was, start := c.at.offset, starts[c.partition]
-	c.at = place{offset: start}
+	c.at = resumePoint{offset: start}
 	switch {
 	case was == start: // only records already read have expired
 		return page{}, nil

@@ -18,10 +18,10 @@ const (
 	cutHeader    = "rebuilder-cut"
 )
 
-// A dead-letter topic that fails holds up a partition for at most buryTimeout in each buryPause.
+// A dead-letter topic that fails holds up a partition for at most deadLetterTimeout in each deadLetterPause.
 const (
-	buryTimeout = 5 * time.Second
-	buryPause   = time.Minute
+	deadLetterTimeout = 5 * time.Second
+	deadLetterPause   = time.Minute
 )
 
 // deadLetters copies one partition's undecodable messages to the dead-letter
@@ -34,8 +34,8 @@ type deadLetters struct {
 	failedAt time.Time
 }
 
-func (d *deadLetters) bury(ctx context.Context, partition int, rejects []reject) {
-	if time.Since(d.failedAt) > buryPause {
+func (d *deadLetters) send(ctx context.Context, partition int, rejects []reject) {
+	if time.Since(d.failedAt) > deadLetterPause {
 		if d.failure = d.store(ctx, partition, rejects); d.failure != nil {
 			d.failedAt = time.Now()
 		}
@@ -50,7 +50,7 @@ func (d *deadLetters) bury(ctx context.Context, partition int, rejects []reject)
 }
 
 func (d *deadLetters) store(ctx context.Context, partition int, rejects []reject) error {
-	ctx, cancel := context.WithTimeout(ctx, buryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, deadLetterTimeout)
 	defer cancel()
 	var cause error
 	limit := 0

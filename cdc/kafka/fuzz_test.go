@@ -41,14 +41,14 @@ func FuzzCommittedOffset(f *testing.F) {
 		f.Add(int64(42), seed)
 	}
 	f.Fuzz(func(t *testing.T, offset int64, metadata string) {
-		found, err := placeOf(broker.Commit{Offset: offset, Note: metadata})
+		found, err := resumePointOf(broker.Commit{Offset: offset, Metadata: metadata})
 		if err != nil {
 			require.ErrorIs(t, err, message.ErrNewerFormat)
 			require.True(t, strings.HasPrefix(metadata, "rebuilder:"))
 			return
 		}
 		require.Equal(t, offset, found.offset)
-		again, err := placeOf(found.commit())
+		again, err := resumePointOf(found.commit())
 		require.NoError(t, err)
 		require.Equal(t, found, again)
 	})

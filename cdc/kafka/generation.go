@@ -57,26 +57,26 @@ func (w *worker) serve(ctx context.Context, group *broker.Generation) error {
 
 func (g *generation) consume(reading context.Context, stop func()) error {
 	applying, abort := context.WithCancel(context.WithoutCancel(reading))
-	var chores sync.WaitGroup
-	defer chores.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	defer abort()
-	chores.Go(func() { every(reading, watchInterval, g.watch) })
-	chores.Go(func() { every(applying, commitInterval, g.tryCommit) })
-	chores.Go(func() {
+	background.Go(func() { every(reading, watchInterval, g.watch) })
+	background.Go(func() { every(applying, commitInterval, g.tryCommit) })
+	background.Go(func() {
 		<-reading.Done()
 		_ = outage.Sleep(applying, drainTimeout)
 		abort()
 	})
 
-	var feeds errgroup.Group
+	var readers errgroup.Group
 	for _, c := range g.claims {
-		feeds.Go(func() error {
+		readers.Go(func() error {
 			defer stop()
 			return c.run(reading, applying, abort)
 		})
 	}
 	<-reading.Done()
-	err := feeds.Wait()
+	err := readers.Wait()
 	for _, c := range g.claims {
 		_ = c.acks.Wait(applying) // what stays unacknowledged is delivered again
 	}
@@ -117,14 +117,14 @@ func (g *generation) commit(ctx context.Context) error {
 	return nil
 }
 
-// watch recreates a deleted topic, has new partitions dealt out, and measures
-// the backlog, which must move even while the sink is stuck. The feeds report outages.
+// watch recreates a deleted topic, has new partitions assigned, and measures
+// the backlog, which must move even while the sink is stuck. The partition readers report outages.
 func (g *generation) watch(ctx context.Context) {
 	partitions, err := g.client.Ensure(ctx, g.options.changeTopic())
 	if err != nil {
 		return
 	}
-	if g.group.Dealt != 0 && g.group.Dealt != len(partitions) {
+	if g.group.Assigned != 0 && g.group.Assigned != len(partitions) {
 		g.group.End()
 	}
 	for _, c := range g.claims {
@@ -134,8 +134,8 @@ func (g *generation) watch(ctx context.Context) {
 	}
 }
 
-func every(ctx context.Context, pause time.Duration, chore func(context.Context)) {
+func every(ctx context.Context, pause time.Duration, task func(context.Context)) {
 	for outage.Sleep(ctx, pause) == nil {
-		chore(ctx)
+		task(ctx)
 	}
 }

@@ -77,7 +77,7 @@ func Inspect(ctx context.Context, o Options) (Info, error) {
 	client := o.connect()
 	defer client.Close()
 	var info Info
-	if err := patiently(ctx, func() error { return info.inspect(ctx, client, o) }); err != nil {
+	if err := retryTransient(ctx, func() error { return info.inspect(ctx, client, o) }); err != nil {
 		return info, client.Explain(err)
 	}
 	return info, nil
@@ -157,13 +157,13 @@ func (i *Info) inspectGroup(ctx context.Context, client *broker.Client, group st
 	return nil
 }
 
-// patiently gives a request a few seconds to get past a state that passes by itself: a
+// retryTransient gives a request a few seconds to get past a state that passes by itself: a
 // leader on the move, or a cluster that sets up its groups when first asked about one.
-func patiently(ctx context.Context, request func() error) error {
+func retryTransient(ctx context.Context, request func() error) error {
 	deadline := time.Now().Add(5 * time.Second)
 	for {
 		err := request()
-		if !broker.Passing(err) || time.Now().After(deadline) || outage.Sleep(ctx, 200*time.Millisecond) != nil {
+		if !broker.Transient(err) || time.Now().After(deadline) || outage.Sleep(ctx, 200*time.Millisecond) != nil {
 			return err
 		}
 	}

@@ -51,13 +51,13 @@ func (r replay) run(ctx context.Context, o Options) error {
 	}
 	client := o.connect()
 	defer client.Close()
-	stretches, err := r.plan(ctx, client)
+	partitions, err := r.plan(ctx, client)
 	if err != nil {
 		return err
 	}
-	slots := semaphore.NewWeighted(feedSlots)
+	slots := semaphore.NewWeighted(readerSlots)
 	group, ctx := errgroup.WithContext(ctx)
-	for _, s := range stretches {
+	for _, s := range partitions {
 		s.client, s.slots, s.log = client, slots, o.Logger
 		group.Go(func() error { return s.run(ctx) })
 	}
@@ -65,7 +65,7 @@ func (r replay) run(ctx context.Context, o Options) error {
 		return err
 	}
 	var missing []string
-	for _, s := range stretches {
+	for _, s := range partitions {
 		missing = append(missing, s.missing...)
 	}
 	if len(missing) > 0 {
@@ -74,33 +74,33 @@ func (r replay) run(ctx context.Context, o Options) error {
 	return nil
 }
 
-// stretch is one partition's part of a replay.
-type stretch struct {
-	feed
+// partitionReplay is one partition's part of a replay.
+type partitionReplay struct {
+	partitionReader
 	replay replay
 	log    *slog.Logger
 
-	// chained says that this partition's marks are checked for stretches that were never published.
+	// chained says that this partition's marks are checked for ranges that were never published.
 	chained bool
 	// covered is the time up to which commits are accounted for, or zero before the first mark.
 	covered time.Time
 	reached int64 // the offset after the last chunk
 	missing []string
-	acks    acks.Tracker[place]
+	acks    acks.Tracker[resumePoint]
 }
 
-// errPassed ends a feed that has passed the end of the range.
+// errPassed ends a partition reader that has passed the end of the range.
 var errPassed = errors.New("passed the end of the range")
 
-func (s *stretch) run(ctx context.Context) error {
+func (s *partitionReplay) run(ctx context.Context) error {
 	s.deliver = func(ch *chunk) error { return s.apply(ctx, ch) }
-	if err := s.feed.run(ctx); err != nil && !errors.Is(err, errPassed) {
+	if err := s.partitionReader.run(ctx); err != nil && !errors.Is(err, errPassed) {
 		return err
 	}
 	return s.acks.Wait(ctx)
 }
 
-func (s *stretch) apply(ctx context.Context, ch *chunk) error {
+func (s *partitionReplay) apply(ctx context.Context, ch *chunk) error {
 	if ch.lost != "" {
 		s.missing = append(s.missing, ch.lost)
 		if s.at.offset < s.reached { // the partition was replaced, and the range with it
@@ -127,14 +127,16 @@ func (s *stretch) apply(ctx context.Context, ch *chunk) error {
 }
 
 // tooLate spares a change to any table, since it may report a gap that began inside the range.
-func (s *stretch) tooLate(c cdc.Change) bool { return c.Table != cdc.Table{} && s.after(c.Origin.Time) }
+func (s *partitionReplay) tooLate(c cdc.Change) bool {
+	return c.Table != cdc.Table{} && s.after(c.Origin.Time)
+}
 
-func (s *stretch) after(t time.Time) bool {
+func (s *partitionReplay) after(t time.Time) bool {
 	to := s.replay.to.Time
 	return !to.IsZero() && t.After(to)
 }
 
-func (s *stretch) checkChain(mark *cdc.Mark) {
+func (s *partitionReplay) checkChain(mark *cdc.Mark) {
 	if s.chained && !s.covered.IsZero() && mark.Since.After(s.covered) {
 		s.missing = append(s.missing, fmt.Sprintf("commits between %s and %s were never published to Kafka topic %s",
 			clock(s.covered), clock(mark.Since), s.topic))

@@ -27,7 +27,7 @@ type bounds struct {
 }
 
 // plan finds the offsets of the range in each partition.
-func (r replay) plan(ctx context.Context, client *broker.Client) ([]*stretch, error) {
+func (r replay) plan(ctx context.Context, client *broker.Client) ([]*partitionReplay, error) {
 	if from, to := r.from.Time, r.to.Time; !to.IsZero() && to.Before(from) {
 		return nil, fmt.Errorf("the range ends at %s, before it starts at %s", clock(to), clock(from))
 	}
@@ -43,13 +43,13 @@ func (r replay) plan(ctx context.Context, client *broker.Client) ([]*stretch, er
 	if err := b.check(r.topic); err != nil {
 		return nil, err
 	}
-	var stretches []*stretch
+	var partitions []*partitionReplay
 	for _, p := range slices.Sorted(maps.Keys(b.spans)) {
 		if _, listed := from[p]; listed || from == nil {
-			stretches = append(stretches, r.stretch(p, b))
+			partitions = append(partitions, r.partition(p, b))
 		}
 	}
-	return stretches, nil
+	return partitions, nil
 }
 
 func (r replay) measure(ctx context.Context, client *broker.Client, b *bounds) error {
@@ -95,10 +95,10 @@ func (b bounds) check(topic string) error {
 	return nil
 }
 
-func (r replay) stretch(p int, b bounds) *stretch {
+func (r replay) partition(p int, b bounds) *partitionReplay {
 	span := b.spans[p]
 	// Partition 0 is as old as the topic. The marks of one added later begin later, with nothing missing.
-	s := &stretch{replay: r, chained: r.marked && p == 0, covered: r.from.Time}
+	s := &partitionReplay{replay: r, chained: r.marked && p == 0, covered: r.from.Time}
 	s.topic, s.partition, s.stop = r.topic, p, span.End
 	if last, ok := b.to[p]; ok && last < span.End {
 		s.stop = last + 1
@@ -117,7 +117,7 @@ func (r replay) stretch(p int, b bounds) *stretch {
 	return s
 }
 
-func (s *stretch) startByTime(span broker.Span, first int64) {
+func (s *partitionReplay) startByTime(span broker.Span, first int64) {
 	if s.at.offset = first; first < 0 {
 		s.at.offset = span.End
 	}

@@ -15,7 +15,7 @@ import (
 // maxClockLead keeps a timestamp inside the hour that brokers allow it to be ahead.
 const maxClockLead = 30 * time.Minute
 
-// router turns a batch into messages, and deals them out to partitions. It does no I/O.
+// router turns a batch into messages, and assigns them to partitions. It does no I/O.
 type router struct {
 	outboxes   []broker.Outbox
 	partitions []int // 0 to len(outboxes)-1

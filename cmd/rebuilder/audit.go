@@ -58,7 +58,7 @@ func runAudit(cmd *cobra.Command, cfg *config.Config) (*audit.Report, error) {
 	}
 	for _, rule := range cfg.Rules {
 		if rule.TTL == rebuild.Off {
-			options.Lasting = append(options.Lasting, rule.Name)
+			options.Persistent = append(options.Persistent, rule.Name)
 		}
 	}
 	rdb, err := connectToWholeRedis(ctx, cfg)

@@ -86,11 +86,11 @@ bigkeys.string_bytes or bigkeys.members, the biggest first. It reads no value.`,
 		}
 		began := time.Now()
 		meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: "bigkeys scan"})
-		census, err := bigkey.Scan(cmd.Context(), rdb, bigkey.ScanOptions{
+		scan, err := bigkey.Scan(cmd.Context(), rdb, bigkey.ScanOptions{
 			Limits: bigkey.Limits{StringBytes: cfg.Bigkeys.StringBytes, Members: cfg.Bigkeys.Members}, Top: *top, Rate: *rate, Progress: meter.Count,
 		})
 		meter.Done()
-		report := bigkeysScanReport{outcomeOf(began, err), census.Scanned, census.Found, bigkeyEntries(census.Biggest)}
+		report := bigkeysScanReport{outcomeOf(began, err), scan.Scanned, scan.Found, bigkeyEntries(scan.Biggest)}
 		for i := 0; owner != nil && i < len(report.Keys); i++ {
 			report.Keys[i].Rule, _ = owner(report.Keys[i].Key)
 		}

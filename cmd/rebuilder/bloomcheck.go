@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	keysPerCheck   = 1000
-	longestKeyLine = 1 << 20
+	keysPerCheck = 1000
+	maxLineBytes = 1 << 20
 )
 
 func newBloomCheckCommand(a *app) *cobra.Command {
@@ -79,7 +79,7 @@ func printAnswers(w io.Writer, asJSON bool, keys []string, answers []bloomsync.A
 // that a caller who waits for each answer gets it. It does not outwait ctx.
 func eachBatchOfLines(ctx context.Context, r io.Reader, visit func(lines []string) error) error {
 	lines, scanner := make(chan string, keysPerCheck), bufio.NewScanner(r)
-	scanner.Buffer(nil, longestKeyLine)
+	scanner.Buffer(nil, maxLineBytes)
 	go func() { // A read of stdin cannot be interrupted, so this may last until the process ends.
 		defer close(lines)
 		for scanner.Scan() {

@@ -28,9 +28,9 @@ func parseLabels(definition string) []string {
 	return labels
 }
 
-// spoiltLabels lists the labels that the catalog may have spoilt. It writes them
+// lossyLabels lists the labels that the catalog may have mangled. It writes them
 // in utf8mb3, with a question mark for any character that lies outside it.
-func (c *Column) spoiltLabels() (indexes []int) {
+func (c *Column) lossyLabels() (indexes []int) {
 	switch c.Charset {
 	case "", "binary", "utf8mb4", "utf16", "utf16le", "utf32", "gb18030":
 		for i, label := range c.Labels {
@@ -52,13 +52,13 @@ func (c *Column) labelNumber(i int) uint64 {
 func (t *Table) loadLabels(ctx context.Context, db *sql.DB, mariaDB bool) error {
 	for i := range t.Columns {
 		c := &t.Columns[i]
-		for _, label := range c.spoiltLabels() {
+		for _, label := range c.lossyLabels() {
 			ok, err := readLabel(ctx, db, labelQuery(t.Table, c.Name, c.labelNumber(label), mariaDB), &c.Labels[label])
 			if err != nil {
 				return err
 			}
 			if !ok {
-				c.Type, c.DoubtfulLabels = Text, c.spoiltLabels()
+				c.Type, c.DoubtfulLabels = Text, c.lossyLabels()
 				break
 			}
 		}

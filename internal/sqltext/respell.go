@@ -7,9 +7,9 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/charset"
 )
 
-// longestLiteral bounds the literals that are kept. The parser checks a few
+// maxLiteralBytes bounds the literals that are kept. The parser checks a few
 // short ones, such as ENCRYPTION='Y'; the rest only cost memory.
-const longestLiteral = 24
+const maxLiteralBytes = 24
 
 // respell writes tokens as text for the TiDB parser.
 func respell(tokens []Token) string {
@@ -108,9 +108,9 @@ func respellToken(t Token) string {
 	switch {
 	case t.Kind == Quoted:
 		return "`" + strings.ReplaceAll(t.Name(), "`", "``") + "`"
-	case t.Kind == String && (len(t.Text) > longestLiteral || bytes.ContainsFunc(t.Text[1:len(t.Text)-1], needsCare)):
+	case t.Kind == String && (len(t.Text) > maxLiteralBytes || bytes.ContainsFunc(t.Text[1:len(t.Text)-1], needsCare)):
 		return "''"
-	case t.Kind == Word && len(t.Text) > longestLiteral && isNumber(t.Text):
+	case t.Kind == Word && len(t.Text) > maxLiteralBytes && isNumber(t.Text):
 		return "1"
 	}
 	return string(t.Text)

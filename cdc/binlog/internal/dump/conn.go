@@ -20,14 +20,14 @@ const (
 	// After a read of burstBytes, more is likely on its way, and is given burstGap to arrive.
 	burstBytes = 4096
 	burstGap   = time.Millisecond
-	// longestBurst bounds the time between lulls.
-	longestBurst = 25 * time.Millisecond
+	// maxBurst bounds the time between calls of idle.
+	maxBurst = 25 * time.Millisecond
 )
 
 // dialOnce returns a dialer whose one connection closes when ctx ends. The syncer
 // dials again only to KILL its connection's id, which after a restart or a
 // failover is somebody else's.
-func dialOnce(ctx context.Context, config *mysql.Config, lull func()) client.Dialer {
+func dialOnce(ctx context.Context, config *mysql.Config, idle func()) client.Dialer {
 	dial := config.DialFunc
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
@@ -44,28 +44,28 @@ func dialOnce(ctx context.Context, config *mysql.Config, lull func()) client.Dia
 			return nil, err
 		}
 		context.AfterFunc(ctx, func() { _ = conn.Close() })
-		return &watchedConn{Conn: conn, lull: lull}, nil
+		return &watchedConn{Conn: conn, idle: idle}, nil
 	}
 }
 
-// watchedConn fails when the server falls silent, and reports lulls.
+// watchedConn fails when the server falls silent, and reports when no event is waiting.
 type watchedConn struct {
 	net.Conn
-	lull     func()
-	lastLull time.Time
+	idle     func()
+	lastIdle time.Time
 	lastRead int
 }
 
 func (c *watchedConn) Read(p []byte) (int, error) {
 	now := time.Now()
-	if c.lull != nil {
-		if c.lastRead >= burstBytes && now.Sub(c.lastLull) < longestBurst {
+	if c.idle != nil {
+		if c.lastRead >= burstBytes && now.Sub(c.lastIdle) < maxBurst {
 			if n, err := c.readBy(p, now.Add(burstGap)); n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
 				return n, err
 			}
 		}
-		c.lastLull = now
-		c.lull()
+		c.lastIdle = now
+		c.idle()
 	}
 	return c.readBy(p, now.Add(server.Timeout))
 }

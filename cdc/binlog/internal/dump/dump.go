@@ -36,8 +36,8 @@ type Request struct {
 	After string
 	// Handle gets each event, of which only rotations and format descriptions are decoded.
 	Handle func(*replication.BinlogEvent) error
-	// Lull, if set, is called when no event is waiting, and now and then when many are.
-	Lull func()
+	// Idle, if set, is called when no event is waiting, and now and then when many are.
+	Idle func()
 }
 
 // Read hands over events until ctx ends, the connection fails or the handler
@@ -48,7 +48,7 @@ func Read(ctx context.Context, s *server.Server, r Request) error {
 		return err
 	}
 	reading, hangUp := context.WithCancelCause(ctx)
-	config.Dialer = dialOnce(reading, s.Config, r.Lull)
+	config.Dialer = dialOnce(reading, s.Config, r.Idle)
 	config.SynchronousEventHandler = handler{r.Handle, hangUp}
 	syncer := replication.NewBinlogSyncer(config)
 	defer syncer.Close()

@@ -60,9 +60,9 @@ func commitsUnderWay(ctx context.Context, db *sql.DB) (map[commit]bool, error) {
 	})
 }
 
-// whyBlind says why commits under way cannot be seen, or returns "". With
+// whyHidden says why commits under way cannot be seen, or returns "". With
 // performance_schema off its tables are empty, which would look like no commits.
-func whyBlind(ctx context.Context, db *sql.DB) (string, error) {
+func whyHidden(ctx context.Context, db *sql.DB) (string, error) {
 	var seesItself bool
 	_, err := commitsUnderWay(ctx, db)
 	if err == nil {

@@ -52,9 +52,9 @@ func (r *Replica) Kind(ctx context.Context, source *server.Server) (string, erro
 }
 
 // Wait returns nil once the target is readable on the replica, or else the reason why it
-// is not when patience runs out.
-func (r *Replica) Wait(ctx context.Context, source *server.Server, t Target, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// is not when timeout runs out.
+func (r *Replica) Wait(ctx context.Context, source *server.Server, t Target, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	reason := errors.New("it does not answer")
 	for pauses := outage.NewBackoff(); ctx.Err() == nil; {

@@ -29,8 +29,8 @@ const (
 const (
 	// fallbackDelay is how long after its commit a transaction is held where no barrier works.
 	fallbackDelay = 250 * time.Millisecond
-	// xaPatience ends the wait for an XID that has since been prepared again.
-	xaPatience = 5 * time.Second
+	// xaTimeout ends the wait for an XID that has since been prepared again.
+	xaTimeout = 5 * time.Second
 )
 
 // Target is what must be readable.
@@ -51,8 +51,8 @@ type Target struct {
 // Source fences on the server whose binlog is read. It is safe for concurrent use.
 type Source struct {
 	server *server.Server
-	// blind says why commits under way cannot be seen, or is "".
-	blind string
+	// hidden says why commits under way cannot be seen, or is "".
+	hidden string
 	// readable is a place up to which commits are known to be over.
 	readable atomic.Pointer[logpos.Coordinate]
 }
@@ -64,7 +64,7 @@ func NewSource(ctx context.Context, s *server.Server) (*Source, error) {
 		return f, nil
 	}
 	var err error
-	f.blind, err = whyBlind(ctx, s.DB)
+	f.hidden, err = whyHidden(ctx, s.DB)
 	return f, err
 }
 
@@ -75,11 +75,11 @@ func (f *Source) Kind() (kind, advice string) {
 		return Snapshot, ""
 	case f.server.GTIDs:
 		return GTID, ""
-	case f.blind == "":
+	case f.hidden == "":
 		return Commits, ""
 	}
 	return Delay, fmt.Sprintf("GTIDs are off and %s, so changes are only held for %v and a slower commit can leave a stale key: "+
-		"set gtid_mode=ON, or turn on performance_schema and GRANT SELECT ON performance_schema.* to this user", f.blind, fallbackDelay)
+		"set gtid_mode=ON, or turn on performance_schema and GRANT SELECT ON performance_schema.* to this user", f.hidden, fallbackDelay)
 }
 
 // Wait returns once the target is readable, however long that takes.
@@ -92,7 +92,7 @@ func (f *Source) Wait(ctx context.Context, t Target) error {
 		return f.waitForXA(ctx, t.XIDs)
 	case t.HasGTIDs:
 		return poll(ctx, func() (bool, error) { return executed(ctx, f.server.DB, t.GTIDs) })
-	case f.blind == "":
+	case f.hidden == "":
 		return f.waitOutCommits(ctx, t)
 	}
 	now, err := schema.Now(ctx, f.server.DB)
@@ -125,7 +125,7 @@ func (f *Source) waitForXA(ctx context.Context, xids []string) error {
 	if len(xids) == 0 {
 		return nil
 	}
-	giveUp := time.Now().Add(xaPatience)
+	giveUp := time.Now().Add(xaTimeout)
 	return poll(ctx, func() (bool, error) {
 		prepared, err := schema.NamedRows(ctx, f.server.DB, "XA RECOVER")
 		waiting := slices.ContainsFunc(prepared, func(row map[string]string) bool {

@@ -77,9 +77,9 @@ func (c *charset) learn(ctx context.Context, data []byte) error {
 }
 
 func (c *charset) unknownIn(data []byte) []string {
-	const mostAtOnce = 512
+	const maxAtOnce = 512
 	unknown := map[string]bool{}
-	for len(data) > 0 && len(unknown) < mostAtOnce {
+	for len(data) > 0 && len(unknown) < maxAtOnce {
 		char := c.first(data)
 		if c.lookUp(char) == "" {
 			unknown[string(char)] = true

@@ -36,14 +36,14 @@ type guesses struct {
 	started   bool
 	inherited position
 	byTable   map[cdc.Table]position
-	furthest  position // the latest of all the above
+	latest    position // the latest of all the above
 }
 
 // start pulls every horizon back to end. One that lies beyond it belongs to
 // another server's binlog, or to one that was reset, and would never be passed.
 func (g *guesses) start(end position, resumed bool) {
-	if resumed || end.before(g.furthest) || g.furthest != (position{}) && !sameLog(end.file, g.furthest.file) {
-		*g = guesses{inherited: end, furthest: end}
+	if resumed || end.before(g.latest) || g.latest != (position{}) && !sameLog(end.file, g.latest.file) {
+		*g = guesses{inherited: end, latest: end}
 	}
 	g.started = true
 }
@@ -60,8 +60,8 @@ func (g *guesses) note(t cdc.Table, horizon position) {
 	if g.byTable[t].before(horizon) {
 		g.byTable[t] = horizon
 	}
-	if g.furthest.before(horizon) {
-		g.furthest = horizon
+	if g.latest.before(horizon) {
+		g.latest = horizon
 	}
 }
 
@@ -70,7 +70,7 @@ func (g *guesses) reach(t cdc.Table, at position) bool {
 	case !g.started:
 		return true
 	case t == cdc.Table{}:
-		return at.before(g.furthest)
+		return at.before(g.latest)
 	default:
 		return at.before(g.inherited) || at.before(g.byTable[t])
 	}

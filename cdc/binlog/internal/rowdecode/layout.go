@@ -107,7 +107,7 @@ func (l *layout) choose(watched []string, all bool) {
 
 // changedNames names the columns of a bitmap. Equal bitmaps share one slice.
 func (l *layout) changedNames(changed bitmap) []string {
-	const mostSets = 1024
+	const maxSets = 1024
 	if l.versioned {
 		return nil
 	}
@@ -120,7 +120,7 @@ func (l *layout) changedNames(changed bitmap) []string {
 			names = append(names, l.columns[i].name)
 		}
 	}
-	if len(l.changedSets) == mostSets {
+	if len(l.changedSets) == maxSets {
 		clear(l.changedSets)
 	}
 	names = slices.Clip(names)

@@ -89,11 +89,11 @@ func (r *rowReader) begin(l *layout, e *replication.RowsEvent) {
 
 // release lets go of the event, and of the room that an unusually large one took.
 func (r *rowReader) release() {
-	const mostKept = 1 << 20
+	const maxKept = 1 << 20
 	r.event = nil
 	clear(r.before)
 	clear(r.after)
-	if cap(r.text) > mostKept {
+	if cap(r.text) > maxKept {
 		r.text = nil
 	}
 }

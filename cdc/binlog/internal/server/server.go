@@ -80,10 +80,10 @@ func (s *Server) Close() {
 	_ = s.fresh.Close()
 }
 
-// Stay returns ErrMoved once new connections reach another server, which old
+// Watch returns ErrMoved once new connections reach another server, which old
 // ones do not show while a demoted primary is alive. It returns ErrGTIDMode once
 // the server needs another fence.
-func (s *Server) Stay(ctx context.Context) error {
+func (s *Server) Watch(ctx context.Context) error {
 	for {
 		if err := outage.Sleep(ctx, movePeriod); err != nil {
 			return err

@@ -22,9 +22,9 @@ type tableFacts struct {
 }
 
 const (
-	// cacheLife catches the changes that were kept out of the binlog.
-	cacheLife  = time.Minute
-	mostCached = 10_000
+	// cacheTTL catches the changes that were kept out of the binlog.
+	cacheTTL  = time.Minute
+	maxCached = 10_000
 )
 
 // catalog answers questions about the server as it is today, and caches the answers.
@@ -50,7 +50,7 @@ func (c *catalog) forget() {
 }
 
 func (c *catalog) expire() {
-	if time.Since(c.since) > cacheLife || len(c.tables) >= mostCached {
+	if time.Since(c.since) > cacheTTL || len(c.tables) >= maxCached {
 		c.forget()
 	}
 }

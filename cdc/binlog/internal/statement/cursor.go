@@ -7,9 +7,9 @@ import (
 	"github.com/rebuilder/rebuilder/internal/sqltext"
 )
 
-// mostTokens bounds what is held for the parser, whose tree takes a few hundred
+// maxTokens bounds what is held for the parser, whose tree takes a few hundred
 // bytes a token. Anything else is read in one pass, in constant memory.
-const mostTokens = 100_000
+const maxTokens = 100_000
 
 // cursor walks the tokens of a statement, with names in UTF-8. Copy it to look ahead.
 type cursor struct {
@@ -112,7 +112,7 @@ func (c *cursor) table() (cdc.Table, bool) {
 func (c *cursor) take(until ...string) ([]sqltext.Token, bool) {
 	var tokens []sqltext.Token
 	for depth := 0; !c.done() && (depth > 0 || !c.token.Is(until...)); c.advance() {
-		if len(tokens) == mostTokens {
+		if len(tokens) == maxTokens {
 			return nil, false
 		}
 		depth += c.token.Nesting()

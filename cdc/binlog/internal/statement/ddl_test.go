@@ -94,7 +94,7 @@ func TestAlterListsTheColumnsWhoseValuesMayDiffer(t *testing.T) {
 			"ENGINE=BLACKHOLE", "COMMENT 'x' ENGINE=MEMORY", "UNION=(a, b)", "CONVERT TO CHARACTER SET latin2",
 			"CONVERT TO CHARSET DEFAULT", "ADD PRIMARY KEY (a)", "ADD CONSTRAINT k PRIMARY KEY (a, p WITHOUT OVERLAPS)",
 			"MODIFY a INT KEY", "MODIFY a UUID KEY", "ADD SYSTEM VERSIONING", "DROP SYSTEM VERSIONING", "ADD a INT, NOVELTY",
-			"ADD (a INT, g POINT)", "ADD CHECK (a IN (" + strings.Repeat("1,", mostTokens) + "1)), DROP a",
+			"ADD (a INT, g POINT)", "ADD CHECK (a IN (" + strings.Repeat("1,", maxTokens) + "1)), DROP a",
 		},
 	} {
 		want := "schema:items(" + changed + ")"

@@ -2,8 +2,8 @@ package statement
 
 import "github.com/rebuilder/rebuilder/cdc"
 
-// mostTemporary bounds the set: a server that crashes logs no DROP for its temporary tables.
-const mostTemporary = 10_000
+// maxTemporary bounds the set: a server that crashes logs no DROP for its temporary tables.
+const maxTemporary = 10_000
 
 // temporaryTables remembers the temporary tables of each connection, which no
 // catalog shows. Forgetting one costs a sweep. It is never taken as proof that a
@@ -16,7 +16,7 @@ type temporaryTable struct {
 }
 
 func (t temporaryTables) add(thread uint32, table cdc.Table) {
-	if len(t) >= mostTemporary {
+	if len(t) >= maxTemporary {
 		clear(t)
 	}
 	t[temporaryTable{thread, table}] = true

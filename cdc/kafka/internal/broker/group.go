@@ -41,8 +41,8 @@ func (c *Client) Member(group, topic string) *Member {
 // Generation is a member's share of the partitions, from one rebalance to the next.
 type Generation struct {
 	Partitions []int
-	// Dealt is how many partitions were shared out, if this member did that, and otherwise 0.
-	Dealt int
+	// Assigned is how many partitions were assigned, if this member did that, and otherwise 0.
+	Assigned int
 
 	client *Client
 	topic  string
@@ -67,7 +67,7 @@ func (m *Member) Next(ctx context.Context) (*Generation, error) {
 		m.Leave()
 		return nil, fmt.Errorf("join group %s: %w", m.group, err)
 	}
-	g := &Generation{Dealt: int(m.balancer.dealt.Swap(0)), client: m.client, topic: m.topic, inner: inner}
+	g := &Generation{Assigned: int(m.balancer.assigned.Swap(0)), client: m.client, topic: m.topic, inner: inner}
 	for _, assigned := range inner.Assignments[m.topic] {
 		g.Partitions = append(g.Partitions, assigned.ID)
 	}
@@ -93,7 +93,7 @@ func (m *Member) join() (err error) {
 		RebalanceTimeout:  rebalanceTimeout,
 		JoinGroupBackoff:  100 * time.Millisecond,
 		// WatchPartitionChanges stays off. Its requests make a broker recreate a deleted topic with the
-		// broker's defaults, and it misses partitions added during a rebalance. Generation.Dealt replaces it.
+		// broker's defaults, and it misses partitions added during a rebalance. Generation.Assigned replaces it.
 	})
 	return err
 }
@@ -111,13 +111,13 @@ func (m *Member) Leave() {
 
 type countingBalancer struct {
 	kafkago.RangeGroupBalancer
-	dealt atomic.Int32
+	assigned atomic.Int32
 }
 
 func (b *countingBalancer) AssignGroups(members []kafkago.GroupMember, partitions []kafkago.Partition) kafkago.GroupMemberAssignments {
-	// -1 differs from any real count, so a generation with nothing to deal is ended when there is.
-	if b.dealt.Store(-1); len(partitions) > 0 {
-		b.dealt.Store(int32(len(partitions)))
+	// -1 differs from any real count, so a generation with nothing to assign is ended when there is.
+	if b.assigned.Store(-1); len(partitions) > 0 {
+		b.assigned.Store(int32(len(partitions)))
 	}
 	return b.RangeGroupBalancer.AssignGroups(members, partitions)
 }
@@ -137,17 +137,17 @@ func (g *Generation) Hold(ended func()) (release func()) {
 // End ends the generation, as any function that it started does by returning.
 func (g *Generation) End() { g.inner.Start(func(context.Context) {}) }
 
-// Commit is a group's place in a partition, and a note that is stored with it.
+// Commit is a group's place in a partition, and metadata that is stored with it.
 type Commit struct {
-	Offset int64
-	Note   string
+	Offset   int64
+	Metadata string
 }
 
 // Commit stores places. The broker refuses them once a later generation has begun.
 func (g *Generation) Commit(ctx context.Context, commits map[int]Commit) error {
 	var list []kafkago.OffsetCommit
 	for p, commit := range commits {
-		list = append(list, kafkago.OffsetCommit{Partition: p, Offset: commit.Offset, Metadata: commit.Note})
+		list = append(list, kafkago.OffsetCommit{Partition: p, Offset: commit.Offset, Metadata: commit.Metadata})
 	}
 	response, err := g.client.api.OffsetCommit(ctx, &kafkago.OffsetCommitRequest{
 		GroupID: g.inner.GroupID, GenerationID: int(g.inner.ID), MemberID: g.inner.MemberID,
@@ -179,7 +179,7 @@ func (c *Client) Committed(ctx context.Context, group, topic string, partitions 
 			return nil, fmt.Errorf("read the offsets of group %s: %w", group, found.Error)
 		}
 		if found.CommittedOffset >= 0 {
-			commits[found.Partition] = Commit{Offset: found.CommittedOffset, Note: found.Metadata}
+			commits[found.Partition] = Commit{Offset: found.CommittedOffset, Metadata: found.Metadata}
 		}
 	}
 	return commits, nil

@@ -88,8 +88,8 @@ func Denied(err error) bool {
 	return isAny(err, kafkago.TopicAuthorizationFailed, kafkago.GroupAuthorizationFailed, kafkago.ClusterAuthorizationFailed)
 }
 
-// Passing reports whether a broker answered that it is in a state that passes by itself.
-func Passing(err error) bool {
+// Transient reports whether a broker answered that it is in a state that passes by itself.
+func Transient(err error) bool {
 	var code kafkago.Error
 	return errors.As(err, &code) && code.Temporary()
 }

@@ -27,8 +27,8 @@ type Options struct {
 	Rate int
 	// Owner, if set, names the rule that owns a key.
 	Owner func(key string) (rule string, ok bool)
-	// Lasting names the rules whose keys are meant to have no TTL.
-	Lasting []string
+	// Persistent names the rules whose keys are meant to have no TTL.
+	Persistent []string
 	// Progress, if set, is told how many keys have been looked at, of about how many.
 	Progress func(done, total int64)
 }
@@ -36,7 +36,7 @@ type Options struct {
 type auditor struct {
 	Options
 	pace        *rate.Limiter
-	census      *census
+	inventory   *inventory
 	refusals    *refusals
 	slow        slowLog
 	done, total int64
@@ -47,7 +47,7 @@ func Run(ctx context.Context, rdb redis.UniversalClient, o Options) (*Report, er
 	o.BigString, o.BigCollection = cmp.Or(o.BigString, 10<<10), cmp.Or(o.BigCollection, 5000)
 	a := auditor{
 		Options: o, pace: rate.NewLimiter(cmp.Or(rate.Limit(o.Rate), rate.Inf), batchSize),
-		census: newCensus(time.Now(), o), refusals: &refusals{}, slow: slowLog{},
+		inventory: newInventory(time.Now(), o), refusals: &refusals{}, slow: slowLog{},
 	}
 	masters, err := keyspace.Masters(ctx, rdb)
 	if err != nil {
@@ -79,7 +79,7 @@ func (a *auditor) walk(ctx context.Context, master redis.UniversalClient) error 
 			if err != nil {
 				return err
 			}
-			a.census.add(keys)
+			a.inventory.add(keys)
 			if a.done += int64(len(names)); a.Progress != nil {
 				a.Progress(a.done, max(a.done, a.total))
 			}
@@ -89,8 +89,8 @@ func (a *auditor) walk(ctx context.Context, master redis.UniversalClient) error 
 }
 
 func (a *auditor) report(masters int) *Report {
-	groups := a.census.groups()
-	r := &Report{Masters: masters, Groups: []Group{}, Expiry: a.census.histogram.bins(), Skipped: a.refusals.skipped()}
+	groups := a.inventory.groups()
+	r := &Report{Masters: masters, Groups: []Group{}, Expiry: a.inventory.histogram.bins(), Skipped: a.refusals.skipped()}
 	for _, g := range groups {
 		r.Keys += g.keys
 		r.Bytes += g.bytes

@@ -181,7 +181,7 @@ func TestRulesNameTheirKeys(t *testing.T) {
 	assert.Equal(t, map[string]int64{"bigkeys rule tags": 1, "no_ttl shop:other:{n}": 2},
 		found(run(t, rdb, audit.Options{Owner: owner, BigCollection: 10})))
 	assert.Contains(t, found(run(t, rdb, audit.Options{Owner: owner})), "no_ttl rule tags")
-	assert.NotContains(t, found(run(t, rdb, audit.Options{Owner: owner, Lasting: []string{"tags"}})), "no_ttl rule tags")
+	assert.NotContains(t, found(run(t, rdb, audit.Options{Owner: owner, Persistent: []string{"tags"}})), "no_ttl rule tags")
 }
 
 func TestWhatRedisWithholdsIsReportedAndTheRestStillRuns(t *testing.T) {

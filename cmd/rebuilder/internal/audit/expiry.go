@@ -9,19 +9,19 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// furthest keeps a TTL within what a Duration can hold.
-	furthest = 100 * 365 * day
+	// maxTTL keeps a TTL within what a Duration can hold.
+	maxTTL = 100 * 365 * day
 
 	// A window is a spike if it has at least spikeKeys keys, and spikeRatio times
 	// what it would have if the group's keys expired evenly until then. Keys that
 	// are written steadily stay under 1, and one load with ±10% of jitter under 6.
 	spikeKeys  = 100
 	spikeRatio = 12
-	// mostWindows bounds a group's memory. A count is then short by at most 1 in 65 of its keys.
-	mostWindows = 64
+	// maxWindows bounds a group's memory. A count is then short by at most 1 in 65 of its keys.
+	maxWindows = 64
 )
 
-// window is a stretch of time, named by its start in seconds after the audit's.
+// window is a span of time, named by its start in seconds after the audit's.
 // Its width grows with its distance, from a second to about a minute.
 type window int64
 
@@ -54,7 +54,7 @@ func (e *expiries) count(w window, keys int64) {
 	if e.windows == nil {
 		e.windows = map[window]int64{}
 	}
-	if e.windows[w] += keys; len(e.windows) <= mostWindows {
+	if e.windows[w] += keys; len(e.windows) <= maxWindows {
 		return
 	}
 	least := slices.Min(slices.Collect(maps.Values(e.windows)))

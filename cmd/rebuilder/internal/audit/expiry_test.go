@@ -22,7 +22,7 @@ func TestOnlyABurstOfExpiriesIsASpike(t *testing.T) {
 		for _, calm := range []expiries{steady, jittered} {
 			found, _ := calm.spikes()
 			assert.Zero(t, found, ttl)
-			assert.LessOrEqual(t, len(calm.windows), mostWindows)
+			assert.LessOrEqual(t, len(calm.windows), maxWindows)
 		}
 		steady.merge(&burst)
 		found, worst := steady.spikes()

@@ -68,7 +68,7 @@ func (p *prober) describe(ctx context.Context, names []string) ([]*key, error) {
 		case ttl == -1:
 			k.persistent = true
 		case ttl > 0:
-			k.expires = now.Add(time.Duration(min(ttl, furthest.Milliseconds())) * time.Millisecond)
+			k.expires = now.Add(time.Duration(min(ttl, maxTTL.Milliseconds())) * time.Millisecond)
 		}
 		keys = append(keys, k)
 	}

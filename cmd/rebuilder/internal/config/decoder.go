@@ -22,10 +22,10 @@ type decoder struct {
 	// muted is set while trying a misspelt field as the one probably meant.
 	muted bool
 	// reported keeps a mistake under an anchor from being told once for each use.
-	reported map[complaint]bool
+	reported map[diagnostic]bool
 }
 
-type complaint struct {
+type diagnostic struct {
 	Position
 	message string
 }
@@ -61,7 +61,7 @@ func isFieldName(text string) bool {
 
 func (d *decoder) fail(at Position, format string, args ...any) {
 	d.failures++
-	c := complaint{at, fmt.Sprintf(format, args...)}
+	c := diagnostic{at, fmt.Sprintf(format, args...)}
 	if d.muted || d.reported[c] {
 		return
 	}
@@ -165,7 +165,7 @@ func (d *decoder) mismatch(f field, format string, args ...any) {
 	switch f.kind {
 	case null:
 		d.fail(f.Position, "%s has no value; give it %s, or remove it", f.name, want)
-	case garbled:
+	case invalid:
 		d.fail(f.Position, "%s starts with * or !, which YAML reads as an alias or a tag, and there is none of that name; put the value in quotes", f.name)
 	default:
 		d.fail(f.Position, "%s must be %s", f.name, want)

@@ -40,9 +40,9 @@ func load(path string, env environment, optional []Optional) (*Config, error) {
 		c.source.mistakes = Mistakes{*mistake}
 		return c, c.Place(nil)
 	}
-	d := &decoder{source: &c.source, env: env, reported: map[complaint]bool{}}
+	d := &decoder{source: &c.source, env: env, reported: map[diagnostic]bool{}}
 	d.config(c, root, optional)
-	c.source.mistakes = append(c.source.mistakes, c.source.place(rebuild.Validate(c.Rules), upsetsValidate)...)
+	c.source.mistakes = append(c.source.mistakes, c.source.place(rebuild.Validate(c.Rules), affectsValidate)...)
 	return c, c.Place(nil)
 }
 

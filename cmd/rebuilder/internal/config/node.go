@@ -16,8 +16,8 @@ const (
 	scalar
 	list
 	mapping
-	// garbled is what YAML read as an unknown alias or a tag: usually a value that wanted quotes.
-	garbled
+	// invalid is what YAML read as an unknown alias or a tag: usually a value that wanted quotes.
+	invalid
 )
 
 // node is a YAML value with aliases and merges resolved. A scalar keeps the
@@ -64,7 +64,7 @@ func (b *builder) build(from ast.Node) *node {
 	case *ast.AliasNode:
 		b.alias(n, from.Value.GetToken().Value)
 	case *ast.TagNode:
-		n.kind = garbled
+		n.kind = invalid
 		if from.Start.Value == "!!str" {
 			n = b.build(from.Value)
 		}
@@ -94,7 +94,7 @@ func (b *builder) weigh(n *node, more int) {
 func (b *builder) alias(n *node, name string) {
 	target, ok := b.anchors[name]
 	if !ok {
-		n.kind = garbled
+		n.kind = invalid
 		return
 	}
 	at := n.Position

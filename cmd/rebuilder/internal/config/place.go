@@ -26,7 +26,7 @@ type ruleSource struct {
 // since, as [Mistakes], or nil if there are none of either. It leaves out
 // problems that only follow from a field that could not be read.
 func (c *Config) Place(problems rebuild.Problems) error {
-	return slices.Concat(c.source.mistakes, c.source.place(problems, upsetsCompile)).asError()
+	return slices.Concat(c.source.mistakes, c.source.place(problems, affectsCompile)).asError()
 }
 
 // PlaceError gives the problems in an error their places in the file. It returns any other error as it is.
@@ -43,16 +43,16 @@ func (c *Config) Locate(rule int, path string) string {
 	return Mistake{File: c.source.file, Position: c.source.locate(rule, path)}.Where()
 }
 
-func (s *source) place(problems rebuild.Problems, upsets func(unread, field string) bool) (placed Mistakes) {
+func (s *source) place(problems rebuild.Problems, affects func(unread, field string) bool) (placed Mistakes) {
 	for _, p := range problems {
-		if !s.followsOn(p, upsets) {
+		if !s.followsOn(p, affects) {
 			placed = append(placed, Mistake{File: s.file, Position: s.locate(p.Rule, p.Field), Message: p.Message})
 		}
 	}
 	return placed
 }
 
-func (s *source) followsOn(p rebuild.Problem, upsets func(unread, field string) bool) bool {
+func (s *source) followsOn(p rebuild.Problem, affects func(unread, field string) bool) bool {
 	if p.Rule < 0 || p.Rule >= len(s.rules) {
 		return false
 	}
@@ -61,23 +61,23 @@ func (s *source) followsOn(p rebuild.Problem, upsets func(unread, field string) 
 		top = steps[0]
 	}
 	for name, ok := range read {
-		if !ok && upsets(name, top) {
+		if !ok && affects(name, top) {
 			return true
 		}
 	}
 	return read == nil
 }
 
-// upsetsValidate reports whether, without a field that could not be read,
+// affectsValidate reports whether, without a field that could not be read,
 // rebuild.Validate may find a false problem in another.
-func upsetsValidate(unread, field string) bool {
+func affectsValidate(unread, field string) bool {
 	shape := []string{"rebuild", "type", "member", "value", "score", "order_by"}
 	return unread == field ||
 		slices.Contains(shape, unread) && slices.Contains(append(shape, "columns", "split"), field)
 }
 
-// upsetsCompile does the same for rebuild.Compile, which looks up columns.
-func upsetsCompile(unread, field string) bool {
+// affectsCompile does the same for rebuild.Compile, which looks up columns.
+func affectsCompile(unread, field string) bool {
 	switch unread {
 	case "table", "query":
 		return true
@@ -86,7 +86,7 @@ func upsetsCompile(unread, field string) bool {
 	case "depends_on":
 		return field != "table" && field != "key" && field != "columns"
 	default:
-		return upsetsValidate(unread, field)
+		return affectsValidate(unread, field)
 	}
 }
 

@@ -16,15 +16,15 @@ import (
 var accessLua string
 
 // checkAccess asks whether the Redis user may write the keys that rebuilder will.
-func (e *exam) checkAccess(ctx context.Context) ([]Finding, error) {
+func (c *checker) checkAccess(ctx context.Context) ([]Finding, error) {
 	var closed []string
-	for _, pattern := range append([]string{keyspace.Prefix(e.cfg.Name) + "*", keyspace.LockPrefix + "*"}, e.rulePatterns()...) {
+	for _, pattern := range append([]string{keyspace.Prefix(c.cfg.Name) + "*", keyspace.LockPrefix + "*"}, c.rulePatterns()...) {
 		key := strings.NewReplacer(`\\`, `\`, `\`, "", "*", "1").Replace(pattern)
-		allowed, err := e.masters[0].Eval(ctx, accessLua, nil, "UNLINK", key).Bool()
+		allowed, err := c.masters[0].Eval(ctx, accessLua, nil, "UNLINK", key).Bool()
 		if redis.IsPermissionError(err) {
 			return []Finding{{
 				Severity: Problem, Found: "the Redis user may not run scripts", Follows: "no key can be removed or rebuilt",
-				Fix: fmt.Sprintf("ACL SETUSER %s +eval +evalsha", e.redisUser()),
+				Fix: fmt.Sprintf("ACL SETUSER %s +eval +evalsha", c.redisUser()),
 			}}, nil
 		}
 		if err != nil {
@@ -39,10 +39,10 @@ func (e *exam) checkAccess(ctx context.Context) ([]Finding, error) {
 	}
 	return []Finding{{
 		Severity: Problem, Found: "the Redis user may not remove " + strings.Join(closed, ", "), Follows: "dirty keys stay stale",
-		Fix: fmt.Sprintf("ACL SETUSER %s +unlink ~%s", e.redisUser(), strings.Join(closed, " ~")),
+		Fix: fmt.Sprintf("ACL SETUSER %s +unlink ~%s", c.redisUser(), strings.Join(closed, " ~")),
 	}}, nil
 }
 
-func (e *exam) redisUser() string {
-	return cmp.Or(e.cfg.Redis.User, "default")
+func (c *checker) redisUser() string {
+	return cmp.Or(c.cfg.Redis.User, "default")
 }

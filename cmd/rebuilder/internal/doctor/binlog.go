@@ -11,8 +11,8 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 )
 
-func (e *exam) checkBinlog(ctx context.Context) ([]Finding, error) {
-	findings, err := e.inspectBinlog(ctx)
+func (c *checker) checkBinlog(ctx context.Context) ([]Finding, error) {
+	findings, err := c.inspectBinlog(ctx)
 	for _, s := range []struct {
 		name, want string
 		severity   Severity
@@ -22,9 +22,9 @@ func (e *exam) checkBinlog(ctx context.Context) ([]Finding, error) {
 		{"binlog_row_image", "FULL", Advice, "a change whose row lacks a key's column sweeps every key of its rule"},
 		{"binlog_row_metadata", "FULL", Advice, "the binlog names no columns, so changes read late, after their table was altered, cause a sweep"},
 	} {
-		if have, known := e.variables[s.name]; known && have != s.want {
+		if have, known := c.variables[s.name]; known && have != s.want {
 			findings = append(findings, Finding{
-				Severity: s.severity, Found: fmt.Sprintf("%s is %s", s.name, have), Follows: s.follows, Fix: e.set(s.name, "'"+s.want+"'"),
+				Severity: s.severity, Found: fmt.Sprintf("%s is %s", s.name, have), Follows: s.follows, Fix: c.set(s.name, "'"+s.want+"'"),
 			})
 		}
 	}
@@ -35,25 +35,25 @@ func (e *exam) checkBinlog(ctx context.Context) ([]Finding, error) {
 }
 
 // set returns the statement that changes a global variable for good.
-func (e *exam) set(name, value string) string {
-	if strings.Contains(e.variables["version"], "MariaDB") {
+func (c *checker) set(name, value string) string {
+	if strings.Contains(c.variables["version"], "MariaDB") {
 		return fmt.Sprintf("SET GLOBAL %s = %s; and put it in the server's option file", name, value)
 	}
 	return fmt.Sprintf("SET PERSIST %s = %s;", name, value)
 }
 
 // inspectBinlog tries the binlog as a reader would.
-func (e *exam) inspectBinlog(ctx context.Context) ([]Finding, error) {
-	options := binlog.Options{Name: e.cfg.Name, MySQL: e.mysql, Replicas: connect.Replicas(e.cfg)}
-	if e.plan != nil {
-		options.Watch = func(context.Context) (cdc.Watch, error) { return e.plan.Watch(), nil }
+func (c *checker) inspectBinlog(ctx context.Context) ([]Finding, error) {
+	options := binlog.Options{Name: c.cfg.Name, MySQL: c.mysql, Replicas: connect.Replicas(c.cfg)}
+	if c.plan != nil {
+		options.Watch = func(context.Context) (cdc.Watch, error) { return c.plan.Watch(), nil }
 	}
 	info, refusal := binlog.Inspect(ctx, options)
 	if refusal == nil {
-		e.source = &info
+		c.source = &info
 		return nil, nil
 	}
-	if held, err := e.privileges(ctx); err == nil && held.missing() != "" && e.variables["log_bin"] == "ON" {
+	if held, err := c.privileges(ctx); err == nil && held.missing() != "" && c.variables["log_bin"] == "ON" {
 		return nil, errors.New("reading it needs the missing grants")
 	}
 	found := Finding{Severity: Problem, Found: refusal.Error(), Follows: "no change can be read"}

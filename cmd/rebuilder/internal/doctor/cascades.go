@@ -5,9 +5,9 @@ import (
 	"fmt"
 )
 
-func (e *exam) checkCascades(context.Context) ([]Finding, error) {
+func (c *checker) checkCascades(context.Context) ([]Finding, error) {
 	var findings []Finding
-	for i, rule := range e.plan.Describe() {
+	for i, rule := range c.plan.Describe() {
 		for _, cascade := range rule.Cascades {
 			if !cascade.Sweeps {
 				continue
@@ -18,10 +18,10 @@ func (e *exam) checkCascades(context.Context) ([]Finding, error) {
 				Follows:  "their keys cannot be known, so each such change sweeps the rule",
 				Fix:      "have the application change the child rows first, or use MySQL 9.6 or later with innodb_native_foreign_keys off",
 			}
-			if e.cfg.Rules[i].IgnoreCascades {
+			if c.cfg.Rules[i].IgnoreCascades {
 				f.Follows = "with on_cascade: ignore, their keys stay stale until they expire"
 			}
-			findings = append(findings, e.about(i, "table", f))
+			findings = append(findings, c.about(i, "table", f))
 		}
 	}
 	return orFine(findings, "no foreign key changes rows whose keys cannot be known"), nil

@@ -10,32 +10,32 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
-func (e *exam) checkConfig(ctx context.Context) ([]Finding, error) {
-	err := e.hasMySQL()
+func (c *checker) checkConfig(ctx context.Context) ([]Finding, error) {
+	err := c.hasMySQL()
 	if err == nil {
-		e.plan, err = rebuild.Compile(ctx, e.db, e.cfg.MySQL.Database, e.cfg.Rules)
+		c.plan, err = rebuild.Compile(ctx, c.db, c.cfg.MySQL.Database, c.cfg.Rules)
 	}
 	problems, judged := errors.AsType[rebuild.Problems](err)
-	mistakes, _ := errors.AsType[config.Mistakes](e.cfg.Place(problems))
+	mistakes, _ := errors.AsType[config.Mistakes](c.cfg.Place(problems))
 	var findings []Finding
 	for _, m := range mistakes {
-		e.plan = nil
+		c.plan = nil
 		findings = append(findings, Finding{Severity: Problem, Where: m.Where(), Found: m.Message, Follows: "rebuilder will not start"})
 	}
 	if err != nil && !judged {
 		return findings, fmt.Errorf("the rules' tables and columns: %w", err)
 	}
-	if len(e.cfg.Rules) == 0 && len(findings) == 0 {
+	if len(c.cfg.Rules) == 0 && len(findings) == 0 {
 		return []Finding{{
 			Severity: Advice, Found: "there is no rule", Follows: "no key is kept right",
 			Fix: "add one, or have `rebuilder init --more` guess some from the keys in Redis",
 		}}, nil
 	}
-	return orFine(findings, "%s, with every table and column found", display.Count(len(e.cfg.Rules), "rule")), nil
+	return orFine(findings, "%s, with every table and column found", display.Count(len(c.cfg.Rules), "rule")), nil
 }
 
 // about ties a finding to a field of a rule.
-func (e *exam) about(rule int, field string, f Finding) Finding {
-	f.Where, f.Found = e.cfg.Locate(rule, field), fmt.Sprintf("rule %q: %s", e.cfg.Rules[rule].Name, f.Found)
+func (c *checker) about(rule int, field string, f Finding) Finding {
+	f.Where, f.Found = c.cfg.Locate(rule, field), fmt.Sprintf("rule %q: %s", c.cfg.Rules[rule].Name, f.Found)
 	return f
 }

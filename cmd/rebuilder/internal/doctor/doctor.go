@@ -24,8 +24,8 @@ const checkTimeout = time.Minute
 
 const configCheck = "config"
 
-// exam is what the checks have found out so far. A field is nil if its server could not be reached.
-type exam struct {
+// checker holds what the checks have found out so far. A field is nil if its server could not be reached.
+type checker struct {
 	cfg *config.Config
 
 	mysql *mysql.Config
@@ -51,44 +51,44 @@ type check struct {
 }
 
 // checks lists those that apply, each after those that find out what it needs.
-func (e *exam) checks() []check {
+func (c *checker) checks() []check {
 	needs := func(all ...func() error) []func() error { return all }
 	all := []check{
-		{"mysql", nil, e.checkMySQL},
-		{configCheck, nil, e.checkConfig},
-		{"binlog", needs(e.hasMySQL), e.checkBinlog},
-		{"binlog_retention", needs(e.hasMySQL), e.checkRetention},
-		{"grants", needs(e.hasMySQL), e.checkGrants},
-		{"fence", needs(e.hasMySQL, e.hasBinlog), e.checkFence},
-		{"cascades", needs(e.hasPlan), e.checkCascades},
-		{"indexes", needs(e.hasPlan), e.checkIndexes},
-		{"key_case", needs(e.hasPlan), e.checkKeyCase},
-		{"redis", needs(e.hasSettings), e.checkRedis},
-		{"templates", needs(e.hasPlan, e.hasRedis), e.checkTemplates},
-		{"existing_values", needs(e.hasPlan, e.hasRedis), e.checkValues},
-		{"redis_access", needs(e.hasRedis), e.checkAccess},
-		{"eviction", needs(e.hasRedis), e.onEachMaster(e.checkEviction)},
-		{"lazy_freeing", needs(e.hasRedis), e.onEachMaster(checkLazyFreeing)},
-		{"risky_commands", needs(e.hasRedis), e.onEachMaster(checkCommands)},
+		{"mysql", nil, c.checkMySQL},
+		{configCheck, nil, c.checkConfig},
+		{"binlog", needs(c.hasMySQL), c.checkBinlog},
+		{"binlog_retention", needs(c.hasMySQL), c.checkRetention},
+		{"grants", needs(c.hasMySQL), c.checkGrants},
+		{"fence", needs(c.hasMySQL, c.hasBinlog), c.checkFence},
+		{"cascades", needs(c.hasPlan), c.checkCascades},
+		{"indexes", needs(c.hasPlan), c.checkIndexes},
+		{"key_case", needs(c.hasPlan), c.checkKeyCase},
+		{"redis", needs(c.hasSettings), c.checkRedis},
+		{"templates", needs(c.hasPlan, c.hasRedis), c.checkTemplates},
+		{"existing_values", needs(c.hasPlan, c.hasRedis), c.checkValues},
+		{"redis_access", needs(c.hasRedis), c.checkAccess},
+		{"eviction", needs(c.hasRedis), c.onEachMaster(c.checkEviction)},
+		{"lazy_freeing", needs(c.hasRedis), c.onEachMaster(checkLazyFreeing)},
+		{"risky_commands", needs(c.hasRedis), c.onEachMaster(checkCommands)},
 	}
-	if e.cfg.Kafka == nil {
+	if c.cfg.Kafka == nil {
 		return all
 	}
 	return append(all,
-		check{"kafka", needs(e.hasSettings), e.checkKafka},
-		check{"kafka_retention", needs(e.hasTopic), e.checkKafkaRetention},
-		check{"kafka_replication", needs(e.hasTopic), e.checkKafkaReplication},
+		check{"kafka", needs(c.hasSettings), c.checkKafka},
+		check{"kafka_retention", needs(c.hasTopic), c.checkKafkaRetention},
+		check{"kafka_replication", needs(c.hasTopic), c.checkKafkaReplication},
 	)
 }
 
 // Run makes every check. The config may be one that came with mistakes, if it HasMySQL.
 // The error is that of ctx.
 func Run(ctx context.Context, cfg *config.Config) (*Report, error) {
-	e := &exam{cfg: cfg}
-	defer e.close()
+	c := &checker{cfg: cfg}
+	defer c.close()
 	report := &Report{}
-	for _, c := range e.checks() {
-		findings, err := c.attempt(ctx)
+	for _, check := range c.checks() {
+		findings, err := check.attempt(ctx)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -96,7 +96,7 @@ func Run(ctx context.Context, cfg *config.Config) (*Report, error) {
 			findings = append(findings, skipped("%v", schema.Redact(err)))
 		}
 		for _, f := range findings {
-			f.Check = c.name
+			f.Check = check.name
 			report.Findings = append(report.Findings, f)
 		}
 	}
@@ -115,26 +115,28 @@ func (c check) attempt(ctx context.Context) ([]Finding, error) {
 	return c.run(ctx)
 }
 
-func (e *exam) close() {
-	if e.db != nil {
-		e.db.Close()
+func (c *checker) close() {
+	if c.db != nil {
+		c.db.Close()
 	}
-	if e.rdb != nil {
-		_ = e.rdb.Close() // Nothing was written.
+	if c.rdb != nil {
+		_ = c.rdb.Close() // Nothing was written.
 	}
 }
 
 // hasSettings keeps a password from being sent by half-read settings, such as a mistyped tls.
-func (e *exam) hasSettings() error {
-	return unless(e.cfg.Place(nil) == nil, "needs a config without mistakes")
+func (c *checker) hasSettings() error {
+	return unless(c.cfg.Place(nil) == nil, "needs a config without mistakes")
 }
 
-func (e *exam) hasMySQL() error  { return unless(e.db != nil, "needs MySQL") }
-func (e *exam) hasBinlog() error { return unless(e.source != nil, "needs a binlog that can be read") }
-func (e *exam) hasRedis() error  { return unless(e.rdb != nil, "needs Redis") }
+func (c *checker) hasMySQL() error { return unless(c.db != nil, "needs MySQL") }
+func (c *checker) hasBinlog() error {
+	return unless(c.source != nil, "needs a binlog that can be read")
+}
+func (c *checker) hasRedis() error { return unless(c.rdb != nil, "needs Redis") }
 
-func (e *exam) hasPlan() error {
-	return cmp.Or(e.hasMySQL(), unless(e.plan != nil, "needs rules that fit their tables"))
+func (c *checker) hasPlan() error {
+	return cmp.Or(c.hasMySQL(), unless(c.plan != nil, "needs rules that fit their tables"))
 }
 
 func unless(met bool, reason string) error {

@@ -14,7 +14,7 @@ import (
 const volatileFix = "CONFIG SET maxmemory-policy volatile-lru, and give every cached key a TTL"
 
 // checkEviction reads INFO, which managed services allow where they withhold CONFIG.
-func (e *exam) checkEviction(ctx context.Context, node redis.UniversalClient) ([]Finding, error) {
+func (c *checker) checkEviction(ctx context.Context, node redis.UniversalClient) ([]Finding, error) {
 	text, err := node.Info(ctx, "memory").Result()
 	if err != nil {
 		return nil, withheld("INFO", err)
@@ -35,15 +35,15 @@ func (e *exam) checkEviction(ctx context.Context, node redis.UniversalClient) ([
 	default:
 		found = fine("%s", found.Found)
 	}
-	return append(e.evictableAlways(policy, memory["maxmemory"] != "0"), found), nil
+	return append(c.evictableAlways(policy, memory["maxmemory"] != "0"), found), nil
 }
 
 // evictableAlways finds the rules that promise a key for every row, where Redis may take one away.
-func (e *exam) evictableAlways(policy string, limited bool) (findings []Finding) {
-	for i, rule := range e.cfg.Rules {
+func (c *checker) evictableAlways(policy string, limited bool) (findings []Finding) {
+	for i, rule := range c.cfg.Rules {
 		evicts := strings.HasPrefix(policy, "allkeys-") || strings.HasPrefix(policy, "volatile-") && rule.TTL != rebuild.Off
 		if rule.Rebuild == rebuild.Always && limited && evicts {
-			findings = append(findings, e.about(i, "rebuild", Finding{
+			findings = append(findings, c.about(i, "rebuild", Finding{
 				Severity: Advice, Found: fmt.Sprintf("it keeps a key for every row, and %s can evict them", policy),
 				Follows: "a reader that takes a miss to mean no row will be wrong once Redis is full",
 				Fix:     "set ttl: none under a volatile-* policy, or have readers reload on a miss",

@@ -7,15 +7,15 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 )
 
-func (e *exam) checkFence(context.Context) ([]Finding, error) {
-	findings := []Finding{fine("changes wait until the source shows them, by the %s fence", e.source.Fence)}
-	if e.source.Fence == binlog.FenceDelay {
+func (c *checker) checkFence(context.Context) ([]Finding, error) {
+	findings := []Finding{fine("changes wait until the source shows them, by the %s fence", c.source.Fence)}
+	if c.source.Fence == binlog.FenceDelay {
 		findings[0] = Finding{
 			Severity: Problem, Found: "no exact fence works on the source, so changes wait a fixed time",
-			Follows: "a key can be reloaded before its change is readable, and stay stale", Fix: e.source.Advice,
+			Follows: "a key can be reloaded before its change is readable, and stay stale", Fix: c.source.Advice,
 		}
 	}
-	for _, replica := range e.source.Replicas {
+	for _, replica := range c.source.Replicas {
 		if replica.Problem == "" {
 			findings = append(findings, fine("and until the replica %s does, by the %s fence", replica.Addr, replica.Fence))
 			continue

@@ -18,18 +18,18 @@ const allPrivileges = "ALL PRIVILEGES"
 // privileges lists what a user holds on every database, and on any.
 type privileges struct{ global, anywhere []string }
 
-func (e *exam) checkGrants(ctx context.Context) ([]Finding, error) {
-	held, err := e.privileges(ctx)
+func (c *checker) checkGrants(ctx context.Context) ([]Finding, error) {
+	held, err := c.privileges(ctx)
 	if err != nil {
 		return nil, err
 	}
-	account, err := e.account(ctx)
+	account, err := c.account(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var findings []Finding
 	// That the binlog can be read is better proof than any list.
-	if missing := held.missing(); e.source == nil && missing != "" {
+	if missing := held.missing(); c.source == nil && missing != "" {
 		findings = append(findings, Finding{
 			Severity: Problem, Found: fmt.Sprintf("%s lacks %s", account, missing), Follows: "the binlog cannot be read",
 			Fix: fmt.Sprintf("GRANT %s ON *.* TO %s;", missing, account),
@@ -40,14 +40,14 @@ func (e *exam) checkGrants(ctx context.Context) ([]Finding, error) {
 			Severity: Advice, Found: account + " can change data",
 			Follows: "its password can do more harm than it needs to: rebuilder only reads",
 			Fix: fmt.Sprintf("make a user for it: GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO rebuilder; GRANT SELECT ON %s.* TO rebuilder;",
-				schema.Quote(e.cfg.MySQL.Database)),
+				schema.Quote(c.cfg.MySQL.Database)),
 		})
 	}
 	return orFine(findings, "%s has the privileges to read the binlog, and none to write", account), nil
 }
 
-func (e *exam) privileges(ctx context.Context) (held privileges, err error) {
-	rows, err := schema.NamedRows(ctx, e.db, "SHOW GRANTS")
+func (c *checker) privileges(ctx context.Context) (held privileges, err error) {
+	rows, err := schema.NamedRows(ctx, c.db, "SHOW GRANTS")
 	for _, row := range rows {
 		for _, line := range row {
 			if parts := grantLine.FindStringSubmatch(line); parts != nil {
@@ -78,9 +78,9 @@ func holdsAny(held []string, names ...string) bool {
 }
 
 // account returns the account that MySQL matched the login to, as GRANT takes it.
-func (e *exam) account(ctx context.Context) (string, error) {
+func (c *checker) account(ctx context.Context) (string, error) {
 	var account string
-	if err := e.db.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&account); err != nil {
+	if err := c.db.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&account); err != nil {
 		return "", err
 	}
 	at := max(0, strings.LastIndexByte(account, '@'))

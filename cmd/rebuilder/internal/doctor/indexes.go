@@ -21,14 +21,14 @@ var (
 	join  = regexp.MustCompile(`(?i)\bJOIN\b`)
 )
 
-func (e *exam) checkIndexes(ctx context.Context) ([]Finding, error) {
+func (c *checker) checkIndexes(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
 	explained := 0
-	for i, rule := range e.plan.Describe() {
+	for i, rule := range c.plan.Describe() {
 		for _, statement := range rule.Statements {
 			explained++
-			for _, f := range e.explain(ctx, rule, statement) {
-				findings = append(findings, e.about(i, statement.Field, f))
+			for _, f := range c.explain(ctx, rule, statement) {
+				findings = append(findings, c.about(i, statement.Field, f))
 			}
 		}
 	}
@@ -38,8 +38,8 @@ func (e *exam) checkIndexes(ctx context.Context) ([]Finding, error) {
 	return orFine(findings, "every load and lookup can use an index"), nil
 }
 
-func (e *exam) explain(ctx context.Context, rule rebuild.RuleInfo, statement rebuild.Statement) (findings []Finding) {
-	steps, err := schema.NamedRows(ctx, e.db, "EXPLAIN FORMAT=TRADITIONAL "+statement.SQL, statement.Args...)
+func (c *checker) explain(ctx context.Context, rule rebuild.RuleInfo, statement rebuild.Statement) (findings []Finding) {
+	steps, err := schema.NamedRows(ctx, c.db, "EXPLAIN FORMAT=TRADITIONAL "+statement.SQL, statement.Args...)
 	if err != nil {
 		return []Finding{skipped("EXPLAIN failed: %v", schema.Redact(err))}
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 )
 
-func (e *exam) checkKafka(ctx context.Context) ([]Finding, error) {
+func (c *checker) checkKafka(ctx context.Context) ([]Finding, error) {
 	const follows = "no change reaches a worker"
-	options, name := connect.Kafka(e.cfg), connect.KafkaName(e.cfg)
+	options, name := connect.Kafka(c.cfg), connect.KafkaName(c.cfg)
 	info, err := kafka.Inspect(ctx, options)
 	if err != nil {
 		return []Finding{{
@@ -19,7 +19,7 @@ func (e *exam) checkKafka(ctx context.Context) ([]Finding, error) {
 			Fix: "check kafka.brokers, kafka.tls and kafka.sasl, and the ACLs of the group " + options.Group,
 		}}, nil
 	}
-	e.kafka = &info
+	c.kafka = &info
 	var findings []Finding
 	for _, topic := range []kafka.TopicInfo{info.Changes, info.Position, info.DeadLetters} {
 		if topic.Denied {
@@ -32,14 +32,14 @@ func (e *exam) checkKafka(ctx context.Context) ([]Finding, error) {
 	return orFine(findings, "%s", name), nil
 }
 
-func (e *exam) hasTopic() error {
-	if e.kafka == nil || e.kafka.Changes.Denied {
+func (c *checker) hasTopic() error {
+	if c.kafka == nil || c.kafka.Changes.Denied {
 		return errors.New("needs Kafka")
 	}
-	return unless(len(e.kafka.Changes.Partitions) > 0, "the topic "+e.kafka.Changes.Name+" does not exist yet; the first run creates it")
+	return unless(len(c.kafka.Changes.Partitions) > 0, "the topic "+c.kafka.Changes.Name+" does not exist yet; the first run creates it")
 }
 
 // alterTopic returns the command that changes a topic's setting.
-func (e *exam) alterTopic(topic kafka.TopicInfo, setting string) string {
-	return fmt.Sprintf("kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config %s", e.cfg.Kafka.Brokers[0], topic.Name, setting)
+func (c *checker) alterTopic(topic kafka.TopicInfo, setting string) string {
+	return fmt.Sprintf("kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config %s", c.cfg.Kafka.Brokers[0], topic.Name, setting)
 }

@@ -9,17 +9,17 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
-func (e *exam) checkKafkaReplication(context.Context) ([]Finding, error) {
+func (c *checker) checkKafkaReplication(context.Context) ([]Finding, error) {
 	var findings []Finding
-	for _, topic := range []kafka.TopicInfo{e.kafka.Changes, e.kafka.Position} {
+	for _, topic := range []kafka.TopicInfo{c.kafka.Changes, c.kafka.Position} {
 		if len(topic.Partitions) > 0 {
-			findings = append(findings, e.judgeReplication(topic))
+			findings = append(findings, c.judgeReplication(topic))
 		}
 	}
 	return findings, nil
 }
 
-func (e *exam) judgeReplication(topic kafka.TopicInfo) Finding {
+func (c *checker) judgeReplication(topic kafka.TopicInfo) Finding {
 	const restart = "bring back the brokers that are down"
 	replicas, inSync, needed := math.MaxInt, math.MaxInt, 1
 	for _, p := range topic.Partitions {
@@ -41,7 +41,7 @@ func (e *exam) judgeReplication(topic kafka.TopicInfo) Finding {
 		f.Fix = "spread it over three brokers with kafka-reassign-partitions.sh; kafka.replication_factor: 3 does so for new topics"
 	case topic.Settings != nil && needed < 2:
 		f.Found += ", but min.insync.replicas is 1"
-		f.Follows, f.Fix = "a change that only one broker has counts as published, and is lost with it", e.alterTopic(topic, "min.insync.replicas=2")
+		f.Follows, f.Fix = "a change that only one broker has counts as published, and is lost with it", c.alterTopic(topic, "min.insync.replicas=2")
 	default:
 		f.Severity = Fine
 	}

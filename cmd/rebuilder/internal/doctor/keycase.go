@@ -5,11 +5,11 @@ import (
 	"fmt"
 )
 
-func (e *exam) checkKeyCase(context.Context) ([]Finding, error) {
+func (c *checker) checkKeyCase(context.Context) ([]Finding, error) {
 	var findings []Finding
-	for i, rule := range e.plan.Describe() {
+	for i, rule := range c.plan.Describe() {
 		for _, column := range rule.CaseInsensitive {
-			findings = append(findings, e.about(i, "key", Finding{
+			findings = append(findings, c.about(i, "key", Finding{
 				Severity: Advice, Found: fmt.Sprintf("the key column %q ignores case", column),
 				Follows: `an application that asks for "abc" caches the row "ABC" under a key that no change makes dirty`,
 				Fix: fmt.Sprintf("if it makes keys from its input, lower their case there and write {%s|lower}; "+

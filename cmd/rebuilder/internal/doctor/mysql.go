@@ -8,9 +8,9 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-func (e *exam) checkMySQL(ctx context.Context) ([]Finding, error) {
-	e.mysql = connect.MySQL(e.cfg)
-	db, err := schema.Open(e.mysql)
+func (c *checker) checkMySQL(ctx context.Context) ([]Finding, error) {
+	c.mysql = connect.MySQL(c.cfg)
+	db, err := schema.Open(c.mysql)
 	if err != nil {
 		return nil, err
 	}
@@ -18,11 +18,11 @@ func (e *exam) checkMySQL(ctx context.Context) ([]Finding, error) {
 	if err != nil {
 		db.Close()
 		return []Finding{{
-			Severity: Problem, Found: fmt.Sprintf("%s: %v", connect.MySQLName(e.cfg), err),
+			Severity: Problem, Found: fmt.Sprintf("%s: %v", connect.MySQLName(c.cfg), err),
 			Follows: "no change can be read",
 			Fix:     "check the host, login and database in mysql.url, and mysql.tls; the user needs SELECT on the database",
 		}}, nil
 	}
-	e.db, e.variables = db, variables
-	return []Finding{fine("%s, version %s", connect.MySQLName(e.cfg), e.variables["version"])}, nil
+	c.db, c.variables = db, variables
+	return []Finding{fine("%s, version %s", connect.MySQLName(c.cfg), c.variables["version"])}, nil
 }

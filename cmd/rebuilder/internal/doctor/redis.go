@@ -14,8 +14,8 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
-func (e *exam) checkRedis(ctx context.Context) ([]Finding, error) {
-	rdb, name := connect.Redis(e.cfg), connect.RedisName(e.cfg)
+func (c *checker) checkRedis(ctx context.Context) ([]Finding, error) {
+	rdb, name := connect.Redis(c.cfg), connect.RedisName(c.cfg)
 	masters, err := keyspace.Masters(ctx, rdb)
 	for _, master := range masters {
 		err = cmp.Or(err, master.Ping(ctx).Err())
@@ -30,13 +30,13 @@ func (e *exam) checkRedis(ctx context.Context) ([]Finding, error) {
 		found.Found, found.Fix = fmt.Sprintf("%s: %v", name, err), "check the hosts and login in redis.url, and redis.tls, redis.cluster and redis.sentinel"
 	case server["redis_mode"] == "sentinel" || server["server_mode"] == "sentinel":
 		found.Found, found.Fix = name+" is a sentinel", "add sentinel: {master: NAME} under redis"
-	case server["cluster_enabled"] == "1" && !e.cfg.Redis.Cluster:
+	case server["cluster_enabled"] == "1" && !c.cfg.Redis.Cluster:
 		found.Found, found.Fix = name+" is a node of a cluster", "add cluster: true under redis"
 		found.Follows = "the keys of the other nodes are out of reach"
-	case server["role"] == "slave" && !e.cfg.Redis.Cluster:
+	case server["role"] == "slave" && !c.cfg.Redis.Cluster:
 		found.Found, found.Fix = name+" is a replica", "point redis.url at its master"
 	default:
-		e.rdb, e.masters = rdb, masters
+		c.rdb, c.masters = rdb, masters
 		return []Finding{fine("%s, version %s", name, cmp.Or(server["valkey_version"], server["redis_version"], "unknown"))}, nil
 	}
 	_ = rdb.Close() // Nothing was written.
@@ -54,11 +54,11 @@ func parseInfo(text string) map[string]string {
 }
 
 // onEachMaster runs a check on every master. It reports what they agree on once, and otherwise names the masters.
-func (e *exam) onEachMaster(check func(context.Context, redis.UniversalClient) ([]Finding, error)) func(context.Context) ([]Finding, error) {
+func (c *checker) onEachMaster(check func(context.Context, redis.UniversalClient) ([]Finding, error)) func(context.Context) ([]Finding, error) {
 	return func(ctx context.Context) ([]Finding, error) {
 		var distinct []Finding
 		where := map[Finding][]string{}
-		for _, master := range e.masters {
+		for _, master := range c.masters {
 			findings, err := check(ctx, master)
 			if err != nil {
 				findings = append(findings, skipped("%v", err))
@@ -73,7 +73,7 @@ func (e *exam) onEachMaster(check func(context.Context, redis.UniversalClient) (
 			}
 		}
 		for i, f := range distinct {
-			if len(where[f]) < len(e.masters) {
+			if len(where[f]) < len(c.masters) {
 				distinct[i].Found = fmt.Sprintf("on %s, %s", strings.Join(where[f], " and "), f.Found)
 			}
 		}

@@ -19,42 +19,42 @@ const typesAsked = 1000
 
 var placeholder = regexp.MustCompile(`\{[^{}]+\}`)
 
-// census is a sample of Redis, with the patterns of the keys that no rule owns.
-type census struct {
+// keySample is a sample of Redis, with the patterns of the keys that no rule owns.
+type keySample struct {
 	keypattern.Sample
-	strays []keypattern.Group[struct{}]
+	unowned []keypattern.Group[struct{}]
 }
 
-func (e *exam) checkTemplates(ctx context.Context) ([]Finding, error) {
+func (c *checker) checkTemplates(ctx context.Context) ([]Finding, error) {
 	// Whatever the rate, the scan is to end well within the check's time.
-	size, rate := keypattern.DefaultSampleSize, e.cfg.Limits.BackgroundRate
+	size, rate := keypattern.DefaultSampleSize, c.cfg.Limits.BackgroundRate
 	if rate > 0 {
 		size = min(size, rate*int(checkTimeout.Seconds()/3))
 	}
-	sample, err := keypattern.TakeSample(ctx, e.rdb, size, rate)
+	sample, err := keypattern.TakeSample(ctx, c.rdb, size, rate)
 	if err != nil {
 		return nil, withheld("SCAN", err)
 	}
-	strays := keypattern.New(func(_, _ *struct{}) {})
+	unowned := keypattern.New(func(_, _ *struct{}) {})
 	for _, key := range sample.Keys {
-		if _, owned := e.plan.Owner(key); !owned {
-			strays.Add(key)
+		if _, owned := c.plan.Owner(key); !owned {
+			unowned.Add(key)
 		}
 	}
-	c := census{sample, strays.List()}
+	s := keySample{sample, unowned.List()}
 	var findings []Finding
-	for i, rule := range e.plan.Describe() {
+	for i, rule := range c.plan.Describe() {
 		for j, template := range rule.Templates {
-			findings = append(findings, e.about(i, fmt.Sprintf("key[%d]", j), e.judgeTemplate(ctx, template, c)))
+			findings = append(findings, c.about(i, fmt.Sprintf("key[%d]", j), c.judgeTemplate(ctx, template, s)))
 		}
 	}
 	return orFine(findings, "there is no template"), nil
 }
 
-func (e *exam) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo, c census) Finding {
-	owned := slices.DeleteFunc(slices.Clone(c.Keys), func(key string) bool { return !template.Owns(key) })
+func (c *checker) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo, s keySample) Finding {
+	owned := slices.DeleteFunc(slices.Clone(s.Keys), func(key string) bool { return !template.Owns(key) })
 	if len(owned) == 0 {
-		return c.noMatch(template)
+		return s.noMatch(template)
 	}
 	wide := Finding{
 		Severity: Advice, Follows: "a sweep deletes them all, and some may not be caches of this table",
@@ -64,7 +64,7 @@ func (e *exam) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo,
 		wide.Found = fmt.Sprintf("%q also owns longer keys, such as %s", template.Text, display.Key(owned[i]))
 		return wide
 	}
-	types, err := keypattern.Types(ctx, e.rdb, owned[:min(len(owned), typesAsked)])
+	types, err := keypattern.Types(ctx, c.rdb, owned[:min(len(owned), typesAsked)])
 	if err != nil {
 		return skipped("the types of the keys of %q: %v", template.Text, withheld("TYPE", err))
 	}
@@ -72,7 +72,7 @@ func (e *exam) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo,
 		wide.Found = fmt.Sprintf("%q owns keys of several types: %s", template.Text, strings.Join(types, ", "))
 		return wide
 	}
-	return fine("%q matches %s%s", template.Text, display.Count(len(owned), "key"), c.extent())
+	return fine("%q matches %s%s", template.Text, display.Count(len(owned), "key"), s.extent())
 }
 
 // extendsAnother reports a key that is one of the template's with more behind it, as user:ann:cart is for user:{name}.
@@ -81,48 +81,48 @@ func extendsAnother(template rebuild.TemplateInfo, key string) bool {
 	return cut > 0 && !strings.HasSuffix(template.Text, "*") && template.Owns(key[:cut])
 }
 
-func (c census) noMatch(template rebuild.TemplateInfo) Finding {
+func (s keySample) noMatch(template rebuild.TemplateInfo) Finding {
 	f := Finding{
-		Severity: Advice, Found: fmt.Sprintf("%q matches no key%s", template.Text, c.extent()),
+		Severity: Advice, Found: fmt.Sprintf("%q matches no key%s", template.Text, s.extent()),
 		Follows: "if the application spells its keys otherwise, they stay stale",
 		Fix:     "compare the template with a real key, prefix and database number included; `rebuilder audit` lists the patterns",
 	}
-	if near := c.nearest(template.Text); near != "" {
+	if near := s.nearest(template.Text); near != "" {
 		f.Found += "; Redis has " + near
 	}
 	return f
 }
 
 // nearest returns the unowned pattern that differs least from a template, if by little or only by a prefix.
-func (c census) nearest(template string) (near string) {
+func (s keySample) nearest(template string) (near string) {
 	blank := func(text string) string { return strings.ToLower(placeholder.ReplaceAllString(text, "#")) }
 	want := blank(template)
 	least := max(2, len(want)/3) + 1
-	for _, stray := range c.strays {
-		distance := levenshtein.ComputeDistance(want, blank(stray.Pattern))
-		if strings.HasSuffix(blank(stray.Pattern), want) {
+	for _, group := range s.unowned {
+		distance := levenshtein.ComputeDistance(want, blank(group.Pattern))
+		if strings.HasSuffix(blank(group.Pattern), want) {
 			distance = min(distance, 1)
 		}
 		if distance < least {
-			near, least = stray.Pattern, distance
+			near, least = group.Pattern, distance
 		}
 	}
 	return near
 }
 
-func (c census) extent() string {
-	if c.Complete {
+func (s keySample) extent() string {
+	if s.Complete {
 		return ""
 	}
-	return fmt.Sprintf(" of the %d sampled", len(c.Keys))
+	return fmt.Sprintf(" of the %d sampled", len(s.Keys))
 }
 
 // rulePatterns returns a glob for each template.
-func (e *exam) rulePatterns() (patterns []string) {
-	if e.plan == nil {
+func (c *checker) rulePatterns() (patterns []string) {
+	if c.plan == nil {
 		return nil
 	}
-	for _, rule := range e.plan.Describe() {
+	for _, rule := range c.plan.Describe() {
 		for _, template := range rule.Templates {
 			patterns = append(patterns, template.Pattern)
 		}

@@ -9,13 +9,13 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
-func (e *exam) checkValues(ctx context.Context) ([]Finding, error) {
-	if !slices.ContainsFunc(e.cfg.Rules, func(r rebuild.Rule) bool { return r.Rebuild != "" && r.Rebuild != rebuild.Never }) {
+func (c *checker) checkValues(ctx context.Context) ([]Finding, error) {
+	if !slices.ContainsFunc(c.cfg.Rules, func(r rebuild.Rule) bool { return r.Rebuild != "" && r.Rebuild != rebuild.Never }) {
 		return []Finding{fine("the rules only delete")}, nil
 	}
 	worker, err := rebuild.NewWorker(rebuild.Options{
-		Plan: e.plan, Name: e.cfg.Name, MySQL: e.mysql, Redis: e.rdb,
-		Queries: e.cfg.Limits.Queries, BackgroundRate: e.cfg.Limits.BackgroundRate, Logger: slog.New(slog.DiscardHandler),
+		Plan: c.plan, Name: c.cfg.Name, MySQL: c.mysql, Redis: c.rdb,
+		Queries: c.cfg.Limits.Queries, BackgroundRate: c.cfg.Limits.BackgroundRate, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (e *exam) checkValues(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
 	for _, p := range problems {
 		findings = append(findings, Finding{
-			Severity: Problem, Where: e.cfg.Locate(p.Rule, p.Field), Found: p.Message,
+			Severity: Problem, Where: c.cfg.Locate(p.Rule, p.Field), Found: p.Message,
 			Follows: "a rebuild would break the readers of those keys, so rebuilder refuses the rule when it first sees it",
 		})
 	}

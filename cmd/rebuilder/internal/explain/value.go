@@ -13,9 +13,9 @@ import (
 
 // Of a cached value, no more is read than this, a page at a time, so that a bigkey stalls neither side.
 const (
-	mostBytes   = 1 << 20
-	mostMembers = 5000
-	page        = 500
+	maxBytes   = 1 << 20
+	maxMembers = 5000
+	page       = 500
 )
 
 // rows is the Type of what MySQL gives for a rule that only deletes.
@@ -44,7 +44,7 @@ func trueValue(e rebuild.Explanation) *Value {
 	case e.Type == "":
 		return collection(rows, e.Items, e.Cut)
 	case e.Type == "string":
-		return &Value{Type: e.Type, Text: e.Items[0][:min(len(e.Items[0]), mostBytes)], Cut: len(e.Items[0]) > mostBytes}
+		return &Value{Type: e.Type, Text: e.Items[0][:min(len(e.Items[0]), maxBytes)], Cut: len(e.Items[0]) > maxBytes}
 	case e.Type == "zset":
 		// ZADD takes the score first, and ZSCAN gives it last.
 		for i := 0; i < len(e.Items); i += 2 {
@@ -59,8 +59,8 @@ func cachedValue(ctx context.Context, rdb redis.UniversalClient, key, kind strin
 	case "none":
 		return nil, nil
 	case "string":
-		text, err := rdb.GetRange(ctx, key, 0, mostBytes).Result()
-		return &Value{Type: kind, Text: text[:min(len(text), mostBytes)], Cut: len(text) > mostBytes}, err
+		text, err := rdb.GetRange(ctx, key, 0, maxBytes).Result()
+		return &Value{Type: kind, Text: text[:min(len(text), maxBytes)], Cut: len(text) > maxBytes}, err
 	case "hash", "set", "zset", "list":
 	default:
 		return &Value{Type: kind, Cut: true}, nil
@@ -71,7 +71,7 @@ func cachedValue(ctx context.Context, rdb redis.UniversalClient, key, kind strin
 		for _, item := range more {
 			bytes += len(item)
 		}
-		if items, cursor = append(items, more...), next; err != nil || cursor == 0 || pages > mostMembers/page || bytes > mostBytes {
+		if items, cursor = append(items, more...), next; err != nil || cursor == 0 || pages > maxMembers/page || bytes > maxBytes {
 			return collection(kind, items, cursor != 0), err
 		}
 	}

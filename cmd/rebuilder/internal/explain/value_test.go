@@ -36,19 +36,19 @@ func TestBothSidesSpellAValueAlike(t *testing.T) {
 
 func TestOnlyTheBeginningOfABigkeyIsRead(t *testing.T) {
 	rdb := testenv.Redis(t).Client
-	members := make([]string, 3*mostMembers)
+	members := make([]string, 3*maxMembers)
 	for i := range members {
 		members[i] = fmt.Sprint("m", i)
 	}
 	require.NoError(t, rdb.SAdd(t.Context(), "set", members).Err())
 	require.NoError(t, rdb.RPush(t.Context(), "list", members).Err())
-	require.NoError(t, rdb.Set(t.Context(), "string", strings.Repeat("é", mostBytes), 0).Err())
+	require.NoError(t, rdb.Set(t.Context(), "string", strings.Repeat("é", maxBytes), 0).Err())
 	for _, kind := range []string{"set", "list", "string"} {
 		cached, err := cachedValue(t.Context(), rdb, kind, kind)
 		require.NoError(t, err)
 		assert.True(t, cached.Cut, kind)
-		assert.Less(t, len(cached.Members), 2*mostMembers)
-		assert.LessOrEqual(t, len(cached.Text), mostBytes)
+		assert.Less(t, len(cached.Members), 2*maxMembers)
+		assert.LessOrEqual(t, len(cached.Text), maxBytes)
 
 		var text strings.Builder
 		Report{Verdict: right, SQL: "SELECT", Cached: cached, True: trueValue(rebuild.Explanation{Type: kind, Items: members})}.Print(&text)

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// mostNodes bounds memory.
-	mostNodes = 10_000
+	// maxNodes bounds memory.
+	maxNodes = 10_000
 	// A segment is taken for an id if more than fanout/rareShare of its values
 	// have at most rareKeys keys each, or if it has more than fanout values in all.
 	fanout    = 200
@@ -49,9 +49,9 @@ func New[T any](merge func(into, from *T)) *Groups[T] {
 
 // Add counts a key, and returns its group's value, which is valid until the next call.
 func (g *Groups[T]) Add(key string) *T {
-	if g.nodes > mostNodes {
+	if g.nodes > maxNodes {
 		// This ends: under a limit of 0, a node keeps one child.
-		for limit := fanout; g.nodes > mostNodes/2; limit /= 2 {
+		for limit := fanout; g.nodes > maxNodes/2; limit /= 2 {
 			g.generalise(limit)
 		}
 	}

@@ -86,7 +86,7 @@ func TestMemoryIsBoundedAndNoKeyIsLost(t *testing.T) {
 	for range keys {
 		// No segment has enough values to look like an id, yet nearly every key is a pattern of its own.
 		*groups.Add(strings.Join(strings.Split(word(random, 7), ""), ":"))++
-		if groups.nodes > mostNodes+mostSegments+1 {
+		if groups.nodes > maxNodes+maxSegments+1 {
 			require.Fail(t, "too many nodes", groups.nodes)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 // DefaultSampleSize takes ten seconds at the default rate.
 const DefaultSampleSize = 50_000
 
-// longestKey bounds a sample's memory. No template is written for longer keys.
-const longestKey = 1024
+// maxKeyBytes bounds a sample's memory. No template is written for longer keys.
+const maxKeyBytes = 1024
 
 // Sample is some of the keys of a Redis, without rebuilder's own.
 type Sample struct {
@@ -66,7 +66,7 @@ func TakeSample(ctx context.Context, rdb redis.UniversalClient, size, perSecond 
 func (s *Sample) add(keys []string, seen map[string]bool) {
 	for _, key := range keys {
 		own := strings.HasPrefix(key, keyspace.OwnPrefix) || strings.HasPrefix(key, keyspace.LockPrefix)
-		if !own && !seen[key] && len(key) <= longestKey {
+		if !own && !seen[key] && len(key) <= maxKeyBytes {
 			s.Keys, seen[key] = append(s.Keys, key), true
 		}
 	}

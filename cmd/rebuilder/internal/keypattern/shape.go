@@ -22,9 +22,9 @@ const (
 
 const (
 	// separators divide a key into segments. The first of them that a key has is the one that counts.
-	separators     = ":/|._"
-	mostSegments   = 10
-	longestSegment = 100
+	separators      = ":/|._"
+	maxSegments     = 10
+	maxSegmentBytes = 100
 
 	uuidSyntax = `[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`
 	dateSyntax = `\d{4}-\d\d-\d\d`
@@ -46,9 +46,9 @@ func split(key string) (separator string, segments []string) {
 			break
 		}
 	}
-	segments = strings.SplitN(key, separator, mostSegments+1)
+	segments = strings.SplitN(key, separator, maxSegments+1)
 	for i, segment := range segments {
-		if i == mostSegments || len(segment) > longestSegment || strings.Contains(segment, "@") || display.Odd(segment) {
+		if i == maxSegments || len(segment) > maxSegmentBytes || strings.Contains(segment, "@") || display.Odd(segment) {
 			segments[i] = Text
 		} else {
 			segments[i] = piece.ReplaceAllStringFunc(segment, shape)

@@ -11,7 +11,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-const mostExamples = 20
+const maxExamples = 20
 
 // catalog describes a database's tables, each when it is first asked for.
 type catalog struct {
@@ -44,7 +44,7 @@ func (c *catalog) table(ctx context.Context, name string) (*schema.Table, error)
 // examples makes a rule for each of the first few tables, by its primary key.
 func (c *catalog) examples(ctx context.Context) (rules []Rule, err error) {
 	var taken []string
-	for _, name := range c.names[:min(len(c.names), mostExamples)] {
+	for _, name := range c.names[:min(len(c.names), maxExamples)] {
 		table, err := c.table(ctx, name)
 		if err != nil {
 			return nil, err

@@ -27,7 +27,7 @@ func (g *guess) weigh(rivals []*guess, database string) {
 	g.doubt(g.stored.integers && !isIndex, "the values are whole numbers, so they may be counters that are ahead of MySQL")
 	g.doubt(g.stored.group && g.isUnique(), "the values are of type %s, which is seldom one row", strings.Join(g.stored.types, " or "))
 	g.doubt(len(rest) > 0, "nothing in the table explains %q, so the values may come from elsewhere", strings.Join(rest, " "))
-	g.doubt(len(prefix) > 0 && g.stored.lasting, "the keys never expire and nothing explains %q, so they may be no cache", strings.Join(prefix, " "))
+	g.doubt(len(prefix) > 0 && g.stored.persistent, "the keys never expire and nothing explains %q, so they may be no cache", strings.Join(prefix, " "))
 	g.doubt(len(g.columns) == 0, "the key names no row, so every change to the table would delete it")
 	g.doubt(len(g.columns) > 0 && g.labelled == 0 && g.named.end > g.wordsBefore[len(g.columns)-1],
 		"the id comes before the table's name, so it may be another table's")

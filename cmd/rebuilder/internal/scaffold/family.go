@@ -36,7 +36,7 @@ func familiesOf(keys []string) []*family {
 	for _, g := range groups.List() {
 		families = append(families, newFamily(g.Pattern, g.Keys, *g.Value))
 	}
-	return families[:min(len(families), mostFamilies)]
+	return families[:min(len(families), maxFamilies)]
 }
 
 func newFamily(pattern string, keys int64, samples []string) *family {

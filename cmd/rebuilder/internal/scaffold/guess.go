@@ -133,9 +133,9 @@ func (g *guess) isPrimary() bool { return g.covers(g.table.PrimaryKey) }
 func (g *guess) isUnique() bool  { return slices.ContainsFunc(g.table.Unique, g.covers) }
 
 // compare is positive if g is the likelier guess. Names count for most, since any table has the ids 1, 2 and 3.
-func (g *guess) compare(other *guess) int { return slices.Compare(g.merits(), other.merits()) }
+func (g *guess) compare(other *guess) int { return slices.Compare(g.scores(), other.scores()) }
 
-func (g *guess) merits() []int {
+func (g *guess) scores() []int {
 	return []int{
 		count(g.explained...), g.named.end, g.labelled, count(g.verified()), len(g.columns), count(g.whole),
 		count(g.isUnique() != g.stored.group), count(g.isPrimary()), g.hits,
@@ -168,7 +168,7 @@ func (g *guess) evidence() string {
 	if len(g.columns) > 0 && !g.unindexed {
 		text += fmt.Sprintf("; %d of %d tried have a row in %s", g.hits, len(g.samples), g.source())
 	}
-	if g.stored.lasting {
+	if g.stored.persistent {
 		text += "; they have no TTL"
 	}
 	return text

@@ -112,8 +112,8 @@ type stored struct {
 	types []string
 	// group is set for sets, lists and the like, which hold many rows.
 	group bool
-	// integers says that most values are whole numbers, and lasting that most keys have no TTL.
-	integers, lasting bool
+	// integers says that most values are whole numbers, and persistent that most keys have no TTL.
+	integers, persistent bool
 }
 
 func inspect(ctx context.Context, rdb redis.UniversalClient, keys []string) (s stored, err error) {
@@ -128,11 +128,11 @@ func inspect(ctx context.Context, rdb redis.UniversalClient, keys []string) (s s
 		encodings, ttls = append(encodings, pipe.ObjectEncoding(ctx, key)), append(ttls, pipe.TTL(ctx, key))
 	}
 	_, _ = pipe.Exec(ctx) // A managed service may withhold OBJECT, and a key may have expired.
-	integers, lasting := 0, 0
+	integers, persistent := 0, 0
 	for i := range keys {
 		integers += count(encodings[i].Val() == "int")
-		lasting += count(ttls[i].Val() == -1 || ttls[i].Err() != nil)
+		persistent += count(ttls[i].Val() == -1 || ttls[i].Err() != nil)
 	}
-	s.integers, s.lasting = 2*integers > len(keys), 2*lasting > len(keys)
+	s.integers, s.persistent = 2*integers > len(keys), 2*persistent > len(keys)
 	return s, nil
 }

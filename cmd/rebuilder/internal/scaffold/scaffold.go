@@ -14,8 +14,8 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 )
 
-// mostFamilies bounds the queries made, and the length of the file.
-const mostFamilies = 200
+// maxFamilies bounds the queries made, and the length of the file.
+const maxFamilies = 200
 
 // Options says what to look at.
 type Options struct {

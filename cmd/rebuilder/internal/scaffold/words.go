@@ -41,10 +41,10 @@ func singular(w string) string {
 	return w
 }
 
-// run is a stretch of a key's words, from start up to end.
+// run is a sequence of a key's words, from start up to end.
 type run struct{ start, end int }
 
-// findRun returns the last stretch of words that spells a name, however the two are divided: orderitem is order_item.
+// findRun returns the last sequence of words that spells a name, however the two are divided: orderitem is order_item.
 func findRun(words, name []string) (run, bool) {
 	want := strings.Join(name, "")
 	for end := len(words); end > 0 && want != ""; end-- {

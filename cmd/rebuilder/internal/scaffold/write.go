@@ -17,7 +17,7 @@ const (
 	RedisPassword = "REDIS_PASSWORD"
 )
 
-const mostUnmatched = 30
+const maxUnmatched = 30
 
 var plainWord = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
@@ -91,10 +91,10 @@ func (d *Draft) WriteRules(w io.Writer) {
 	if len(d.Unmatched) > 0 {
 		fmt.Fprint(w, "\n# Keys that fit no table:\n")
 	}
-	for _, p := range d.Unmatched[:min(len(d.Unmatched), mostUnmatched)] {
+	for _, p := range d.Unmatched[:min(len(d.Unmatched), maxUnmatched)] {
 		fmt.Fprintf(w, "#   %s (%d sampled)\n", p.Pattern, p.Keys)
 	}
-	if len(d.Unmatched) > mostUnmatched {
+	if len(d.Unmatched) > maxUnmatched {
 		fmt.Fprint(w, "#   and more, which \"rebuilder audit\" lists\n")
 	}
 }

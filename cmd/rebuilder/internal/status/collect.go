@@ -25,10 +25,10 @@ import (
 const DefaultMaxLag = 10 * time.Second
 
 const (
-	// patience is how long the servers have to answer.
-	patience = 10 * time.Second
-	// filterLife is how long the measure of a working filter is kept, since taking it reads every shard.
-	filterLife = 30 * time.Second
+	// collectTimeout is how long the servers have to answer.
+	collectTimeout = 10 * time.Second
+	// filterTTL is how long the measure of a working filter is kept, since taking it reads every shard.
+	filterTTL = 30 * time.Second
 )
 
 // Options says what to look at.
@@ -98,29 +98,29 @@ type ruleFacts struct {
 
 // Collect asks all servers at once. One that does not answer is a finding, not an error.
 func (c *Collector) Collect(ctx context.Context) Report {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
 	f := facts{time: time.Now()}
 	if c.Reader != nil {
 		f.local = c.Reader()
 	}
 	var asking sync.WaitGroup
-	asking.Go(func() { f.mysqlErr = timely(ctx, c.askMySQL(ctx, &f)) })
-	asking.Go(func() { f.redisErr = timely(ctx, c.askRedis(ctx, &f)) })
+	asking.Go(func() { f.mysqlErr = describeTimeout(ctx, c.askMySQL(ctx, &f)) })
+	asking.Go(func() { f.redisErr = describeTimeout(ctx, c.askRedis(ctx, &f)) })
 	if c.Config.Kafka != nil {
 		asking.Go(func() {
 			info, err := kafka.Inspect(ctx, connect.Kafka(c.Config))
-			f.kafka, f.kafkaErr = info, timely(ctx, err)
+			f.kafka, f.kafkaErr = info, describeTimeout(ctx, err)
 		})
 	}
 	asking.Wait()
 	return judge(c.Config, c.MaxLag, f)
 }
 
-// timely gives one wording to the many ways in which clients report a deadline.
-func timely(ctx context.Context, err error) error {
+// describeTimeout gives one wording to the many ways in which clients report a deadline.
+func describeTimeout(ctx context.Context, err error) error {
 	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
-		return fmt.Errorf("no answer in %v", patience)
+		return fmt.Errorf("no answer in %v", collectTimeout)
 	}
 	return err
 }
@@ -172,7 +172,7 @@ func (c *Collector) askRedis(ctx context.Context, f *facts) error {
 
 func (c *Collector) measureFilter(ctx context.Context, i int, s state.Status) (bloomsync.Status, error) {
 	last := &c.filters[i]
-	if last.Answering && time.Since(last.at) < filterLife && s.Live() && s.Watermark.Equal(s.Stream) && !s.Watermark.IsZero() {
+	if last.Answering && time.Since(last.at) < filterTTL && s.Live() && s.Watermark.Equal(s.Stream) && !s.Watermark.IsZero() {
 		return last.Status, nil
 	}
 	filter, err := bloomsync.New(bloomsync.Options{Redis: c.rdb, Name: c.Config.Name, Rule: c.Config.Rules[i].Name}).Status(ctx)

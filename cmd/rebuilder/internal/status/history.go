@@ -12,7 +12,7 @@ import (
 // The history is half an hour long.
 const (
 	sampleEvery = 2 * time.Second
-	mostPoints  = 900
+	maxPoints   = 900
 )
 
 // reading is the process's metrics at one time.
@@ -100,7 +100,7 @@ func (h *history) add(r reading) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.last.at.IsZero() {
-		h.points = append(slices.Delete(h.points, 0, max(0, len(h.points)+1-mostPoints)), between(h.last, r))
+		h.points = append(slices.Delete(h.points, 0, max(0, len(h.points)+1-maxPoints)), between(h.last, r))
 	}
 	h.before, h.last = h.last, r
 }

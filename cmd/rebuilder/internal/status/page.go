@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// reportLife is how long one report serves all who look, so that they cannot load the servers.
-const reportLife = 1500 * time.Millisecond
+// reportTTL is how long one report serves all who look, so that they cannot load the servers.
+const reportTTL = 1500 * time.Millisecond
 
 const policy = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
 
@@ -102,7 +102,7 @@ func (p *Page) serve(w http.ResponseWriter, r *http.Request) {
 func (p *Page) recentReport(ctx context.Context) Report {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.reported) > reportLife {
+	if time.Since(p.reported) > reportTTL {
 		// Others will be shown this report, so a browser that leaves must not spoil it.
 		p.report = p.options.Report(context.WithoutCancel(ctx))
 		p.reported = time.Now()

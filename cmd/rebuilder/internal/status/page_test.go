@@ -62,7 +62,7 @@ func TestTheHistoryIsBoundedAndShowsAFrozenWatermarkAgeing(t *testing.T) {
 		p := NewPage(PageOptions{Metrics: registry})
 		go p.Run(t.Context())
 		synctest.Wait()
-		for range mostPoints + 100 {
+		for range maxPoints + 100 {
 			marks.WithLabelValues("moving").SetToCurrentTime()
 			keys.WithLabelValues("moving", "patched").Add(10)
 			keys.WithLabelValues("moving", "deleted").Add(4)
@@ -70,8 +70,8 @@ func TestTheHistoryIsBoundedAndShowsAFrozenWatermarkAgeing(t *testing.T) {
 			synctest.Wait()
 		}
 		points, rates := p.history.snapshot()
-		require.Len(t, points, mostPoints)
-		last := points[mostPoints-1]
+		require.Len(t, points, maxPoints)
+		last := points[maxPoints-1]
 		assert.Equal(t, []float64{2000, 5, 2}, []float64{last.age, last.rebuilt, last.deleted})
 		assert.Equal(t, map[string]string{"moving": "7"}, rates)
 	})

@@ -10,46 +10,46 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
-// census sorts keys into groups, in bounded memory.
-type census struct {
-	start     time.Time
-	owner     func(key string) (rule string, ok bool)
-	lasting   []string
-	patterns  *keypattern.Groups[tally]
-	named     map[Subject]*tally // the rules' keys, and rebuilder's own
-	histogram histogram
+// inventory sorts keys into groups, in bounded memory.
+type inventory struct {
+	start      time.Time
+	owner      func(key string) (rule string, ok bool)
+	persistent []string
+	patterns   *keypattern.Groups[groupStats]
+	named      map[Subject]*groupStats // the rules' keys, and rebuilder's own
+	histogram  histogram
 }
 
-// group is a finished tally.
+// group is a finished groupStats.
 type group struct {
 	Subject
-	*tally
+	*groupStats
 }
 
-func newCensus(start time.Time, o Options) *census {
-	return &census{
-		start: start, owner: o.Owner, lasting: o.Lasting,
-		patterns: keypattern.New((*tally).merge), named: map[Subject]*tally{},
+func newInventory(start time.Time, o Options) *inventory {
+	return &inventory{
+		start: start, owner: o.Owner, persistent: o.Persistent,
+		patterns: keypattern.New((*groupStats).merge), named: map[Subject]*groupStats{},
 	}
 }
 
-func (c *census) add(keys []*key) {
+func (c *inventory) add(keys []*key) {
 	for _, k := range keys {
 		if prefix, ok := ownPrefix(k.name); ok {
 			// Filters are big and state has no TTL by design, so these are only counted.
-			c.tallyOf(Subject{Pattern: prefix + keypattern.Text}).count(k)
+			c.statsOf(Subject{Pattern: prefix + keypattern.Text}).count(k)
 			continue
 		}
-		var t *tally
+		var t *groupStats
 		rule, owned := c.rule(k.name)
 		if owned {
-			t = c.tallyOf(Subject{Rule: rule})
+			t = c.statsOf(Subject{Rule: rule})
 		} else {
 			t = c.patterns.Add(k.name)
 		}
 		t.count(k)
 		// A rule gives a big collection a deadline in place of a TTL.
-		t.judge(k, owned && (k.big && k.collection() || slices.Contains(c.lasting, rule)))
+		t.judge(k, owned && (k.big && k.collection() || slices.Contains(c.persistent, rule)))
 		if !k.expires.IsZero() {
 			t.expiries.add(k.expires.Sub(c.start))
 			c.histogram.add(k.expires.Sub(c.start))
@@ -57,7 +57,7 @@ func (c *census) add(keys []*key) {
 	}
 }
 
-func (c *census) rule(key string) (string, bool) {
+func (c *inventory) rule(key string) (string, bool) {
 	if c.owner == nil {
 		return "", false
 	}
@@ -73,15 +73,15 @@ func ownPrefix(key string) (string, bool) {
 	return "", false
 }
 
-func (c *census) tallyOf(subject Subject) *tally {
+func (c *inventory) statsOf(subject Subject) *groupStats {
 	if c.named[subject] == nil {
-		c.named[subject] = &tally{}
+		c.named[subject] = &groupStats{}
 	}
 	return c.named[subject]
 }
 
 // groups returns the largest first.
-func (c *census) groups() []group {
+func (c *inventory) groups() []group {
 	var groups []group
 	for subject, t := range c.named {
 		groups = append(groups, group{subject, t})

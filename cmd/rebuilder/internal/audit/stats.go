@@ -28,8 +28,8 @@ const (
 	traits
 )
 
-// tally sums up a group of keys in constant space.
-type tally struct {
+// groupStats sums up a group of keys in constant space.
+type groupStats struct {
 	keys, bytes, persistent int64
 	types                   map[string]int64
 	noted                   [traits]sample
@@ -42,7 +42,7 @@ type sample struct {
 	example, detail string
 }
 
-func (t *tally) count(k *key) {
+func (t *groupStats) count(k *key) {
 	if t.types == nil {
 		t.types = map[string]int64{}
 	}
@@ -56,7 +56,7 @@ func (t *tally) count(k *key) {
 	}
 }
 
-func (t *tally) judge(k *key, needsNoTTL bool) {
+func (t *groupStats) judge(k *key, needsNoTTL bool) {
 	note := func(which trait, has bool, weight int64, detail func(*key) string) {
 		if has {
 			t.noted[which].add(k, weight, detail)
@@ -89,7 +89,7 @@ func (s *sample) add(k *key, weight int64, detail func(*key) string) {
 	}
 }
 
-func (t *tally) merge(from *tally) {
+func (t *groupStats) merge(from *groupStats) {
 	t.keys += from.keys
 	t.bytes += from.bytes
 	t.persistent += from.persistent

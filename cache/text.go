@@ -8,8 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// shelf is a Cache without its type: it deals in the text that Redis holds.
-type shelf struct {
+// textCache is a Cache without its type: it deals in the text that Redis holds.
+type textCache struct {
 	*rule
 	lifetimes
 	flights sync.Map // token to *flight
@@ -25,7 +25,7 @@ type lifetimes struct {
 type loader func(ctx context.Context, keys []string) (map[string]string, error)
 
 // get is a read's first look. Redis is not usable if it fails or is too stale.
-func (s *shelf) get(ctx context.Context, key string) (text string, hit, usable bool, err error) {
+func (s *textCache) get(ctx context.Context, key string) (text string, hit, usable bool, err error) {
 	if !s.fresh(ctx) {
 		return "", false, false, nil
 	}
@@ -41,7 +41,7 @@ func (s *shelf) get(ctx context.Context, key string) (text string, hit, usable b
 }
 
 // getMany is get for several keys. A cluster with a node down still yields the hits on the others.
-func (s *shelf) getMany(ctx context.Context, keys []string) (hits map[string]string, usable bool, err error) {
+func (s *textCache) getMany(ctx context.Context, keys []string) (hits map[string]string, usable bool, err error) {
 	if len(keys) == 0 || !s.fresh(ctx) {
 		return nil, false, nil
 	}

@@ -1,0 +1,178 @@
+package binlog
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+)
+
+const (
+	maxBatchChanges = 8000
+	// maxBatchBytes is exceeded by one change at most.
+	maxBatchBytes = 4 << 20
+)
+
+// batch is what the fencer takes from the batcher.
+type batch struct {
+	changes  []cdc.Change
+	target   fence.Target
+	position *position
+	mark     time.Time // zero for none
+	watch    cdc.Watch
+}
+
+// batcher fills the next batch, which grows for as long as the stages after it
+// are busy, so batches are as large as the load makes them, and no timer delays one.
+type batcher struct {
+	due, room chan struct{}
+	// inDoubt says whether changes before a place may yet turn out to be wrong. Only advance calls it.
+	inDoubt func(logpos.Coordinate) bool
+
+	mu       sync.Mutex
+	changes  []cdc.Change
+	bytes    int
+	lastSize int
+	watch    cdc.Watch
+	progress progress
+	marks    marks
+}
+
+func newBatcher(from *position, inDoubt func(logpos.Coordinate) bool) (*batcher, error) {
+	gtids, err := from.gtidSet()
+	return &batcher{
+		due:      make(chan struct{}, 1),
+		room:     make(chan struct{}, 1),
+		inDoubt:  inDoubt,
+		progress: progress{position: *from, gtids: gtids, read: from.coordinate(), reach: from.coordinate(), committed: from.Mark},
+	}, err
+}
+
+// add queues changes of a transaction that has been read up to at, waiting for room as needed.
+func (b *batcher) add(ctx context.Context, changes []cdc.Change, tx *transaction, at logpos.Coordinate) error {
+	for {
+		b.mu.Lock()
+		b.progress.enter(tx, at)
+		if b.changes == nil {
+			b.changes = make([]cdc.Change, 0, max(b.lastSize, min(len(changes), maxBatchChanges)))
+		}
+		for len(changes) > 0 && !b.full() {
+			b.bytes += sizeOf(&changes[0])
+			b.changes, changes = append(b.changes, changes[0]), changes[1:]
+		}
+		b.mu.Unlock()
+		if len(changes) == 0 {
+			return nil
+		}
+		signal(b.due)
+		select {
+		case <-b.room:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// startAfter queues the first changes, if any, behind a fence for all that was logged by now, before end.
+func (b *batcher) startAfter(end logpos.Coordinate, now time.Time, changes []cdc.Change) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.changes = append(b.changes, changes...)
+	b.progress.reach, b.progress.committed = end, now
+}
+
+// advance changes the progress between two transactions, and releases the marks that this reaches.
+func (b *batcher) advance(change func(*progress)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change(&b.progress)
+	if !b.inDoubt(b.progress.read) && b.marks.reach(b.progress.read, b.progress.covered) {
+		signal(b.due)
+	}
+}
+
+// flush sends off whatever changes are waiting.
+func (b *batcher) flush() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.changes) > 0 {
+		signal(b.due)
+	}
+}
+
+// addSample also sends off a batch, so that the position moves while no watched table changes.
+func (b *batcher) addSample(s sample) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.marks.add(s)
+	signal(b.due)
+}
+
+// markAt queues a mark that is known to hold.
+func (b *batcher) markAt(t time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.marks.release(t)
+	signal(b.due)
+}
+
+func (b *batcher) setWatch(w cdc.Watch) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.watch = w
+}
+
+func (b *batcher) readTo() logpos.Coordinate {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.progress.read
+}
+
+// targetFor returns the target that makes a transaction readable.
+func (b *batcher) targetFor(tx *transaction, at logpos.Coordinate) fence.Target {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.progress.enter(tx, at)
+	_, target := b.progress.snapshot()
+	return target
+}
+
+// take waits until a batch is due. The batch may be empty.
+func (b *batcher) take(ctx context.Context) (batch, error) {
+	select {
+	case <-b.due:
+	case <-ctx.Done():
+		return batch{}, ctx.Err()
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	next := batch{changes: slices.Clip(b.changes), mark: b.marks.take(), watch: b.watch}
+	next.position, next.target = b.progress.snapshot()
+	next.target.Backlog = b.full()
+	b.changes, b.bytes, b.lastSize, b.progress.xids = nil, 0, len(b.changes), nil
+	select {
+	case <-b.due: // raised for what is in this batch
+	default:
+	}
+	signal(b.room)
+	return next, nil
+}
+
+func (b *batcher) full() bool { return len(b.changes) >= maxBatchChanges || b.bytes >= maxBatchBytes }
+
+// sizeOf estimates the memory that a change's values take.
+func sizeOf(c *cdc.Change) int {
+	const perValue = 24
+	bytes := perValue * (len(c.Before) + len(c.After))
+	for i := range c.Before {
+		bytes += len(c.Before[i].Data)
+	}
+	for i := range c.After {
+		bytes += len(c.After[i].Data)
+	}
+	return bytes
+}

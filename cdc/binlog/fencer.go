@@ -1,0 +1,73 @@
+package binlog
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+)
+
+// slowFence is how long a commit may stay unreadable before the operator is told.
+const slowFence = 10 * time.Second
+
+// fencer takes batches from a batcher, fences them and sends them on.
+type fencer struct {
+	*pipeline
+	server *server.Server
+	source *fence.Source
+	passed *fence.Target
+}
+
+func (p *pipeline) newFencer(s *server.Server, source *fence.Source) *fencer {
+	return &fencer{pipeline: p, server: s, source: source}
+}
+
+// pass moves one batch.
+func (f *fencer) pass(ctx context.Context, out *batcher) error {
+	b, err := out.take(ctx)
+	if err != nil {
+		return err
+	}
+	return f.send(ctx, b)
+}
+
+func (f *fencer) send(ctx context.Context, b batch) error {
+	if err := f.fence(ctx, b.target); err != nil {
+		return err
+	}
+	p := fencedBatch{changes: b.changes, position: cmp.Or(f.held, b.position), tracker: f.saver.tracker.Load()}
+	since := cmp.Or(f.sent.Mark, b.position.Mark)
+	b.position.Mark = since
+	if !b.mark.IsZero() && f.held == nil {
+		p.mark = &cdc.Mark{Since: since, Time: b.mark, Partitions: 1, Watch: b.watch}
+		b.position.Mark = b.mark
+	}
+	if err := f.delivery.send(ctx, p); err != nil {
+		return err
+	}
+	f.sent, f.lost = b.position, ""
+	return nil
+}
+
+func (f *fencer) fence(ctx context.Context, t fence.Target) error {
+	if f.passed != nil && f.passed.At == t.At && f.passed.GTIDs == t.GTIDs && len(t.XIDs) == 0 {
+		return nil
+	}
+	began := time.Now()
+	warning := time.AfterFunc(slowFence, func() {
+		f.Logger.Warn("changes are waiting for MySQL to finish a commit that it has logged", "position", t.At.String())
+	})
+	err := f.source.Wait(ctx, t)
+	if warning.Stop(); err != nil {
+		return err
+	}
+	if !f.replicas.wait(ctx, f.server, t) && ctx.Err() == nil {
+		f.held = cmp.Or(f.held, f.sent)
+	}
+	f.passed = &t
+	f.monitor.metrics.fenceWait.Observe(time.Since(began).Seconds())
+	return ctx.Err()
+}

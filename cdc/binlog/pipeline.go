@@ -1,0 +1,34 @@
+package binlog
+
+import (
+	"context"
+
+	"github.com/rebuilder/rebuilder/cdc"
+)
+
+// pipeline holds the stages and the position that outlast a connection.
+type pipeline struct {
+	Options
+	monitor  *monitor
+	saver    *positionSaver
+	delivery *delivery
+	replicas *replicas
+
+	// sent is the position after the last batch that was sent, or nil before a first start.
+	sent *position
+	// held is where the position stays while a replica is passed over, and otherwise nil.
+	held *position
+	// lost says why reading cannot go on from sent, until a gap has been sent.
+	lost string
+}
+
+func newPipeline(ctx context.Context, o Options, m *monitor, sink cdc.Sink, sinkFailed func()) *pipeline {
+	m.setSaved(nil)
+	return &pipeline{
+		Options:  o,
+		monitor:  m,
+		saver:    newPositionSaver(o.Positions, m, o.Logger),
+		delivery: deliver(ctx, sink, m, sinkFailed),
+		replicas: newReplicas(o, m),
+	}
+}

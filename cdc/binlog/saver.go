@@ -1,0 +1,140 @@
+package binlog
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/internal/acks"
+	"github.com/rebuilder/rebuilder/internal/outage"
+)
+
+const (
+	savePeriod  = time.Second
+	saveTimeout = 10 * time.Second
+)
+
+// positionSaver saves the position that acknowledgements have reached.
+type positionSaver struct {
+	store   cdc.Positions // nil if no position is kept
+	monitor *monitor
+	outage  *outage.Server
+	urgent  chan struct{}
+	// tracker is replaced when its positions no longer count, so that late
+	// acknowledgements cannot undo another reader's progress.
+	tracker atomic.Pointer[acks.Tracker[*position]]
+	// outOfTurn is set from the end of this reader's turn until its next load.
+	outOfTurn atomic.Bool
+
+	mu     sync.Mutex // held while the store is in use
+	stored []byte     // what this reader last saved or loaded
+	// overtaken says that another reader has saved a position since this one's turn ended.
+	overtaken bool
+}
+
+func newPositionSaver(store cdc.Positions, m *monitor, log *slog.Logger) *positionSaver {
+	s := &positionSaver{store: store, monitor: m, outage: outage.New("the store of the binlog position", log), urgent: make(chan struct{}, 1)}
+	s.forget()
+	return s
+}
+
+// forget stops the saving of positions from batches sent so far.
+func (s *positionSaver) forget() { s.tracker.Store(&acks.Tracker[*position]{}) }
+
+// endTurn has saves go on only until another reader has saved a position.
+func (s *positionSaver) endTurn() { s.outOfTurn.Store(true) }
+
+// load begins a turn. It returns the stored position if it is not the one that this reader left there.
+func (s *positionSaver) load(ctx context.Context) (foreign []byte, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var data []byte
+	if err := s.outage.Retry(ctx, func() (err error) {
+		data, err = s.store.LoadPosition(ctx)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	s.outOfTurn.Store(false)
+	s.overtaken = false
+	if bytes.Equal(data, s.stored) {
+		return nil, nil
+	}
+	if s.stored = data; len(data) > 0 {
+		s.forget()
+	}
+	return data, nil
+}
+
+// begin has the very first position saved without delay.
+func (s *positionSaver) begin(p *position) {
+	s.tracker.Load().Open(p)()
+	signal(s.urgent)
+}
+
+// run saves until ctx ends.
+func (s *positionSaver) run(ctx context.Context) {
+	ticker := time.NewTicker(savePeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-s.urgent:
+		}
+		if err := s.save(ctx); err != nil && ctx.Err() == nil {
+			s.outage.Failed(err)
+		}
+	}
+}
+
+func (s *positionSaver) save(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p, ok := s.tracker.Load().Safe()
+	if !ok || s.store == nil || s.overtaken {
+		return nil
+	}
+	data, err := p.encode()
+	if err != nil || bytes.Equal(data, s.stored) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
+	defer cancel()
+	if s.overtaken, err = s.isOvertaken(ctx); err == nil && !s.overtaken {
+		err = s.store.SavePosition(ctx, data)
+	}
+	if err != nil {
+		s.monitor.metrics.saves.WithLabelValues("error").Inc()
+		return err
+	}
+	s.outage.Answered()
+	if s.overtaken {
+		return nil
+	}
+	s.stored = data
+	s.monitor.metrics.saves.WithLabelValues("ok").Inc()
+	s.monitor.setSaved(p)
+	return nil
+}
+
+func (s *positionSaver) isOvertaken(ctx context.Context) (bool, error) {
+	if !s.outOfTurn.Load() {
+		return false, nil
+	}
+	data, err := s.store.LoadPosition(ctx)
+	return err == nil && len(data) > 0 && !bytes.Equal(data, s.stored), err
+}
+
+// signal wakes whoever waits on a channel with room for one, now or later.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

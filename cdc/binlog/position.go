@@ -94,6 +94,9 @@ func decodePosition(data []byte) (*position, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.setGTIDs(set) // the text goes into SQL, so it must be our own
+	p.setGTIDs(set)                       // the text goes into SQL, so it must be our own
+	if _, err := p.encode(); err != nil { // such as a mark past the year 9999, which would fail every save
+		return nil, err
+	}
 	return p, nil
 }

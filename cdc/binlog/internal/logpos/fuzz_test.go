@@ -34,6 +34,14 @@ func FuzzParseSet(f *testing.F) {
 	f.Add("3e11fa47-71ca-11e1-9e33-c80aa9429562:it's:1", false)
 	f.Add("0-1-7,3-2-9", true)
 	f.Add("", true)
+	f.Add("0-0-0", true)
+	f.Add("0-1-0,3-2-9", true)
+	f.Add("3e11fa47-71ca-11e1-9e33-c80aa9429562:9223372036854775807", false)
+	f.Add("3e11fa47-71ca-11e1-9e33-c80aa9429562:1-9223372036854775807:5", false)
+	f.Add("3e11fa47-71ca-11e1-9e33-c80aa9429562:0", false)
+	f.Add("3e11fa47-71ca-11e1-9e33-c80aa9429562:5-4", false)
+	f.Add("3e11fa47-71ca-11e1-9e33-c80aa9429562:tag", false)
+	f.Add("3e11fa47-71ca-11e1-9e33-c80aa9429562", false)
 	f.Fuzz(func(t *testing.T, text string, mariaDB bool) {
 		set, err := ParseSet(text, mariaDB)
 		if err != nil {

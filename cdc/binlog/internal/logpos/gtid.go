@@ -59,7 +59,9 @@ func ParseSet(text string, mariaDB bool) (*Set, error) {
 		if _, err := fmt.Sscanf(item, "%d-%d-%d", &g.Domain, &g.Server, &g.Number); err != nil {
 			return nil, fmt.Errorf("%q is not a MariaDB GTID: %w", item, err)
 		}
-		s.latest = append(s.latest, g)
+		if g.Number != 0 { // which names no transaction, and has no text
+			s.latest = append(s.latest, g)
+		}
 	}
 	return s, nil
 }

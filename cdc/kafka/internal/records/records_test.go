@@ -99,14 +99,16 @@ func TestADamagedBatchIsNotPassedOver(t *testing.T) {
 	assert.Error(t, s.Err())
 }
 
-// FuzzScanner puts a right checksum on any records, and checks that scanning them ends without a panic.
+// FuzzScanner puts a right checksum on any records, and checks that scanning them ends, with none from before the offset asked for.
 func FuzzScanner(f *testing.F) {
 	batch := pairs(1)[0]
 	f.Add(batch[headerSize:])
-	f.Fuzz(func(_ *testing.T, records []byte) {
+	f.Fuzz(func(t *testing.T, records []byte) {
 		batch := slices.Concat(batch[:headerSize], records)
 		binary.BigEndian.PutUint32(batch[atLength:], uint32(len(batch)-atEpoch))
 		binary.BigEndian.PutUint32(batch[atChecksum:], checksum(batch))
-		offsets(NewScanner(batch, 0))
+		for _, offset := range offsets(NewScanner(batch, 1)) {
+			require.Positive(t, offset)
+		}
 	})
 }

@@ -23,7 +23,8 @@ func releasedRoutes(t *testing.T, p *rig.Process) (paths []string) {
 	for _, pkg := range released {
 		for expression := range pkg.TypesInfo.Types {
 			if pattern, ok := routePattern(pkg.TypesInfo, expression); ok {
-				paths = append(paths, strings.TrimSuffix(pattern[strings.Index(pattern, "/"):], "{$}"))
+				_, path, _ := strings.Cut(pattern, "/")
+				paths = append(paths, "/"+strings.TrimSuffix(path, "{$}"))
 			}
 		}
 	}

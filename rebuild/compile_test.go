@@ -5,12 +5,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/rebuilder/rebuilder/internal/state"
 )
 
 func TestEveryMistakeIsNamedWithItsField(t *testing.T) {
-	b := newBench(t, itemsTable+"; CREATE TABLE shelves (id INT PRIMARY KEY, weight FLOAT); CREATE VIEW shown AS SELECT * FROM items")
+	b := newFixture(t, itemsTable+"; CREATE TABLE shelves (id INT PRIMARY KEY, weight FLOAT); CREATE VIEW shown AS SELECT * FROM items")
 	const join = "SELECT i.id, s.weight FROM items i JOIN shelves s ON s.id = i.shelf"
 	for _, c := range []struct {
 		field, text string
@@ -53,7 +51,7 @@ func TestEveryMistakeIsNamedWithItsField(t *testing.T) {
 }
 
 func TestAQueryMayNotConvertAKeyColumn(t *testing.T) {
-	b := newBench(t, `CREATE TABLE visits (id BINARY(16) PRIMARY KEY, at DATETIME, seen TIMESTAMP NULL, day DATE, span TIME, born YEAR,
+	b := newFixture(t, `CREATE TABLE visits (id BINARY(16) PRIMARY KEY, at DATETIME, seen TIMESTAMP NULL, day DATE, span TIME, born YEAR,
 		flags BIT(4), fee DECIMAL(5,2), state ENUM('a'), code VARCHAR(36) COLLATE utf8mb4_bin, n BIGINT UNSIGNED)`)
 	compile := func(column, query string) error {
 		b.rules = []Rule{{Name: "visit", Table: "visits", Keys: []string{"visit:{" + column + "}"}, Rebuild: Cached, Query: query}}
@@ -62,7 +60,7 @@ func TestAQueryMayNotConvertAKeyColumn(t *testing.T) {
 	}
 	for column, converted := range map[string]string{"id": "HEX(id)", "at": "DATE(at)", "seen": "UNIX_TIMESTAMP(seen)", "code": "UNHEX(code)"} {
 		err := compile(column, "SELECT "+converted+" AS "+column+" FROM visits")
-		if !isProblems(err) || !strings.Contains(err.Error(), "return that column as it is") {
+		if !errors.As(err, new(Problems)) || !strings.Contains(err.Error(), "return that column as it is") {
 			t.Errorf("%s: %v", converted, err)
 		}
 	}
@@ -78,26 +76,26 @@ func TestAQueryMayNotConvertAKeyColumn(t *testing.T) {
 
 // Fingerprints are stored. If these change, an upgrade sweeps every rule.
 func TestFingerprintsStayAsTheyWereReleased(t *testing.T) {
-	b := newBench(t, itemsTable, Rule{
+	b := newFixture(t, itemsTable, Rule{
 		Name: "item", Table: "items", Keys: []string{"item:{id}"}, Rebuild: Hot, Where: "shelf > 0", Columns: []string{"name"},
 		DependsOn: []Dependency{{Table: "items", Map: map[string]string{"id": "shelf"}}},
 	})
-	plan, err := b.compile()
+	compiled, err := b.compile()
 	b.ok(err)
-	bound := plan.current.Load().rules[0]
-	bound.table.Database = "shop"
-	want := state.Fingerprint{Values: "40470b98f073357e", Identity: "c34f249726626506"}
-	if got := bound.fingerprint(); got != want {
-		t.Errorf("the fingerprint is %+v", got)
+	bound := compiled.binder.Plan().Rules[0]
+	bound.Definition.Database = "shop"
+	want := "40470b98f073357e c34f249726626506"
+	if values, identity := bound.Fingerprint(); values+" "+identity != want {
+		t.Errorf("the fingerprint is %s %s", values, identity)
 	}
 	bound.TTL, bound.Recheck, bound.HotWithin = 1, 1, 1
-	if got := bound.fingerprint(); got != want {
-		t.Errorf("settings that change no value give %+v", got)
+	if values, identity := bound.Fingerprint(); values+" "+identity != want {
+		t.Errorf("settings that change no value give %s %s", values, identity)
 	}
 }
 
 func TestExistingValuesOfAnotherFormatAreRefused(t *testing.T) {
-	b := newBench(t, itemsTable)
+	b := newFixture(t, itemsTable)
 	for _, c := range []struct {
 		shape   Type
 		planted []any
@@ -115,14 +113,14 @@ func TestExistingValuesOfAnotherFormatAreRefused(t *testing.T) {
 		b.rules = []Rule{{Name: "item", Table: "items", Keys: []string{"item:{id}"}, Rebuild: Cached, Type: c.shape}}
 		b.rdb.Unlink(t.Context(), "item:1")
 		b.ok(b.rdb.Do(t.Context(), c.planted...).Err())
-		if err := b.idle(Options{}).CheckExisting(t.Context()); (err == nil) != (c.refusal == "") || err != nil && (!isProblems(err) || !strings.Contains(err.Error(), c.refusal)) {
+		if err := b.idle(Options{}).CheckExisting(t.Context()); (err == nil) != (c.refusal == "") || err != nil && (!errors.As(err, new(Problems)) || !strings.Contains(err.Error(), c.refusal)) {
 			t.Errorf("%q under type %s: %v", c.planted, c.shape, err)
 		}
 	}
 }
 
 func TestARuleIsCalledNewUntilChangesHaveFlowedForIt(t *testing.T) {
-	b := newBench(t, itemsTable, nameRule(Never))
+	b := newFixture(t, itemsTable, nameRule(Never))
 	b.ok(b.idle(Options{}).Prepare(t.Context()))
 	b.running(Options{})
 	b.running(Options{})

@@ -6,9 +6,10 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/rebuilder/rebuilder/internal/testenv"
+	"github.com/rebuilder/rebuilder/rebuild/internal/verify"
 )
 
-func (b *bench) explain(w *Worker, key string) Explanation {
+func (b *fixture) explain(w *Worker, key string) Explanation {
 	b.Helper()
 	e, err := w.Explain(b.Context(), key)
 	b.ok(err)
@@ -16,7 +17,7 @@ func (b *bench) explain(w *Worker, key string) Explanation {
 }
 
 func TestExplainFindsRowsAndFaults(t *testing.T) {
-	b := newBench(t, "CREATE TABLE items (id INT PRIMARY KEY, shelf INT, name VARCHAR(9)); INSERT INTO items VALUES (1, 7, 'a'), (2, 7, 'b'), (3, 8, 'c')",
+	b := newFixture(t, "CREATE TABLE items (id INT PRIMARY KEY, shelf INT, name VARCHAR(9)); INSERT INTO items VALUES (1, 7, 'a'), (2, 7, 'b'), (3, 8, 'c')",
 		Rule{Name: "name", Table: "items", Keys: []string{"name:{id}"}, Rebuild: Always, Type: String, Value: "name"},
 		Rule{Name: "first", Table: "items", Keys: []string{"first:{shelf}"}, Rebuild: Cached, Type: String, Value: "name"},
 		Rule{Name: "plain", Table: "items", Keys: []string{"item:{id}", "named:{name}", "hashed:{name|md5}", "list:{shelf}:*"}},
@@ -41,22 +42,22 @@ func TestExplainFindsRowsAndFaults(t *testing.T) {
 }
 
 func TestExplainHoldsTheBeginningOfAGroupAndComparesItAll(t *testing.T) {
-	b := newBench(t, "CREATE TABLE items (id INT PRIMARY KEY, shelf INT, KEY (shelf)); INSERT INTO items SELECT n, 7 FROM "+numbers(explainRows+100),
+	b := newFixture(t, "CREATE TABLE items (id INT PRIMARY KEY, shelf INT, KEY (shelf)); INSERT INTO items SELECT n, 7 FROM "+numbers(verify.ExplainRows+100),
 		Rule{Name: "whole", Table: "items", Keys: []string{"whole:{shelf}"}, Rebuild: Always, Type: Set, Member: "id"},
 		Rule{Name: "parts", Table: "items", Keys: []string{"parts:{shelf}"}, Rebuild: Always, Type: Set, Member: "id", Split: 4})
 	w := b.running(Options{})
 	whole, part := b.explain(w, "whole:7"), b.explain(w, "parts:7:2")
 	assert.True(t, whole.Cut)
-	assert.Len(t, whole.Items, explainRows)
+	assert.Len(t, whole.Items, verify.ExplainRows)
 	assert.Empty(t, whole.Fault+part.Fault)
 	assert.Len(t, part.Items, int(b.rdb.SCard(t.Context(), "parts:7:2").Val()))
 
-	b.ok(b.rdb.SRem(t.Context(), "whole:7", explainRows+50).Err())
+	b.ok(b.rdb.SRem(t.Context(), "whole:7", verify.ExplainRows+50).Err())
 	assert.Equal(t, Differs, b.explain(w, "whole:7").Fault)
 }
 
 func TestExplainNamesARowThatTheFilterDenies(t *testing.T) {
-	b := newBench(t, "CREATE TABLE items (id INT PRIMARY KEY); INSERT INTO items VALUES (1)",
+	b := newFixture(t, "CREATE TABLE items (id INT PRIMARY KEY); INSERT INTO items VALUES (1)",
 		Rule{Name: "item", Table: "items", Keys: []string{"item:{id}"}, Bloom: &Bloom{}})
 	w := b.running(Options{})
 	awaitAnswer := func(key string) (e Explanation) {

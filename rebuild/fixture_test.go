@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/redis/go-redis/v9"
 
@@ -18,12 +19,13 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// bench is a database and a Redis, with workers that are handed their changes by the test.
-type bench struct {
+// fixture is a database and a Redis, with workers that are handed their changes by the test.
+type fixture struct {
 	*testing.T
 	db    *testenv.Database
 	rdb   *redis.Client
@@ -48,9 +50,9 @@ func (l *logBuffer) String() string {
 	return l.text.String()
 }
 
-func newBench(t *testing.T, tables string, rules ...Rule) *bench {
+func newFixture(t *testing.T, tables string, rules ...Rule) *fixture {
 	t.Parallel()
-	b := &bench{T: t, db: testenv.MySQL(t), rdb: testenv.Redis(t).Client, rules: rules}
+	b := &fixture{T: t, db: testenv.MySQL(t), rdb: testenv.Redis(t).Client, rules: rules}
 	b.db.Exec(t, tables)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -60,14 +62,14 @@ func newBench(t *testing.T, tables string, rules ...Rule) *bench {
 	return b
 }
 
-func (b *bench) ok(err error) {
+func (b *fixture) ok(err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)
 	}
 }
 
-func (b *bench) compile() (*Plan, error) {
+func (b *fixture) compile() (*Plan, error) {
 	db, err := schema.Open(b.db.Config)
 	b.ok(err)
 	defer db.Close()
@@ -75,12 +77,15 @@ func (b *bench) compile() (*Plan, error) {
 }
 
 // idle returns a worker that is neither prepared nor running.
-func (b *bench) idle(o Options) *Worker {
+func (b *fixture) idle(o Options) *Worker {
 	b.Helper()
 	var err error
 	o.Plan, err = b.compile()
 	b.ok(err)
-	o.Name, o.Redis, o.Logger = "shop", b.rdb, slog.New(slog.NewTextHandler(&b.log, nil))
+	o.Name, o.Logger = "shop", slog.New(slog.NewTextHandler(&b.log, nil))
+	if o.Redis == nil {
+		o.Redis = b.rdb
+	}
 	if o.MySQL == nil {
 		o.MySQL = b.db.Config
 	}
@@ -91,7 +96,7 @@ func (b *bench) idle(o Options) *Worker {
 }
 
 // running returns a worker that has had a first mark, and has done the jobs that this asks for.
-func (b *bench) running(o Options) *Worker {
+func (b *fixture) running(o Options) *Worker {
 	b.Helper()
 	w := b.idle(o)
 	b.ok(w.Prepare(b.Context()))
@@ -101,47 +106,47 @@ func (b *bench) running(o Options) *Worker {
 	return w
 }
 
-func (b *bench) start(w *Worker) {
+func (b *fixture) start(w *Worker) {
 	done := make(chan error)
 	go func() { done <- w.runBackground(b.Context()) }()
 	b.Cleanup(func() { b.ok(<-done) })
 }
 
-func (b *bench) mark(w *Worker) {
-	b.ok(w.apply(b.Context(), cdc.Batch{Mark: &cdc.Mark{Time: time.Now(), Partitions: 1, Watch: w.options.Plan.Watch()}, Ack: func() {}}))
+func (b *fixture) mark(w *Worker) {
+	b.ok(w.router.Apply(b.Context(), cdc.Batch{Mark: &cdc.Mark{Time: time.Now(), Partitions: 1, Watch: w.db.Plan().Watch()}, Ack: func() {}}))
 }
 
-func (b *bench) status(w *Worker, rule int) state.Status {
-	s, err := w.rules[rule].stored.Status(b.Context())
+func (b *fixture) status(w *Worker, rule int) state.Status {
+	s, err := w.jobs[rule].Stored.Status(b.Context())
 	b.ok(err)
 	return s
 }
 
 // settle waits until no load is under way and no job is pending.
-func (b *bench) settle(w *Worker) {
+func (b *fixture) settle(w *Worker) {
 	b.Helper()
 	testenv.Eventually(b, "the jobs are done", func() bool {
-		for i := range w.rules {
+		for i := range w.jobs {
 			for _, job := range b.status(w, i).Jobs {
 				if job.Pending() {
 					return false
 				}
 			}
 		}
-		return w.late.Load() == 0
+		return w.path.Late() == 0
 	})
 }
 
 // apply returns after the first pass. The channel is closed when the batch is acknowledged.
-func (b *bench) apply(w *Worker, changes ...cdc.Change) <-chan struct{} {
+func (b *fixture) apply(w *Worker, changes ...cdc.Change) <-chan struct{} {
 	b.Helper()
 	acked := make(chan struct{})
-	b.ok(w.apply(b.Context(), cdc.Batch{Changes: changes, Ack: func() { close(acked) }}))
+	b.ok(w.router.Apply(b.Context(), cdc.Batch{Changes: changes, Ack: func() { close(acked) }}))
 	return acked
 }
 
 // updated says that a row, given as "id=1 name=a", has changed in unknown columns other than those.
-func (b *bench) updated(table, row string) cdc.Change {
+func (b *fixture) updated(table, row string) cdc.Change {
 	c := cdc.Change{Op: cdc.OpUpdate, Table: cdc.Table{Database: b.db.Name, Name: table}}
 	for field := range strings.FieldsSeq(row) {
 		column, data, _ := strings.Cut(field, "=")
@@ -155,15 +160,15 @@ func (b *bench) updated(table, row string) cdc.Change {
 	return c
 }
 
-func (b *bench) inserted(table, row string) cdc.Change {
+func (b *fixture) inserted(table, row string) cdc.Change {
 	c := b.updated(table, row)
 	c.Op, c.Before = cdc.OpInsert, nil
 	return c
 }
 
-func (b *bench) get(key string) string { return b.rdb.Get(b.Context(), key).Val() }
+func (b *fixture) get(key string) string { return b.rdb.Get(b.Context(), key).Val() }
 
-func (b *bench) plant(keys ...string) {
+func (b *fixture) plant(keys ...string) {
 	_, err := b.rdb.Pipelined(b.Context(), func(p redis.Pipeliner) error {
 		for _, key := range keys {
 			p.Set(b.Context(), key, "old", 0)
@@ -173,7 +178,7 @@ func (b *bench) plant(keys ...string) {
 	b.ok(err)
 }
 
-func (b *bench) count(pattern string) int {
+func (b *fixture) count(pattern string) int {
 	found := map[string]bool{}
 	b.ok(keyspace.Scan(b.Context(), b.rdb, pattern, func(keys []string) error {
 		for _, key := range keys {
@@ -185,7 +190,7 @@ func (b *bench) count(pattern string) int {
 }
 
 // lockTable makes every SELECT of a table wait until unlock is called.
-func (b *bench) lockTable(table string) (unlock func()) {
+func (b *fixture) lockTable(table string) (unlock func()) {
 	conn, err := b.db.DB.Conn(b.Context())
 	b.ok(err)
 	_, err = conn.ExecContext(b.Context(), "LOCK TABLES "+table+" WRITE")
@@ -198,16 +203,20 @@ func (b *bench) lockTable(table string) (unlock func()) {
 	return unlock
 }
 
-func (b *bench) loggedOnce(text string) {
+func (b *fixture) loggedOnce(text string) {
 	b.Helper()
 	if n := strings.Count(b.log.String(), text); n != 1 {
 		b.Errorf("%q is logged %d times", text, n)
 	}
 }
 
-func fallbacks(w *Worker, reason string) float64 {
-	return testutil.ToFloat64(w.metrics.fallbacks.WithLabelValues(w.rules[0].name, reason))
+func metrics(w *Worker) *telemetry.Metrics { return w.scheduler.Metrics }
+
+func counted(w *Worker, rule int, of *prometheus.CounterVec, labels ...string) float64 {
+	return testutil.ToFloat64(w.jobs[rule].Telemetry.Counter(of, labels...))
 }
+
+func fallbacks(w *Worker, reason string) float64 { return counted(w, 0, metrics(w).Fallbacks, reason) }
 
 // numbers is a derived table whose column n runs from 0 to below count, which is at most a million.
 func numbers(count int) string {

@@ -16,19 +16,19 @@ func scoresTable(rows int) string {
 }
 
 // patched applies a change until it is patched in, since a busy machine may turn any one rebuild into a delete.
-func (b *bench) patched(w *Worker, row string, before func()) {
+func (b *fixture) patched(w *Worker, row string, before func()) {
 	testenv.Eventually(b, "the change is patched in", func() bool {
 		b.settle(w)
 		before()
-		patched, slow := testutil.ToFloat64(w.rules[0].meters.patched), fallbacks(w, fellSlow)
+		patched, slow := counted(w, 0, metrics(w).Keys, "patched"), fallbacks(w, "slow")
 		b.apply(w, b.updated("scores", row))
-		return testutil.ToFloat64(w.rules[0].meters.patched) > patched && fallbacks(w, fellSlow) == slow
+		return counted(w, 0, metrics(w).Keys, "patched") > patched && fallbacks(w, "slow") == slow
 	})
 }
 
 func TestOneRowOfABigSortedSetCostsFewRowReads(t *testing.T) {
 	const rows = 100_000
-	b := newBench(t, scoresTable(rows), Rule{
+	b := newFixture(t, scoresTable(rows), Rule{
 		Name: "board", Table: "scores", Keys: []string{"board:{board}"}, Rebuild: Always, Type: ZSet, Member: "player", Score: "points", Recheck: Off,
 	})
 	w := b.running(Options{Queries: 1})
@@ -38,7 +38,7 @@ func TestOneRowOfABigSortedSetCostsFewRowReads(t *testing.T) {
 	b.loggedOnce("the rule makes bigkeys")
 
 	// With one connection in the pool, its session counts all that the worker reads.
-	w.gate.DB().SetMaxOpenConns(1)
+	w.db.SQL().SetMaxOpenConns(1)
 	b.db.Exec(t, "UPDATE scores SET points = -5 WHERE player = 77; DELETE FROM scores WHERE player = 78")
 	for _, player := range []string{"77", "78"} {
 		var before int
@@ -52,8 +52,8 @@ func TestOneRowOfABigSortedSetCostsFewRowReads(t *testing.T) {
 	}
 }
 
-func (b *bench) rowReads(w *Worker) (reads int) {
-	rows, err := w.gate.DB().QueryContext(b.Context(), "SHOW SESSION STATUS LIKE 'Handler_read%'")
+func (b *fixture) rowReads(w *Worker) (reads int) {
+	rows, err := w.db.SQL().QueryContext(b.Context(), "SHOW SESSION STATUS LIKE 'Handler_read%'")
 	b.ok(err)
 	defer rows.Close()
 	for rows.Next() {
@@ -70,7 +70,7 @@ func (b *bench) rowReads(w *Worker) (reads int) {
 
 func TestASplitHashIsLoadedAndPatchedPartByPart(t *testing.T) {
 	const rows, parts = 1000, 8
-	b := newBench(t, scoresTable(rows), Rule{
+	b := newFixture(t, scoresTable(rows), Rule{
 		Name: "board", Table: "scores", Keys: []string{"board:{board}"}, Rebuild: Always, Type: Hash, Member: "player", Value: "points", Split: parts, Recheck: Off,
 	})
 	w := b.running(Options{})
@@ -92,7 +92,7 @@ func TestASplitHashIsLoadedAndPatchedPartByPart(t *testing.T) {
 }
 
 func TestACollectionThatShrinksGetsItsTTLBackAndLeavesNothingAside(t *testing.T) {
-	b := newBench(t, scoresTable(3000), Rule{
+	b := newFixture(t, scoresTable(3000), Rule{
 		Name: "board", Table: "scores", Keys: []string{"board:{board}"}, Rebuild: Always, Type: List, Member: "player", OrderBy: "points DESC", Recheck: Off,
 	})
 	w := b.running(Options{Bigkeys: Bigkeys{Members: 100}})
@@ -107,11 +107,11 @@ func TestACollectionThatShrinksGetsItsTTLBackAndLeavesNothingAside(t *testing.T)
 	if list, ttl := b.rdb.LRange(t.Context(), "board:1", 0, -1).Val(), b.rdb.TTL(t.Context(), "board:1").Val(); fmt.Sprint(list) != "[1 0]" || ttl <= 0 {
 		t.Errorf("the list is %v, with a TTL of %v", list, ttl)
 	}
-	testenv.Eventually(t, "the old list is drained", func() bool { return testutil.ToFloat64(w.metrics.drained) == 3000 && b.count("*:aside:*") == 0 })
+	testenv.Eventually(t, "the old list is drained", func() bool { return testutil.ToFloat64(metrics(w).Drained) == 3000 && b.count("*:aside:*") == 0 })
 }
 
 func TestAGroupWhoseRowsDecideOnEachOtherIsNotPatched(t *testing.T) {
-	b := newBench(t, scoresTable(3)+"; UPDATE scores SET points = 5", Rule{
+	b := newFixture(t, scoresTable(3)+"; UPDATE scores SET points = 5", Rule{
 		Name: "best", Table: "scores", Keys: []string{"best:{board}"}, Rebuild: Always, Type: Set, Member: "player", Recheck: Off,
 		Where: "points = (SELECT MAX(points) FROM scores s WHERE s.board = scores.board)",
 	})

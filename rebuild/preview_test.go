@@ -4,11 +4,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/verify"
 )
 
 func TestAPreviewForetellsWhatTheWorkerDoes(t *testing.T) {
@@ -18,7 +19,7 @@ func TestAPreviewForetellsWhatTheWorkerDoes(t *testing.T) {
 			DependsOn: []Dependency{{Table: "shelves", Keys: "SELECT id FROM items WHERE shelf = {id}"}},
 		}
 	}
-	b := newBench(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT PRIMARY KEY, shelf INT, name TEXT); "+
+	b := newFixture(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT PRIMARY KEY, shelf INT, name TEXT); "+
 		"INSERT INTO items VALUES (1, 7, 'a'), (2, 7, 'b'), (3, 7, 'c')",
 		rule("hot", Hot), rule("cached", Cached), rule("always", Always), pageRule("SELECT id FROM items WHERE shelf = {id}"))
 	w := b.running(Options{})
@@ -35,27 +36,27 @@ func TestAPreviewForetellsWhatTheWorkerDoes(t *testing.T) {
 	assert.Equal(t, "old", b.get("hot:1"))
 
 	var before []float64
-	for _, r := range w.rules {
-		before = append(before, testutil.ToFloat64(r.meters.queries))
+	for i := range w.jobs {
+		before = append(before, counted(w, i, metrics(w).Queries))
 	}
 	<-b.apply(w, change)
 	b.settle(w)
 	for i, e := range effects {
-		assert.EqualValues(t, e.Queries, testutil.ToFloat64(w.rules[i].meters.queries)-before[i], e.Rule)
+		assert.EqualValues(t, e.Queries, counted(w, i, metrics(w).Queries)-before[i], e.Rule)
 		assert.Equal(t, e.Rebuilt, b.count(e.Rule+":*"), e.Rule)
 	}
 }
 
 func TestATraceCountsAFanOutAndListsItsBeginning(t *testing.T) {
-	const rows = lookupKeys + 500
-	b := newBench(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT, shelf INT, KEY (shelf, id)); INSERT INTO items SELECT n, 7 FROM "+numbers(rows),
+	const rows = plan.LookupKeys + 500
+	b := newFixture(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT, shelf INT, KEY (shelf, id)); INSERT INTO items SELECT n, 7 FROM "+numbers(rows),
 		pageRule("SELECT id FROM items WHERE shelf = {id}"))
 	b.plant("page:1")
 	effects, err := b.idle(Options{}).Trace(t.Context(), []cdc.Change{b.updated("shelves", "id=7"), {Op: cdc.OpUnknown, Reason: "a gap"}})
 	b.ok(err)
 	require.Len(t, effects, 1)
 	assert.Equal(t, rows, effects[0].Dirty)
-	assert.Len(t, effects[0].Keys, listedKeys)
+	assert.Len(t, effects[0].Keys, verify.ListedKeys)
 	assert.Equal(t, "a gap", effects[0].Sweep)
 	assert.Equal(t, "old", b.get("page:1"))
 	assert.Equal(t, 1, b.count("*"))

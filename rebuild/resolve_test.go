@@ -5,15 +5,15 @@ import (
 	"testing"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 func pageRule(lookup string) Rule {
 	return Rule{Name: "page", Table: "items", Keys: []string{"page:{id}"}, Recheck: Off, DependsOn: []Dependency{{Table: "shelves", Keys: lookup}}}
 }
 
-func (b *bench) neverSwept(w *Worker) {
+func (b *fixture) neverSwept(w *Worker) {
 	b.Helper()
 	if sweep := b.status(w, 0).Jobs[state.Sweep]; sweep.Reason != "" {
 		b.Errorf("the rule was swept: %s", sweep.Reason)
@@ -21,10 +21,10 @@ func (b *bench) neverSwept(w *Worker) {
 }
 
 func TestALookupThatFansOutIsStreamed(t *testing.T) {
-	const rows = 2*lookupKeys + 500
+	const rows = 2*plan.LookupKeys + 500
 	// The NULLs sort first, and must not end the walk.
-	b := newBench(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT, shelf INT, KEY (shelf, id)); "+
-		"INSERT INTO items SELECT n, IF(n = 0, 8, 7) FROM "+numbers(rows)+"; INSERT INTO items SELECT NULL, 7 FROM "+numbers(lookupKeys),
+	b := newFixture(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT, shelf INT, KEY (shelf, id)); "+
+		"INSERT INTO items SELECT n, IF(n = 0, 8, 7) FROM "+numbers(rows)+"; INSERT INTO items SELECT NULL, 7 FROM "+numbers(plan.LookupKeys),
 		pageRule("SELECT id FROM items WHERE shelf = {id}"))
 	w := b.running(Options{})
 	keys := make([]string, rows)
@@ -40,7 +40,7 @@ func TestALookupThatFansOutIsStreamed(t *testing.T) {
 }
 
 func TestALookupThatKeepsFailingSweepsTheRule(t *testing.T) {
-	b := newBench(t, itemsTable+"; CREATE TABLE shelves (id INT PRIMARY KEY)", pageRule("SELECT (SELECT id FROM items WHERE shelf = {id}) AS id"))
+	b := newFixture(t, itemsTable+"; CREATE TABLE shelves (id INT PRIMARY KEY)", pageRule("SELECT (SELECT id FROM items WHERE shelf = {id}) AS id"))
 	w := b.running(Options{})
 	b.plant("page:1", "page:2", "page:other")
 	b.apply(w, b.updated("shelves", "id=7"))
@@ -51,7 +51,7 @@ func TestALookupThatKeepsFailingSweepsTheRule(t *testing.T) {
 }
 
 func TestAKeyColumnThatTheImageLacksIsReadByPrimaryKey(t *testing.T) {
-	b := newBench(t, itemsTable, Rule{Name: "name", Table: "items", Keys: []string{"name:{name}"}, Recheck: Off})
+	b := newFixture(t, itemsTable, Rule{Name: "name", Table: "items", Keys: []string{"name:{name}"}, Recheck: Off})
 	w := b.running(Options{})
 	b.plant("name:a", "name:b")
 	change := b.updated("items", "id=1")
@@ -71,7 +71,7 @@ func TestAKeyColumnThatTheImageLacksIsReadByPrimaryKey(t *testing.T) {
 }
 
 func TestPrefixesAreOnlyTextAndShareAWalk(t *testing.T) {
-	b := newBench(t, itemsTable, Rule{Name: "list", Table: "items", Keys: []string{"list:{name}:*"}, Recheck: Off})
+	b := newFixture(t, itemsTable, Rule{Name: "list", Table: "items", Keys: []string{"list:{name}:*"}, Recheck: Off})
 	w := b.running(Options{})
 	b.plant("list:*:1", "list:[a]:1", "list:[a]:2", "list:a:1", "list:[a]b:1")
 	b.apply(w, b.updated("items", "name=*"), b.updated("items", "name=[a]"))
@@ -82,7 +82,7 @@ func TestPrefixesAreOnlyTextAndShareAWalk(t *testing.T) {
 }
 
 func TestAMappedColumnDirtiesTheKeyAsTheRulesTableSpellsIt(t *testing.T) {
-	b := newBench(t, itemsTable+"; CREATE TABLE stock (item VARCHAR(20), name VARCHAR(20))",
+	b := newFixture(t, itemsTable+"; CREATE TABLE stock (item VARCHAR(20), name VARCHAR(20))",
 		Rule{Name: "id", Table: "items", Keys: []string{"id:{id}"}, DependsOn: []Dependency{{Table: "stock", Map: map[string]string{"id": "item"}}}},
 		Rule{Name: "name", Table: "items", Keys: []string{"name:{name}"}, DependsOn: []Dependency{{Table: "stock", Map: map[string]string{"name": "name"}}}})
 	w := b.running(Options{})
@@ -92,12 +92,5 @@ func TestAMappedColumnDirtiesTheKeyAsTheRulesTableSpellsIt(t *testing.T) {
 	b.apply(w, padded, b.updated("stock", "item=9:views name=c"))
 	if got := b.rdb.MGet(t.Context(), "id:1", "name:a", "id:2", "id:9:views", "name:b").Val(); fmt.Sprint(got) != "[<nil> <nil> old old old]" {
 		t.Errorf("the keys hold %v", got)
-	}
-}
-
-func TestARuleIsSweptWhenItsCascadeDisappears(t *testing.T) {
-	old := &binding{cascades: map[cdc.Table][]schema.ForeignKey{{Name: "shelves"}: {{Columns: []string{"shelf"}, OnDelete: schema.Cascade}}}}
-	if same, dropped := old.missesWhatWas(old), new(binding).missesWhatWas(old); same != "" || dropped == "" {
-		t.Errorf("with the foreign key: %q; without: %q", same, dropped)
 	}
 }

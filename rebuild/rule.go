@@ -1,10 +1,11 @@
 package rebuild
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
 	"strings"
 	"time"
+
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 // Mode says which dirty keys are loaded afresh. The rest are deleted.
@@ -108,16 +109,29 @@ type Bloom struct {
 	Rate float64
 }
 
-// withDefaults fills in what the rule leaves open, and turns Off into zero.
-func (r Rule) withDefaults() Rule {
-	r.Rebuild = cmp.Or(r.Rebuild, Never)
-	r.Type = cmp.Or(r.Type, JSON)
-	r.HotWithin = cmp.Or(r.HotWithin, time.Minute)
-	r.TTL = max(0, cmp.Or(r.TTL, time.Hour))
-	r.Jitter = max(0, cmp.Or(r.Jitter, 0.1))
-	r.Recheck = max(0, cmp.Or(r.Recheck, 2*time.Second))
-	return r
+func specsOf(rules []Rule) []plan.Spec {
+	specs := make([]plan.Spec, len(rules))
+	for i, r := range rules {
+		specs[i] = plan.Spec{
+			Name: r.Name, Table: r.Table, Keys: r.Keys, Where: r.Where, Columns: r.Columns, Rebuild: string(r.Rebuild), HotWithin: r.HotWithin,
+			Type: string(r.Type), Value: r.Value, Member: r.Member, Score: r.Score, OrderBy: r.OrderBy, Split: r.Split, Query: r.Query,
+			DependsOn: convert(r.DependsOn, func(d Dependency) plan.Dependency { return plan.Dependency(d) }),
+			TTL:       r.TTL, Jitter: r.Jitter, Recheck: r.Recheck, Bloom: (*plan.Bloom)(r.Bloom), IgnoreCascades: r.IgnoreCascades,
+		}
+	}
+	return specs
 }
+
+// convert turns each of a part's values into this package's, or the other way. Nil stays nil.
+func convert[From, To any](from []From, one func(From) To) (to []To) {
+	for _, v := range from {
+		to = append(to, one(v))
+	}
+	return to
+}
+
+// Validate returns the mistakes in rules that show without a server. [Compile] finds the rest.
+func Validate(rules []Rule) Problems { return problemsOf(plan.Validate(specsOf(rules))) }
 
 // Problem is one mistake in a rule.
 type Problem struct {
@@ -135,21 +149,17 @@ type Problems []Problem //nolint:errname // It is a list first: Validate returns
 
 // Error implements error.
 func (ps Problems) Error() string {
-	lines := make([]string, len(ps))
-	for i, p := range ps {
-		lines[i] = p.Message
+	return strings.Join(convert(ps, func(p Problem) string { return p.Message }), "\n")
+}
+
+func problemsOf(found plan.Problems) Problems {
+	return convert(found, func(p plan.Problem) Problem { return Problem(p) })
+}
+
+// exported returns an error as it is, except for the parts' list of mistakes.
+func exported(err error) error {
+	if found, ok := errors.AsType[plan.Problems](err); ok {
+		return problemsOf(found)
 	}
-	return strings.Join(lines, "\n")
-}
-
-// reporter collects the problems of one rule.
-type reporter struct {
-	index    int
-	name     string
-	problems Problems
-}
-
-func (r *reporter) add(field, format string, args ...any) {
-	message := fmt.Sprintf("rule %q: ", r.name) + fmt.Sprintf(format, args...)
-	r.problems = append(r.problems, Problem{Rule: r.index, Field: field, Message: message})
+	return err
 }

@@ -2,7 +2,25 @@ package rebuild
 
 import (
 	"context"
-	"fmt"
+
+	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+	"github.com/rebuilder/rebuilder/rebuild/internal/verify"
+)
+
+// Fault is a way in which a key can be wrong.
+type Fault string
+
+// The faults.
+const (
+	// Differs is a value other than the one that MySQL gives.
+	Differs Fault = "differs"
+	// NoRow is a value for which MySQL gives none.
+	NoRow Fault = "no_row"
+	// Missing is an absent key of an Always rule.
+	Missing Fault = "missing"
+	// Denied is the key of a row that the bloom filter calls absent.
+	Denied Fault = "denied"
 )
 
 // VerifyOptions says how to verify a rule.
@@ -41,56 +59,28 @@ type Verdict struct {
 
 // Verify compares a rule's keys with MySQL, both ways. Changes that are on their way cause no finding.
 func (w *Worker) Verify(ctx context.Context, rule string, o VerifyOptions) (Verdict, error) {
-	verdict := Verdict{Rule: rule}
-	r, err := w.rule(rule)
+	verdict := verify.Verdict{Rule: rule}
+	chosen, err := w.choose(rule)
 	if err != nil {
-		return verdict, err
+		return Verdict(verdict), err
 	}
-	b := w.bound(r)
-	if b.broken != "" {
-		return verdict, fmt.Errorf("the rule is broken: %s", b.broken)
+	v, options := w.verifiers[chosen[0].Index], verify.Options{Sample: o.Sample, Repair: o.Repair}
+	if o.Found != nil {
+		options.Found = func(key string, fault verify.Fault) { o.Found(Finding{rule, key, Fault(fault)}) }
 	}
-	status, err := r.stored.Status(ctx)
-	if err == nil && o.Repair {
-		_, err = w.beginCommand(ctx, r)
+	if !o.Repair {
+		chosen = nil // No rule's keys are written.
 	}
-	if err != nil {
-		return verdict, err
-	}
-	verdict.Live = status.Live()
-	m := newMeter(rule, o.Progress)
-	defer m.stop()
-	m.total.Store(w.estimateChecks(ctx, b, int64(o.Sample)))
-	for _, t := range b.templates {
-		q := inquiry{Worker: w, rule: b, template: t, meter: m, live: verdict.Live}
-		v := &verifier{inquiry: q, options: o, verdict: &verdict, suspected: map[charge]bool{}, opaque: map[string]bool{}}
-		if err := v.run(ctx); err != nil {
-			return verdict, err
-		}
-	}
-	if o.Repair {
-		err = w.endCommand(ctx, nil)
-	}
-	return verdict, err
+	_, err = w.command(ctx, chosen, o.Repair, o.Progress, func(p *telemetry.Progress) (err error) {
+		options.Progress = p
+		verdict, err = v.Verify(ctx, options)
+		return err
+	})
+	return Verdict(verdict), err
 }
 
-// coversRows reports whether Redis should know of every row, by its key or in the filter.
-func (b *binding) coversRows() bool { return b.Rebuild == Always || b.Bloom != nil }
-
-func (w *Worker) estimateChecks(ctx context.Context, b *binding, sample int64) int64 {
-	cached, rows := w.estimateCached(ctx, b), int64(0)
-	if b.coversRows() {
-		rows = w.allRows(b).estimate(ctx)
-	}
-	if sample > 0 {
-		return min(cached, sample) + min(rows, sample)
-	}
-	return cached + rows
-}
-
-// allRows walks the keys of a whole table. The filter holds those of the rows that fail the rule's where too.
-func (w *Worker) allRows(b *binding) *filler {
-	f := w.newFiller(b, fillPlan{}, newMeter(b.Name, nil))
-	f.rows.Where = nil
-	return f
+// CheckExisting samples the keys of the rules that rebuild. If some hold another type or
+// format, whose readers a rebuild would break, the error is [Problems]. It writes nothing.
+func (w *Worker) CheckExisting(ctx context.Context) error {
+	return exported(verify.CheckFormats(ctx, w.verifiers, make([]state.Status, len(w.verifiers))))
 }

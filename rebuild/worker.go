@@ -6,8 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -19,8 +18,14 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
-	"github.com/rebuilder/rebuilder/rebuild/internal/gate"
+	"github.com/rebuilder/rebuilder/rebuild/internal/lane"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/repair"
+	"github.com/rebuilder/rebuilder/rebuild/internal/sqldb"
 	"github.com/rebuilder/rebuilder/rebuild/internal/store"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+	"github.com/rebuilder/rebuilder/rebuild/internal/verify"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 // Options configures a [Worker]. Plan, Name, MySQL and Redis are required.
@@ -75,34 +80,15 @@ func (o Options) withDefaults() Options {
 //
 // To follow a stream of changes, call Prepare and then Run. Its other methods need neither.
 type Worker struct {
-	options Options
-	log     *slog.Logger
-	rdb     redis.UniversalClient
-	redis   *outage.Server
-	gate    *gate.Gate
-	store   *store.Store
-	state   *state.Store
-	pace    *pace
-	metrics *metrics
-
-	// rules is in the plan's order.
-	rules    []*tracked
-	rechecks *recheckQueue
-	burst    burst
-	history  history
-	// serving is set by Prepare. Only then is it this process's job to keep the rules' state.
-	serving atomic.Bool
-	// wake asks the jobs loop to look at the rules that are marked as woken.
-	wake       chan struct{}
-	partitions partitionClock
-	// applied is the plan that changes were last applied under.
-	applied atomic.Pointer[snapshot]
-
-	// life is the context of loads, which may outlast the call that began them. late counts those that have.
-	life    context.Context
-	endLife context.CancelFunc
-	loads   sync.WaitGroup
-	late    atomic.Int32
+	verifyRate int
+	db         *sqldb.DB
+	state      *state.Store
+	path       *write.Path
+	router     *lane.Router
+	scheduler  *repair.Scheduler
+	// jobs and verifiers are in the plan's order.
+	jobs      []*repair.Jobs
+	verifiers []*verify.Verifier
 }
 
 // NewWorker returns a worker, which the caller closes. It does not connect.
@@ -111,28 +97,43 @@ func NewWorker(o Options) (*Worker, error) {
 		return nil, errors.New("rebuild: Options needs Plan, Name, MySQL and Redis")
 	}
 	o = o.withDefaults()
-	queries, err := gate.Open(o.MySQL, o.Queries, o.Logger)
+	metrics := telemetry.NewMetrics(o.Metrics)
+	db, err := sqldb.Open(o.MySQL, o.Plan.binder, o.Queries, metrics, o.Logger)
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{
-		options: o, log: o.Logger, rdb: o.Redis, gate: queries,
-		redis: outage.New(redisName(o.Redis), o.Logger),
-		store: store.New(o.Redis, store.Options{
-			Name: o.Name, StringBytes: o.Bigkeys.StringBytes, Members: o.Bigkeys.Members, MaxMembers: o.Bigkeys.MaxMembers, Unlink: o.Bigkeys.Unlink,
-		}),
-		state:    state.New(o.Redis, o.Name),
-		pace:     newPace(o.BackgroundRate),
-		metrics:  newMetrics(o.Metrics),
-		rechecks: newRecheckQueue(),
-		wake:     make(chan struct{}, 1),
+	w := &Worker{verifyRate: o.VerifyRate, db: db, state: state.New(o.Redis, o.Name)}
+	w.state.Outage, w.state.Log = outage.New(redisName(o.Redis), o.Logger), o.Logger
+	limits := write.Limits{StringBytes: o.Bigkeys.StringBytes, Members: o.Bigkeys.Members, MaxBytes: o.Bigkeys.MaxBytes, MaxMembers: o.Bigkeys.MaxMembers}
+	w.path = write.NewPath(write.Options{Loader: db, Outage: w.state.Outage, Queries: o.Queries, Limits: limits, BackgroundRate: o.BackgroundRate})
+	servers := repair.Servers{
+		Redis: o.Redis, State: w.state, DB: db,
+		Store: store.New(o.Redis, store.Options{Name: o.Name, Limits: limits, Unlink: o.Bigkeys.Unlink, BackgroundRate: o.BackgroundRate}),
 	}
-	w.life, w.endLife = context.WithCancel(context.Background())
-	w.applied.Store(w.snapshot())
-	for _, b := range w.snapshot().rules {
-		w.rules = append(w.rules, w.track(b))
-	}
+	lanes := convert(db.Plan().Rules, func(rule *plan.Rule) *lane.Lane {
+		filter := bloomsync.Options{Redis: o.Redis, Name: o.Name, Rule: rule.Name, Logger: o.Logger}
+		if rule.Bloom != nil {
+			filter.Capacity, filter.Rate = rule.Bloom.Capacity, rule.Bloom.Rate
+		}
+		return w.connect(rule, servers, bloomsync.New(filter), metrics.Rule(rule.Name, o.Logger))
+	})
+	w.router = lane.NewRouter(db, w.state, metrics, lanes)
+	w.scheduler = repair.NewScheduler(repair.Options{Servers: servers, Replay: o.Replay, Metrics: metrics, Log: o.Logger}, w.jobs)
 	return w, nil
+}
+
+// connect makes the parts of one rule, and returns its lane.
+func (w *Worker) connect(rule *plan.Rule, servers repair.Servers, filter *bloomsync.Filter, t *telemetry.Rule) *lane.Lane {
+	values, identity := rule.Fingerprint()
+	stored := w.state.Rule(rule.Name, state.Fingerprint{Values: values, Identity: identity})
+	writer := w.path.Writer(rule, servers.Store.Rule(rule.Spec, filter), t, repair.RetryLater(stored))
+	l := lane.New(writer, stored)
+	v := &verify.Verifier{
+		Redis: servers.Redis, Store: servers.Store, DB: w.db, Index: rule.Index, Stored: stored, Writer: writer, Filter: filter, Telemetry: t, Recent: l.TakeRecent,
+	}
+	w.verifiers = append(w.verifiers, v)
+	w.jobs = append(w.jobs, &repair.Jobs{Servers: servers, Index: rule.Index, Stored: stored, Writer: writer, Telemetry: t, Filter: filter, Unproven: v.Unproven})
+	return l
 }
 
 func redisName(rdb redis.UniversalClient) string {
@@ -141,6 +142,17 @@ func redisName(rdb redis.UniversalClient) string {
 		return "Redis at " + single.Options().Addr
 	}
 	return "Redis"
+}
+
+// Prepare makes the worker's rules the deployment's current ones, and deals with what
+// Redis has lost since a worker last looked. It waits for a server that is down.
+//
+// If a rebuilding rule is new, and keys that it would overwrite hold another format,
+// the error is [Problems] and nothing has been written.
+func (w *Worker) Prepare(ctx context.Context) error {
+	return exported(w.scheduler.Prepare(ctx, func(ctx context.Context, statuses []state.Status) error {
+		return verify.CheckFormats(ctx, w.verifiers, statuses)
+	}))
 }
 
 // Run applies a source's changes, and does the rechecks, sweeps and other background
@@ -152,7 +164,7 @@ func (w *Worker) Run(ctx context.Context, source cdc.Source) error {
 	group.Go(func() error { return w.runBackground(background) })
 	group.Go(func() error {
 		defer stop()
-		return source.Run(ctx, cdc.SinkFunc(w.apply))
+		return source.Run(ctx, w.router)
 	})
 	return group.Wait()
 }
@@ -162,9 +174,9 @@ func (w *Worker) Positions() cdc.Positions { return w.state }
 
 func (w *Worker) runBackground(ctx context.Context) error {
 	group, running := errgroup.WithContext(ctx)
-	for _, loop := range []func(context.Context) error{w.runRechecks, w.runJobs, w.runTidying, w.runVerification} {
-		group.Go(func() error { return loop(running) })
-	}
+	group.Go(func() error { return w.router.Run(running) })
+	group.Go(func() error { return w.scheduler.Run(running) })
+	group.Go(func() error { return verify.Continuously(running, w.verifiers, w.verifyRate) })
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
@@ -173,45 +185,34 @@ func (w *Worker) runBackground(ctx context.Context) error {
 
 // Close ends the loads that are under way, frees their locks and closes the pool. Call it after all else has returned.
 func (w *Worker) Close() error {
-	w.endLife()
-	w.loads.Wait()
-	return w.gate.Close()
+	w.path.Close()
+	return w.db.Close()
 }
 
-func (w *Worker) snapshot() *snapshot { return w.options.Plan.current.Load() }
-
-// bound returns a rule as it is bound now.
-func (w *Worker) bound(r *tracked) *binding { return w.snapshot().rules[r.index] }
-
-func (w *Worker) rule(name string) (*tracked, error) {
-	for _, r := range w.rules {
-		if r.name == name {
-			return r, nil
+// Filter returns a rule's bloom filter and the keys to build it from. It reports false if the rule keeps none.
+func (w *Worker) Filter(rule string) (*bloomsync.Filter, bloomsync.Keys, bool) {
+	for _, r := range w.db.Plan().Rules {
+		if r.Name == rule && r.Bloom != nil {
+			w.jobs[r.Index].WarnOfSpellings()
+			return w.jobs[r.Index].Filter, w.db.FilterKeys(r), true
 		}
 	}
-	return nil, fmt.Errorf("there is no rule %q", name)
+	return nil, nil, false
 }
 
-// isFatal reports whether this release cannot go on with what Redis holds.
-func isFatal(err error) bool {
-	return errors.Is(err, state.ErrNewerFormat) || errors.Is(err, bloomsync.ErrFormat)
-}
-
-// persist repeats a call to Redis until it succeeds. If Redis has lost a rule's
-// state, a serving worker restores it, and any other returns [state.ErrMissing].
-func (w *Worker) persist(ctx context.Context, call func() error) error {
-	return w.redis.Retry(ctx, func() error {
-		err := call()
-		if errors.Is(err, state.ErrMissing) && w.serving.Load() {
-			if err = w.restore(ctx); err == nil {
-				err = call()
-			}
-		} else if errors.Is(err, state.ErrMissing) {
-			return outage.Permanent(err)
+// choose returns the jobs of the named rules, each once, or with no name those of all.
+func (w *Worker) choose(names ...string) (chosen []*repair.Jobs, err error) {
+	if len(names) == 0 {
+		return w.jobs, nil
+	}
+	for _, name := range names {
+		at := slices.IndexFunc(w.db.Plan().Rules, func(r *plan.Rule) bool { return r.Name == name })
+		if at < 0 {
+			return nil, fmt.Errorf("there is no rule %q", name)
 		}
-		if isFatal(err) {
-			return outage.Permanent(err)
+		if !slices.Contains(chosen, w.jobs[at]) {
+			chosen = append(chosen, w.jobs[at])
 		}
-		return err
-	})
+	}
+	return chosen, nil
 }

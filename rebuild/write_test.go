@@ -7,12 +7,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
 	"github.com/rebuilder/rebuilder/bloomsync"
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
-	"github.com/rebuilder/rebuilder/rebuild/internal/gate"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 const itemsTable = "CREATE TABLE items (id INT PRIMARY KEY, shelf INT, name VARCHAR(200)); INSERT INTO items VALUES (1, 7, 'a'), (2, 7, 'b')"
@@ -22,7 +25,7 @@ func nameRule(mode Mode) Rule {
 }
 
 func TestAnotherWorkersLockIsTakenInTheEnd(t *testing.T) {
-	b := newBench(t, itemsTable, nameRule(Cached))
+	b := newFixture(t, itemsTable, nameRule(Cached))
 	w := b.running(Options{})
 	b.plant("item:1", "item:2")
 	b.rdb.Set(t.Context(), lease.Lock("item:1"), "1w:frozen", time.Hour)
@@ -36,14 +39,14 @@ func TestAnotherWorkersLockIsTakenInTheEnd(t *testing.T) {
 func TestASlowLoadLosesItsOldValueSurvivesItsRecheckAndLands(t *testing.T) {
 	rule := nameRule(Cached)
 	rule.Recheck = 10 * time.Millisecond
-	b := newBench(t, itemsTable, rule)
+	b := newFixture(t, itemsTable, rule)
 	w := b.running(Options{})
 	unlock := b.lockTable("items")
 	// On a busy machine the deadline can come before the claim, and then there is no load to carry on.
 	testenv.Eventually(t, "a load outlasts its recheck", func() bool {
 		b.plant("item:1")
 		acked := b.apply(w, b.updated("items", "id=1"))
-		if got := b.get("item:1"); got != "" || fallbacks(w, fellSlow) == 0 {
+		if got := b.get("item:1"); got != "" || fallbacks(w, "slow") == 0 {
 			t.Fatalf("after the deadline the key holds %q", got)
 		}
 		<-acked
@@ -56,13 +59,13 @@ func TestASlowLoadLosesItsOldValueSurvivesItsRecheckAndLands(t *testing.T) {
 }
 
 func TestSlowLoadsDoNotTakeEverySlot(t *testing.T) {
-	b := newBench(t, itemsTable, nameRule(Cached))
+	b := newFixture(t, itemsTable, nameRule(Cached))
 	w := b.running(Options{Queries: 2})
 	b.lockTable("items")
 	testenv.Eventually(t, "a load is late", func() bool {
 		b.plant("item:1")
 		b.apply(w, b.updated("items", "id=1"))
-		return w.late.Load() > 0 && b.count("mutex:key:*:item:1") > 0
+		return w.path.Late() > 0 && b.count("mutex:key:*:item:1") > 0
 	})
 	b.plant("item:2")
 	b.apply(w, b.updated("items", "id=2"))
@@ -72,7 +75,7 @@ func TestSlowLoadsDoNotTakeEverySlot(t *testing.T) {
 }
 
 func TestAnAlwaysKeyIsDeletedWhileMySQLIsDownAndLoadedByALaterWorker(t *testing.T) {
-	b := newBench(t, itemsTable, nameRule(Always))
+	b := newFixture(t, itemsTable, nameRule(Always))
 	proxy, config := testenv.NewProxy(t, b.db.Config.Addr), b.db.Config.Clone()
 	config.Addr = proxy.Addr
 	first := b.idle(Options{MySQL: config})
@@ -80,7 +83,7 @@ func TestAnAlwaysKeyIsDeletedWhileMySQLIsDownAndLoadedByALaterWorker(t *testing.
 	b.plant("item:1")
 	proxy.Cut()
 	<-b.apply(first, b.updated("items", "id=1"))
-	if b.get("item:1") != "" || fallbacks(first, fellMySQL)+fallbacks(first, fellSlow) != 1 {
+	if b.get("item:1") != "" || fallbacks(first, "mysql")+fallbacks(first, "slow") != 1 {
 		t.Fatalf("with MySQL down the key holds %q", b.get("item:1"))
 	}
 	b.ok(first.Close())
@@ -97,7 +100,7 @@ func TestAnAlwaysKeyIsDeletedWhileMySQLIsDownAndLoadedByALaterWorker(t *testing.
 func TestABatchIsAcknowledgedOnlyAfterItsLongestRecheck(t *testing.T) {
 	quick := Rule{Name: "quick", Table: "items", Keys: []string{"quick:{id}"}, Recheck: time.Millisecond}
 	slow := Rule{Name: "slow", Table: "items", Keys: []string{"slow:{id}"}, Recheck: time.Hour}
-	b := newBench(t, itemsTable, slow, quick)
+	b := newFixture(t, itemsTable, slow, quick)
 	w := b.idle(Options{})
 	b.ok(w.Prepare(t.Context()))
 	acked := b.apply(w, b.updated("items", "id=1"))
@@ -114,7 +117,7 @@ func TestABatchIsAcknowledgedOnlyAfterItsLongestRecheck(t *testing.T) {
 func TestAValueThatCannotBeCachedIsDeletedAndReportedOnce(t *testing.T) {
 	several, huge := nameRule(Cached), nameRule(Cached)
 	several.Name, several.Keys, several.Value = "shelf", []string{"shelf:{shelf}"}, "id"
-	b := newBench(t, itemsTable+"; UPDATE items SET name = REPEAT('secret', 30) WHERE id = 1", several, huge)
+	b := newFixture(t, itemsTable+"; UPDATE items SET name = REPEAT('secret', 30) WHERE id = 1", several, huge)
 	w := b.running(Options{Bigkeys: Bigkeys{MaxBytes: 100}})
 	reported := 0
 	testenv.Eventually(t, "both are met twice", func() bool {
@@ -136,7 +139,7 @@ func TestAValueThatCannotBeCachedIsDeletedAndReportedOnce(t *testing.T) {
 }
 
 func TestValuesTooLargeForOneLoadAreAllStored(t *testing.T) {
-	b := newBench(t, "CREATE TABLE items (id INT PRIMARY KEY); INSERT INTO items SELECT n FROM "+numbers(5), Rule{
+	b := newFixture(t, "CREATE TABLE items (id INT PRIMARY KEY); INSERT INTO items SELECT n FROM "+numbers(5), Rule{
 		Name: "item", Table: "items", Keys: []string{"item:{id}"}, Rebuild: Always, Type: String, Value: "text",
 		Query: "SELECT id, REPEAT('x', 7 << 20) AS text FROM items",
 	})
@@ -150,11 +153,11 @@ func TestValuesTooLargeForOneLoadAreAllStored(t *testing.T) {
 }
 
 func TestAnInsertReachesTheFilterAndClearsNotFoundWhateverWhereSays(t *testing.T) {
-	b := newBench(t, itemsTable, Rule{Name: "item", Table: "items", Keys: []string{"item:{id}"}, Where: "shelf = 7", Bloom: &Bloom{Rate: 0.0001}})
+	b := newFixture(t, itemsTable, Rule{Name: "item", Table: "items", Keys: []string{"item:{id}"}, Where: "shelf = 7", Bloom: &Bloom{Rate: 0.0001}})
 	w := b.running(Options{})
 	answers := func(key string, want bloomsync.Answer) bool {
 		b.mark(w)
-		got, err := w.rules[0].filter.Check(t.Context(), key)
+		got, err := w.jobs[0].Filter.Check(t.Context(), key)
 		return err == nil && got[0] == want
 	}
 	testenv.Eventually(t, "the filter is built", func() bool { return answers("item:3", bloomsync.Absent) && answers("item:1", bloomsync.Maybe) })
@@ -177,32 +180,32 @@ func TestAnInsertReachesTheFilterAndClearsNotFoundWhateverWhereSays(t *testing.T
 }
 
 func TestOneRulesLoadsLeaveASlotToTheOthers(t *testing.T) {
-	b := newBench(t, "CREATE TABLE items (id INT PRIMARY KEY, name CHAR(1))", nameRule(Always))
+	b := newFixture(t, "CREATE TABLE items (id INT PRIMARY KEY, name CHAR(1))", nameRule(Always), Rule{Name: "other", Table: "items", Keys: []string{"other:{id}"}})
 	w := b.running(Options{})
 	b.lockTable("items")
-	changes := make([]cdc.Change, 5*rowsPerLoad)
+	changes := make([]cdc.Change, 5*plan.RowsPerQuery)
 	for i := range changes {
 		changes[i] = b.updated("items", fmt.Sprint("id=", i))
 	}
 	b.apply(w, changes...)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
-	leave, err := w.gate.Enter(ctx, gate.Live)
+	leave, err := w.db.Enter(ctx, w.db.Plan().Rules[1], write.Live)
 	b.ok(err)
 	leave()
 }
 
 func TestAfterAFailoverEvenARuleWithoutRechecksHasOne(t *testing.T) {
-	b := newBench(t, itemsTable, nameRule(Cached))
+	b := newFixture(t, itemsTable, nameRule(Cached))
 	w := b.idle(Options{})
 	b.ok(w.Prepare(t.Context()))
 	var reached string
-	b.ok(w.gate.DB().QueryRowContext(t.Context(), "SELECT "+schema.ServerID).Scan(&reached))
+	b.ok(w.db.SQL().QueryRowContext(t.Context(), "SELECT "+schema.ServerID).Scan(&reached))
 	for waiting, server := range []string{reached, "another"} {
 		change := b.updated("items", "id=1")
 		change.Origin.Server = server
-		if b.apply(w, change); len(w.rechecks.items) != waiting {
-			t.Errorf("after a change from %s, %d rechecks wait", server, len(w.rechecks.items))
+		if b.apply(w, change); testutil.ToFloat64(metrics(w).Rechecks) != float64(waiting) {
+			t.Errorf("after a change from %s, %v rechecks wait", server, testutil.ToFloat64(metrics(w).Rechecks))
 		}
 	}
 }

@@ -54,10 +54,10 @@ func (s *stand) start(t *testing.T, flags ...string) *rig.Process {
 		canaries, err := state.New(s.Redis, s.Name).Canaries(t.Context())
 		require.NoError(t, err)
 		for _, canary := range canaries {
-			sighting, err := canary.Look(t.Context())
+			reading, err := canary.Read(t.Context())
 			require.NoError(t, err)
 			for _, rule := range s.Config.RuleNames(t) {
-				if !sighting.Checkpoints[rule].Watermark.After(now) {
+				if !reading.Checkpoints[rule].Watermark.After(now) {
 					return false
 				}
 			}

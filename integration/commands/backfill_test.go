@@ -144,10 +144,9 @@ func TestABackfillHoldsBackWhileTheStreamIsBehind(t *testing.T) {
 	r := deploy(t, items(3000), caching)
 	store, behind := state.New(r.Redis, r.Name), r.Now(t).Add(-time.Minute)
 	rule := store.Rule("copy", state.Fingerprint{Values: "v", Identity: "i"})
-	_, err := rule.Register(t.Context(), true, behind)
-	require.NoError(t, err)
+	require.NoError(t, rule.Register(t.Context(), true, behind))
 	markAt := func(at time.Time) {
-		_, err := store.Mark(t.Context(), 0, &cdc.Mark{Since: behind, Time: at, Partitions: 1}, []state.Marked{{Rule: rule, Covered: true}})
+		err := store.Mark(t.Context(), 0, &cdc.Mark{Since: behind, Time: at, Partitions: 1}, []state.Marked{{Rule: rule, Covered: true}})
 		require.NoError(t, err)
 	}
 	markAt(behind.Add(time.Second))

@@ -14,11 +14,6 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
-// SizeLua defines the Lua functions size(key) and is_big_collection(key, members).
-//
-//go:embed size.lua
-var SizeLua string
-
 //go:embed aside.lua
 var asideScript string
 

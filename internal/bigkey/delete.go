@@ -16,7 +16,7 @@ type DeleteOptions struct {
 // Delete makes keys vanish, and then drains the bin, with whatever an interrupted
 // call has left there. It returns the keys as they were, as far as it has come.
 func (b *Bin) Delete(ctx context.Context, names []string, o DeleteOptions) (keys []Key, drained int64, err error) {
-	if keys, err = measure(ctx, b.rdb, names); err != nil {
+	if keys, err = Measure(ctx, b.rdb, names); err != nil {
 		return nil, 0, err
 	}
 	for i, k := range keys {
@@ -55,7 +55,7 @@ func (b *Bin) members(ctx context.Context) (total int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	keys, err := measure(ctx, b.rdb, due)
+	keys, err := Measure(ctx, b.rdb, due)
 	for _, k := range keys {
 		total += k.Size
 	}

@@ -20,6 +20,9 @@ type Key struct {
 // Limits are the sizes above which a key is big.
 type Limits struct{ StringBytes, Members int }
 
+// IsBig reports whether a key is over its limit.
+func (l Limits) IsBig(k Key) bool { return l.excess(k) > 1 }
+
 // excess is a key's size as a multiple of its limit.
 func (l Limits) excess(k Key) float64 {
 	if k.Type == "string" {
@@ -28,8 +31,8 @@ func (l Limits) excess(k Key) float64 {
 	return float64(k.Size) / float64(l.Members)
 }
 
-// measure returns the type and size of each key. One that changes its type meanwhile has the size 0.
-func measure(ctx context.Context, rdb redis.Cmdable, names []string) ([]Key, error) {
+// Measure returns the type and size of each key. One that changes its type meanwhile has the size 0.
+func Measure(ctx context.Context, rdb redis.Cmdable, names []string) ([]Key, error) {
 	pipe, kinds := rdb.Pipeline(), make([]*redis.StatusCmd, len(names))
 	for i, name := range names {
 		kinds[i] = pipe.Type(ctx, name)

@@ -43,11 +43,11 @@ func Scan(ctx context.Context, rdb redis.UniversalClient, o ScanOptions) (c Cens
 			if err := pace.WaitN(ctx, len(names)); err != nil {
 				return err
 			}
-			keys, err := measure(ctx, rdb, names)
+			keys, err := Measure(ctx, rdb, names)
 			if err != nil {
 				return err
 			}
-			keys = slices.DeleteFunc(keys, func(k Key) bool { return o.Limits.excess(k) <= 1 })
+			keys = slices.DeleteFunc(keys, func(k Key) bool { return !o.Limits.IsBig(k) })
 			weigh(ctx, rdb, keys)
 			c.Scanned, c.Found = c.Scanned+int64(len(names)), c.Found+int64(len(keys))
 			if c.Biggest = append(c.Biggest, keys...); len(c.Biggest)/2 > o.Top {

@@ -86,7 +86,7 @@ func Release(ctx context.Context, rdb redis.Cmdable, token string, keys ...strin
 // Watchdog renews the locks of keys for ttl, three times in each ttl, until stop is called.
 // A failed renewal is left alone: a lost lock only means that the store is refused.
 func Watchdog(ctx context.Context, rdb redis.Cmdable, token string, ttl time.Duration, keys ...string) (stop func()) {
-	return every(ctx, ttl/3, func(ctx context.Context) {
+	return Every(ctx, ttl/3, func(ctx context.Context) {
 		_, _ = rdb.Pipelined(ctx, func(p redis.Pipeliner) error {
 			for _, key := range keys {
 				p.Eval(ctx, renewScript, []string{Lock(key)}, token, ttl.Milliseconds())
@@ -96,8 +96,8 @@ func Watchdog(ctx context.Context, rdb redis.Cmdable, token string, ttl time.Dur
 	})
 }
 
-// every calls tick at each interval until stop is called, which waits for it.
-func every(ctx context.Context, interval time.Duration, tick func(context.Context)) (stop func()) {
+// Every calls tick at each interval until stop is called, which waits for it.
+func Every(ctx context.Context, interval time.Duration, tick func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
@@ -145,7 +145,7 @@ func Exclusive(ctx context.Context, rdb redis.Cmdable, key string, job func(cont
 
 	jobCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer every(ctx, JobTTL/5, func(ctx context.Context) {
+	defer Every(ctx, JobTTL/5, func(ctx context.Context) {
 		// Acquiring, not renewing: an evicted lock that nobody else took is taken again.
 		if held, err := rdb.Eval(ctx, acquireScript, lock, token, JobTTL.Milliseconds()).Int(); err == nil && held == 0 {
 			cancel(ErrLost)

@@ -5,6 +5,7 @@ package outage
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -26,12 +27,18 @@ func New(name string, log *slog.Logger) *Server {
 // Permanent wraps an error that waiting cannot cure, so that Retry returns it.
 func Permanent(err error) error { return backoff.Permanent(err) }
 
+// jittered spreads each pause evenly over half to one and a half of its length.
+type jittered struct{ backoff.BackOff }
+
+// NextBackOff draws from the clock, so that under a simulated one a run repeats exactly.
+func (j jittered) NextBackOff() time.Duration {
+	pause := j.BackOff.NextBackOff()
+	return pause/2 + time.Duration(rand.NewPCG(uint64(time.Now().UnixNano()), 0).Uint64()%uint64(pause))
+}
+
 // NewBackoff returns jittered pauses that grow from 50 ms to about 2 s.
-func NewBackoff() *backoff.ExponentialBackOff {
-	b := backoff.NewExponentialBackOff()
-	b.InitialInterval, b.Multiplier, b.MaxInterval = 50*time.Millisecond, 2, 2*time.Second
-	b.Reset()
-	return b
+func NewBackoff() backoff.BackOff {
+	return jittered{&backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, MaxInterval: 2 * time.Second}}
 }
 
 // Retry calls op until it succeeds, fails permanently or ctx ends.

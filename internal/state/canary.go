@@ -2,7 +2,8 @@ package state
 
 import (
 	"context"
-	"fmt"
+	_ "embed"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,10 +14,14 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
-var canaryScript = script("canary.lua")
+var (
+	//go:embed canary.lua
+	canarySource string
+	canaryScript = redis.NewScript(canarySource)
+)
 
-// UnknownHistory is the history of a master that does not allow INFO.
-const UnknownHistory = "unknown"
+// UnknownReplID is the replication id of a master that does not allow INFO.
+const UnknownReplID = "unknown"
 
 // Canary is a key on one master that shows when the master has gone back in time.
 type Canary struct {
@@ -57,41 +62,41 @@ type Checkpoint struct {
 	At time.Time
 }
 
-// Sighting is what a canary showed.
-type Sighting struct {
+// Reading is what a canary showed.
+type Reading struct {
 	Canary
-	// History is the master's replication id, which changes at a failover or restart.
+	// ReplID is the master's replication id, which changes at a failover or restart.
 	// Written is the one that the canary was last written in, or "" if it is missing.
-	History, Written string
-	// Turn counts the canary's writes.
-	Turn int
-	// Checkpoints are by rule. Those of Former were left when the history FormerHistory ended.
+	ReplID, Written string
+	// Writes counts the canary's writes.
+	Writes int
+	// Checkpoints are by rule. Those of Former were left when the id FormerReplID ended.
 	Checkpoints, Former map[string]Checkpoint
-	FormerHistory       string
+	FormerReplID        string
 }
 
-// Look reads the canary.
-func (c Canary) Look(ctx context.Context) (Sighting, error) {
+// Read reads the canary.
+func (c Canary) Read(ctx context.Context) (Reading, error) {
 	reply, err := canaryScript.Run(ctx, c.rdb, []string{c.Key}).StringSlice()
 	if err != nil {
-		return Sighting{}, translate(err)
+		return Reading{}, translate(err)
 	}
-	s := Sighting{Canary: c, History: reply[0], Checkpoints: map[string]Checkpoint{}, Former: map[string]Checkpoint{}}
+	r := Reading{Canary: c, ReplID: reply[0], Checkpoints: map[string]Checkpoint{}, Former: map[string]Checkpoint{}}
 	for pair := range slices.Chunk(reply[1:], 2) {
 		switch field, rule, _ := strings.Cut(pair[0], ":"); field {
 		case "history":
-			s.Written = pair[1]
+			r.Written = pair[1]
 		case "former_history":
-			s.FormerHistory = pair[1]
+			r.FormerReplID = pair[1]
 		case "turn":
-			s.Turn, _ = strconv.Atoi(pair[1])
+			r.Writes, _ = strconv.Atoi(pair[1])
 		case "rule":
-			s.Checkpoints[rule] = parseCheckpoint(pair[1])
+			r.Checkpoints[rule] = parseCheckpoint(pair[1])
 		case "former":
-			s.Former[rule] = parseCheckpoint(pair[1])
+			r.Former[rule] = parseCheckpoint(pair[1])
 		}
 	}
-	return s, nil
+	return r, nil
 }
 
 func parseCheckpoint(text string) Checkpoint {
@@ -99,15 +104,15 @@ func parseCheckpoint(text string) Checkpoint {
 	return Checkpoint{Watermark: parseMillis(watermark), At: parseMillis(at)}
 }
 
-// Accept says that any loss which the sighting shows has been dealt with, and stores checkpoints.
-// It does nothing if the master has lost more since, which is then left for the next look.
-func (s Sighting) Accept(ctx context.Context, checkpoints map[string]Checkpoint) error {
-	args := []any{s.History, s.Turn}
-	for rule, c := range checkpoints {
-		args = append(args, rule, fmt.Sprint(millis(c.Watermark), millis(c.At)))
+// Accept says that any loss which the reading shows has been dealt with, and stores checkpoints.
+// It does nothing if the master has lost more since, which is then left for the next reading.
+func (r Reading) Accept(ctx context.Context, checkpoints map[string]Checkpoint) error {
+	args := []any{r.ReplID, r.Writes}
+	for _, rule := range slices.Sorted(maps.Keys(checkpoints)) {
+		args = append(args, rule, millis(checkpoints[rule].Watermark)+" "+millis(checkpoints[rule].At))
 	}
-	if err := canaryScript.Run(ctx, s.rdb, []string{s.Key}, args...).Err(); err != nil {
+	if err := canaryScript.Run(ctx, r.rdb, []string{r.Key}, args...).Err(); err != nil {
 		return translate(err)
 	}
-	return s.rdb.Touch(ctx, s.Key).Err()
+	return r.rdb.Touch(ctx, r.Key).Err()
 }

@@ -1,20 +1,11 @@
 package state
 
-import (
-	"context"
-	"crypto/rand"
-	"errors"
-	"slices"
-	"strings"
-	"time"
-
-	"github.com/redis/go-redis/v9"
-)
+import "time"
 
 // Kind is a kind of background work that can be requested for a rule.
 type Kind string
 
-// The kinds of request. All but Fill and Retry hold the watermark until they are answered.
+// The kinds of request.
 const (
 	// Sweep makes every key dirty.
 	Sweep Kind = "sweep"
@@ -35,16 +26,11 @@ const (
 // Kinds lists every kind of request.
 func Kinds() []Kind { return []Kind{Sweep, Cleanup, Prefixes, Catchup, Refill, Fill, Retry} }
 
-// maxFields keeps a rule's hash, with its queues, from becoming a bigkey.
-const maxFields = 4000
+// HoldsWatermark reports whether keys may be stale until such a request is answered.
+func (k Kind) HoldsWatermark() bool { return k != Fill && k != Retry }
 
-var (
-	askScript     = script("registered.lua", "rule.lua", "ask.lua")
-	beginScript   = script("registered.lua", "begin.lua")
-	finishScript  = script("registered.lua", "rule.lua", "finish.lua")
-	enqueueScript = script("registered.lua", "rule.lua", "enqueue.lua")
-	dequeueScript = script("dequeue.lua")
-)
+// Renewal is the reason for a backfill that only keeps keys from expiring.
+const Renewal = "keys would soon expire"
 
 // Request asks for background work.
 type Request struct {
@@ -63,11 +49,6 @@ type Request struct {
 	Partition   int
 }
 
-// Ask stores a request, and reports whether it was kept.
-func (r *Rule) Ask(ctx context.Context, q Request) (bool, error) {
-	return r.run(ctx, askScript, string(q.Kind), q.Reason, q.Cause, millis(q.From), q.Partition, millis(q.UnlessOlder), q.Unbounded)
-}
-
 // Job is the answer under way to the requests made before it began.
 type Job struct {
 	Kind   Kind
@@ -76,65 +57,81 @@ type Job struct {
 	token  string
 }
 
-// Begin takes up the pending requests of a kind. It returns nil if there are none.
-// They stay pending until Finish, so a job that is cut short is run again.
-func (r *Rule) Begin(ctx context.Context, kind Kind) (*Job, error) {
-	job := &Job{Kind: kind, token: rand.Text()}
-	reply, err := beginScript.Run(ctx, r.rdb, []string{r.key}, string(kind), job.token).StringSlice()
-	if errors.Is(err, redis.Nil) {
-		return nil, nil
+// submit stores a request unless it is not needed.
+func (s *Status) submit(q Request) {
+	// Changes published before a rule existed lack its columns, and are not its concern.
+	if m, marked := s.marks[q.Partition]; !q.UnlessOlder.IsZero() &&
+		(s.ActiveSince.IsZero() || marked && m.by == Fingerprint{} && q.UnlessOlder.Before(s.ActiveSince)) {
+		return
 	}
-	if err != nil {
-		return nil, translate(err)
+	// One statement comes down every partition, and the first to bring it speaks for all.
+	if j := s.Jobs[q.Kind]; q.Cause != "" {
+		if j.cause == q.Cause && j.causePartition != q.Partition {
+			return
+		}
+		j.cause, j.causePartition = q.Cause, q.Partition
+		s.Jobs[q.Kind] = j
 	}
-	job.Reason, job.From = reply[0], parseMillis(reply[1])
-	return job, nil
+	switch {
+	case q.Kind == Catchup:
+		s.askCatchUp(q.Reason, q.From)
+	case q.Unbounded:
+		s.ask(q.Kind, q.Reason, unknown)
+	default:
+		s.ask(q.Kind, q.Reason, s.oldestMark())
+	}
 }
 
-// Finish answers the job's requests.
-func (r *Rule) Finish(ctx context.Context, job *Job) error {
-	_, err := r.run(ctx, finishScript, string(job.Kind), job.token)
-	return err
+// ask stores a request. The watermark stays at or below ceiling until it is answered.
+func (s *Status) ask(kind Kind, reason string, ceiling time.Time) {
+	j := s.Jobs[kind]
+	if !j.Asked {
+		j.Asked, j.askedAt, j.askedCeiling = true, s.ReadAt, ceiling
+	}
+	j.Reason, j.askedCeiling = reason, earlier(j.askedCeiling, ceiling)
+	s.Jobs[kind] = j
 }
 
-// Entry is an item in the queue of Prefixes or Retry.
-type Entry struct {
-	Key, Data string
-	// stored is Data behind a nonce, by which Dequeue tells if it was added again.
-	stored string
+func (s *Status) askCatchUp(reason string, from time.Time) {
+	j := s.Jobs[Catchup]
+	if j.Asked {
+		from = earlier(from, j.askedFrom)
+	}
+	j.askedFrom = from
+	s.Jobs[Catchup] = j
+	s.ask(Catchup, reason, unknown)
 }
 
-func queuePrefix(kind Kind) string { return "queue:" + string(kind) + ":" }
-
-// Enqueue adds entries to a queue and asks for its job. It reports false, and does neither, if they do not fit.
-func (r *Rule) Enqueue(ctx context.Context, kind Kind, reason string, entries []Entry) (bool, error) {
-	if len(entries) > maxFields {
-		return false, nil
+// begin takes up the requests made so far, and those of a job that was cut short. It returns nil if there are none.
+func (s *Status) begin(kind Kind, token string) *Job {
+	j := s.Jobs[kind]
+	if !j.Pending() {
+		return nil
 	}
-	args, nonce := []any{string(kind), reason, maxFields}, rand.Text()[:10]
-	for _, e := range entries {
-		args = append(args, queuePrefix(kind)+e.Key, nonce+" "+e.Data)
+	if j.Asked {
+		if !j.Running {
+			j.runningCeiling, j.runningFrom = j.askedCeiling, j.askedFrom
+		}
+		j.runningCeiling, j.runningFrom = earlier(j.runningCeiling, j.askedCeiling), earlier(j.runningFrom, j.askedFrom)
+		j.BegunAt, j.Pause = s.ReadAt, j.nextPause()
 	}
-	return r.run(ctx, enqueueScript, args...)
+	j.Asked, j.Running, j.token = false, true, token
+	s.Jobs[kind] = j
+	return &Job{Kind: kind, Reason: j.Reason, From: j.runningFrom, token: token}
 }
 
-// Queue returns a queue's entries.
-func (r *Rule) Queue(ctx context.Context, kind Kind) ([]Entry, error) {
-	var entries []Entry
-	fields := r.rdb.HScan(ctx, r.key, 0, queuePrefix(kind)+"*", 1000).Iterator()
-	for pair := range slices.Chunk(slices.Collect(fields.Vals(ctx)), 2) {
-		_, data, _ := strings.Cut(pair[1], " ")
-		entries = append(entries, Entry{Key: strings.TrimPrefix(pair[0], queuePrefix(kind)), Data: data, stored: pair[1]})
+// nextPause doubles while requests keep coming soon after the last job.
+func (j JobStatus) nextPause() time.Duration {
+	if !j.askedAt.Before(j.DoneAt.Add(2*j.Pause + time.Second)) {
+		return 0
 	}
-	return entries, fields.Err()
+	return min(max(2*j.Pause, 125*time.Millisecond), 30*time.Second)
 }
 
-// Dequeue removes entries that Queue returned, except those added again since.
-func (r *Rule) Dequeue(ctx context.Context, kind Kind, entries []Entry) error {
-	var args []any
-	for _, e := range entries {
-		args = append(args, queuePrefix(kind)+e.Key, e.stored)
+// finish answers the requests that a job took up, unless another job has begun since.
+func (s *Status) finish(job *Job) {
+	if j := s.Jobs[job.Kind]; j.token == job.token {
+		j.Running, j.token, j.DoneAt = false, "", s.ReadAt
+		s.Jobs[job.Kind] = j
 	}
-	_, err := r.run(ctx, dequeueScript, args...)
-	return err
 }

@@ -2,89 +2,186 @@ package state
 
 import (
 	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
-
-var (
-	registerScript = script("rule.lua", "register.lua")
-	markScript     = script("registered.lua", "rule.lua", "mark.lua")
-	brokenScript   = script("registered.lua", "rule.lua", "broken.lua")
-)
-
-// Fingerprint tells versions of a rule apart.
-type Fingerprint struct {
-	// Values changes when what is stored would differ.
-	Values string
-	// Identity changes with Values, and with whatever else workers must agree on.
-	Identity string
-}
 
 // Rule is the state of one rule. It is one hash, so Redis keeps or loses it whole.
 type Rule struct {
-	rdb         redis.UniversalClient
-	key         string
-	fingerprint Fingerprint
+	// Fingerprint is that of the version that this process has.
+	Fingerprint Fingerprint
+
+	store     *Store
+	name, key string
+	// registered is set by Register. From then on, this process restores a hash that Redis has lost.
+	registered, rebuilds atomic.Bool
+	woken                atomic.Bool
 }
 
 // Rule opens the state of a rule, as seen by a process that has this version of it.
 func (s *Store) Rule(name string, fingerprint Fingerprint) *Rule {
-	return &Rule{rdb: s.rdb, key: keyspace.RuleState(s.name, name), fingerprint: fingerprint}
+	return &Rule{Fingerprint: fingerprint, store: s, name: name, key: keyspace.RuleState(s.name, name)}
 }
 
 // JobName names the lock of the job that answers one kind of request.
 func (r *Rule) JobName(kind Kind) string { return r.key + ":" + string(kind) }
 
-func (r *Rule) run(ctx context.Context, s *redis.Script, args ...any) (bool, error) {
-	n, err := s.Run(ctx, r.rdb, []string{r.key}, args...).Int()
-	return n == 1, translate(err)
+// IsCurrent reports whether this process has the version of the rule that the deployment has settled on.
+func (r *Rule) IsCurrent(s Status) bool {
+	return s.Registered && s.Fingerprint.Identity == r.Fingerprint.Identity
 }
 
-// Register makes this version of the rule the current one, and reports whether
-// the rule is new. The time is MySQL's.
-func (r *Rule) Register(ctx context.Context, rebuilds bool, now time.Time) (isNew bool, err error) {
-	return r.run(ctx, registerScript, r.fingerprint.Values, r.fingerprint.Identity, rebuilds, millis(now), false)
+// Wake tells the receiver of [Store.Woken] to look at the rule. A call that stores a request does so itself.
+func (r *Rule) Wake() { r.store.wake([]*Rule{r}) }
+
+// TakeWoken reports whether Wake was called since the last time that it did.
+func (r *Rule) TakeWoken() bool { return r.woken.Swap(false) }
+
+func (s *Store) wake(rules []*Rule) {
+	for _, r := range rules {
+		r.woken.Store(true)
+	}
+	if len(rules) > 0 {
+		select {
+		case s.woken <- struct{}{}:
+		default:
+		}
+	}
 }
 
-// Restore registers a rule whose state has gone missing, and asks for a sweep,
-// since a request may have gone with it. It reports false if another worker was first.
-func (r *Rule) Restore(ctx context.Context, rebuilds bool) (bool, error) {
-	return r.run(ctx, registerScript, r.fingerprint.Values, r.fingerprint.Identity, rebuilds, 0, true)
+// change is one change of a rule's status. Without apply, it only restores a hash that was lost.
+type change struct {
+	rule  *Rule
+	apply func(*Status)
+	// creates says that the rule need not be registered yet.
+	creates bool
+	// entries are added to the hash's queues.
+	entries fields
+}
+
+// update makes changes, each atomically, and returns the statuses that they leave.
+func (s *Store) update(ctx context.Context, changes ...change) ([]Status, error) {
+	keys, statuses := make([]string, len(changes)), make([]Status, len(changes))
+	for i, c := range changes {
+		keys[i] = c.rule.key
+	}
+	var asked, restored []*Rule
+	defer func() { s.wake(asked) }()
+	err := swap(ctx, s.rdb, keys, func(i int, f fields, now time.Time) (p patch, err error) {
+		c, status := changes[i], &statuses[i]
+		*status = decodeStatus(f, now)
+		lost := !status.Registered && c.rule.registered.Load()
+		switch {
+		case !lost && c.apply == nil:
+			return p, nil
+		case !lost && !status.Registered && !c.creates:
+			return p, outage.Permanent(ErrMissing)
+		}
+		p.before = status.encode()
+		jobs := maps.Clone(status.Jobs)
+		if lost {
+			// A request may have gone with it.
+			status.register(c.rule.Fingerprint, c.rule.rebuilds.Load(), unknown)
+			status.ask(Sweep, "Redis lost the rule's state", unknown)
+			if !slices.Contains(restored, c.rule) {
+				restored = append(restored, c.rule)
+			}
+		}
+		if c.apply != nil {
+			c.apply(status)
+		}
+		status.setWatermark()
+		if p.after = status.encode(); len(c.entries) > 0 {
+			maps.Copy(p.after, c.entries)
+			p.limit = maxFields
+		}
+		if slices.ContainsFunc(Kinds(), func(k Kind) bool { return status.Jobs[k].Asked && status.Jobs[k] != jobs[k] }) {
+			asked = append(asked, c.rule)
+		}
+		return p, nil
+	})
+	for _, r := range restored {
+		s.Log.Warn("Redis has lost the rule's state, as after a flush, an eviction or an empty restart; the rule is swept", "rule", r.name)
+	}
+	return statuses, err
+}
+
+func (r *Rule) update(ctx context.Context, apply func(*Status)) error {
+	_, err := r.store.update(ctx, change{rule: r, apply: apply})
+	return err
+}
+
+// insist is update, and waits out an outage.
+func (s *Store) insist(ctx context.Context, changes ...change) error {
+	return s.Outage.Retry(ctx, func() error {
+		_, err := s.update(ctx, changes...)
+		return err
+	})
+}
+
+// Status reads the rule's state.
+func (r *Rule) Status(ctx context.Context) (Status, error) {
+	statuses, err := r.store.update(ctx, change{rule: r})
+	return statuses[0], err
+}
+
+// Poll reads the state of several rules at once. It also marks their keys as
+// used, which our other commands do not, so that eviction takes them last.
+func (s *Store) Poll(ctx context.Context, rules []*Rule) ([]Status, error) {
+	reads := make([]change, len(rules))
+	for i, r := range rules {
+		reads[i].rule = r
+	}
+	statuses, err := s.update(ctx, reads...)
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.rdb.Pipelined(ctx, func(p redis.Pipeliner) error {
+		for _, r := range rules {
+			p.Touch(ctx, r.key)
+		}
+		return nil
+	})
+	return statuses, err
+}
+
+// Register makes this version of the rule the current one. The time is MySQL's. It waits out an outage.
+func (r *Rule) Register(ctx context.Context, rebuilds bool, now time.Time) error {
+	r.rebuilds.Store(rebuilds)
+	err := r.store.insist(ctx, change{rule: r, creates: true, apply: func(s *Status) { s.register(r.Fingerprint, rebuilds, now) }})
+	r.registered.Store(err == nil)
+	return err
 }
 
 // SetBroken records why the rule cannot load, or with "" that it can. A change either way asks for a sweep.
 func (r *Rule) SetBroken(ctx context.Context, reason string) error {
-	_, err := r.run(ctx, brokenScript, reason)
-	return err
+	return r.update(ctx, func(s *Status) { s.setBroken(reason) })
 }
 
-// Marked is a rule that a mark is to be recorded for.
-type Marked struct {
-	Rule *Rule
-	// Covered says that the reader published everything that the rule needs.
-	Covered bool
+// Ask stores a request. It waits out an outage.
+func (r *Rule) Ask(ctx context.Context, q Request) error {
+	return r.store.insist(ctx, change{rule: r, apply: func(s *Status) { s.submit(q) }})
 }
 
-// Mark records that a partition's changes up to a mark have had their first
-// pass, and reports whether that gave rise to a request.
-func (s *Store) Mark(ctx context.Context, partition int, mark *cdc.Mark, rules []Marked) (asked bool, err error) {
-	calls := make([]keyspace.Call, len(rules))
-	for i, m := range rules {
-		calls[i] = keyspace.Call{Keys: []string{m.Rule.key}, Args: []any{
-			partition, max(mark.Partitions, partition+1), millis(mark.Since), millis(mark.Time),
-			m.Rule.fingerprint.Values, m.Rule.fingerprint.Identity, m.Covered,
-		}}
+// Begin takes up the pending requests of a kind. It returns nil if there are none.
+// They stay pending until Finish, so a job that is cut short is run again.
+func (r *Rule) Begin(ctx context.Context, kind Kind) (job *Job, err error) {
+	token := rand.Text()
+	if err := r.update(ctx, func(s *Status) { job = s.begin(kind, token) }); err != nil {
+		return nil, err
 	}
-	for _, reply := range keyspace.Run(ctx, s.rdb, markScript, calls) {
-		n, err := reply.Int()
-		if err != nil {
-			return asked, translate(err)
-		}
-		asked = asked || n == 1
-	}
-	return asked, nil
+	return job, nil
+}
+
+// Finish answers the job's requests.
+func (r *Rule) Finish(ctx context.Context, job *Job) error {
+	return r.update(ctx, func(s *Status) { s.finish(job) })
 }

@@ -2,26 +2,24 @@
 // fingerprint, marks, watermark and unanswered requests; the progress of
 // backfills; a canary on each master; and, without Kafka, the reader's position.
 //
+// A hash is read, changed in Go, and written back only if nobody has changed it since.
 // Every write here is allowed on a full Redis. They are small and bounded, and
 // without them invalidation could not be acknowledged.
 package state
 
 import (
 	"context"
-	"embed"
+	_ "embed"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
-	"time"
+	"log/slog"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
-
-// formatVersion is the field "v" of every hash in this package.
-const formatVersion = "1"
 
 // ErrNewerFormat is the error for state that a later release wrote.
 var ErrNewerFormat = errors.New("the state in Redis was written by a newer release of rebuilder; upgrade this process")
@@ -31,61 +29,46 @@ var ErrMissing = errors.New("the rule has no state in Redis")
 
 // Store is the state of one deployment.
 type Store struct {
-	rdb  redis.UniversalClient
-	name string
+	// Outage waits for Redis in the calls that say so. It and Log may be replaced before the first call.
+	Outage *outage.Server
+	Log    *slog.Logger
+
+	rdb   redis.UniversalClient
+	name  string
+	woken chan struct{}
+
+	// recording is held by the call that records marks. Those that come meanwhile wait in marks.
+	recording chan struct{}
+	mu        sync.Mutex
+	marks     []*pendingMark
 }
 
 // New opens the state of the deployment with this name.
-func New(rdb redis.UniversalClient, name string) *Store { return &Store{rdb: rdb, name: name} }
+func New(rdb redis.UniversalClient, name string) *Store {
+	return &Store{
+		Outage: outage.New("Redis", slog.Default()), Log: slog.Default(),
+		rdb: rdb, name: name, woken: make(chan struct{}, 1), recording: make(chan struct{}, 1),
+	}
+}
 
 func (s *Store) key(suffix string) string { return keyspace.Prefix(s.name) + suffix }
 
 // JobName names the lock of a job that serves all rules at once.
 func (s *Store) JobName(kind Kind) string { return s.key("job:" + string(kind)) }
 
-//go:embed *.lua
-var sources embed.FS
+// Woken has a value once [Rule.Wake] has been called for any rule.
+func (s *Store) Woken() <-chan struct{} { return s.woken }
 
-// script joins Lua files, after the check of the format version that all scripts share.
-func script(files ...string) *redis.Script {
-	var b strings.Builder
-	for _, file := range append([]string{"version.lua"}, files...) {
-		source, err := sources.ReadFile(file)
-		if err != nil {
-			panic(err)
-		}
-		b.Write(source)
-	}
-	return redis.NewScript(b.String())
-}
-
-// translate turns the errors that the scripts raise into this package's.
+// translate turns the error that the scripts raise into this package's.
 func translate(err error) error {
-	switch {
-	case redis.HasErrorPrefix(err, "NEWERFORMAT"):
-		return ErrNewerFormat
-	case redis.HasErrorPrefix(err, "MISSING"):
-		return ErrMissing
+	if redis.HasErrorPrefix(err, "NEWERFORMAT") {
+		return outage.Permanent(ErrNewerFormat)
 	}
 	return err
 }
 
-// millis is the stored form of a time. The zero time is 0.
-func millis(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixMilli()
-}
-
-func parseMillis(text string) time.Time {
-	if ms, _ := strconv.ParseInt(text, 10, 64); ms > 0 {
-		return time.UnixMilli(ms)
-	}
-	return time.Time{}
-}
-
-var positionScript = script("position.lua")
+//go:embed position.lua
+var positionScript string
 
 // LoadPosition implements cdc.Positions.
 func (s *Store) LoadPosition(ctx context.Context) ([]byte, error) {
@@ -102,7 +85,7 @@ func (s *Store) LoadPosition(ctx context.Context) ([]byte, error) {
 // SavePosition implements cdc.Positions.
 func (s *Store) SavePosition(ctx context.Context, position []byte) error {
 	key := s.key("position")
-	if err := positionScript.Run(ctx, s.rdb, []string{key}, position).Err(); err != nil {
+	if err := s.rdb.Eval(ctx, positionScript, []string{key}, position).Err(); err != nil {
 		return fmt.Errorf("save the position in Redis: %w", err)
 	}
 	_ = s.rdb.Touch(ctx, key).Err() // Only a hint to the eviction policy; see Poll.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/testenv"
@@ -49,9 +50,10 @@ func flowing(t *testing.T) *fixture {
 	f := &fixture{T: t, rdb: testenv.Redis(t).Client}
 	f.store = New(f.rdb, "shop")
 	f.rule = f.store.Rule("item", Fingerprint{"v1", "i1"})
-	if !must(f.rule.Register(t.Context(), true, at(1))) {
+	if f.status().Registered {
 		t.Fatal("a rule that Redis has not seen is not new")
 	}
+	f.check(f.rule.Register(t.Context(), true, at(1)))
 	f.mark(f.rule, 0, 10, 10)
 	f.answer(Refill)
 	f.watermarkIs(0)
@@ -61,7 +63,7 @@ func flowing(t *testing.T) *fixture {
 }
 
 func (f *fixture) mark(r *Rule, partition int, since, until int64) {
-	must(f.store.Mark(f.Context(), partition, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 2}, []Marked{{r, true}}))
+	f.check(f.store.Mark(f.Context(), partition, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 2}, []Marked{{r, true}}))
 }
 
 func (f *fixture) markBoth(r *Rule, since, until int64) {
@@ -100,10 +102,10 @@ func TestTheWatermarkIsTheOldestMarkAndNeverFollowsARepeatedOne(t *testing.T) {
 
 func TestASweepAnswersOnlyTheRequestsMadeBeforeItBegan(t *testing.T) {
 	f := flowing(t)
-	must(f.rule.Ask(t.Context(), Request{Kind: Sweep}))
+	f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep}))
 	f.markBoth(f.rule, 10, 20)
 	job := must(f.rule.Begin(t.Context(), Sweep))
-	must(f.rule.Ask(t.Context(), Request{Kind: Sweep}))
+	f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep}))
 	f.markBoth(f.rule, 20, 30)
 	f.watermarkIs(10)
 	f.check(f.rule.Finish(t.Context(), job))
@@ -114,7 +116,7 @@ func TestASweepAnswersOnlyTheRequestsMadeBeforeItBegan(t *testing.T) {
 
 func TestAJobThatWasTakenOverCannotFinish(t *testing.T) {
 	f := flowing(t)
-	must(f.rule.Ask(t.Context(), Request{Kind: Sweep, Unbounded: true}))
+	f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep, Unbounded: true}))
 	frozen := must(f.rule.Begin(t.Context(), Sweep))
 	successor := must(f.rule.Begin(t.Context(), Sweep))
 	f.check(f.rule.Finish(t.Context(), frozen))
@@ -127,7 +129,7 @@ func TestSweepsAskedForAgainAndAgainBackOff(t *testing.T) {
 	f := flowing(t)
 	var pauses []time.Duration
 	for range 4 {
-		must(f.rule.Ask(t.Context(), Request{Kind: Sweep}))
+		f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep}))
 		// As if the last one had only just ended, however slow this machine is.
 		f.rdb.HSet(t.Context(), f.rule.key, "sweep:done_at", f.rdb.HGet(t.Context(), f.rule.key, "sweep:asked_at").Val())
 		f.answer(Sweep)
@@ -142,9 +144,11 @@ func TestOneStatementDownEveryPartitionAsksOnce(t *testing.T) {
 	f := flowing(t)
 	for i, want := range []bool{true, false, true} {
 		// The third is the first again, delivered anew after a crash.
-		if kept := must(f.rule.Ask(t.Context(), Request{Kind: Sweep, Cause: "binlog.1:4", Partition: i % 2})); kept != want {
+		f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep, Cause: "binlog.1:4", Partition: i % 2}))
+		if kept := f.status().Jobs[Sweep].Asked; kept != want {
 			t.Errorf("request %d kept: %v", i, kept)
 		}
+		must(f.rule.Begin(t.Context(), Sweep))
 	}
 }
 
@@ -160,7 +164,7 @@ func TestAMissedStretchAsksForACatchUp(t *testing.T) {
 
 func TestAMarkThatDoesNotCoverTheRuleLeavesAHole(t *testing.T) {
 	f := flowing(t)
-	must(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(10), Time: at(20), Partitions: 2}, []Marked{{f.rule, false}}))
+	f.check(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(10), Time: at(20), Partitions: 2}, []Marked{{f.rule, false}}))
 	f.watermarkIs(0)
 	f.mark(f.rule, 0, 20, 30)
 	if s := f.status(); s.Uncovered || !s.Jobs[Catchup].Asked {
@@ -171,7 +175,7 @@ func TestAMarkThatDoesNotCoverTheRuleLeavesAHole(t *testing.T) {
 func TestARollingChangeIsSweptAfterItsLastOldWorker(t *testing.T) {
 	f := flowing(t)
 	changed := f.store.Rule("item", Fingerprint{"v2", "i2"})
-	must(changed.Register(t.Context(), true, at(11)))
+	f.check(changed.Register(t.Context(), true, at(11)))
 	f.mark(changed, 0, 10, 20)
 	f.answer(Sweep)
 	f.mark(f.rule, 1, 10, 20)
@@ -186,9 +190,9 @@ func TestARollingChangeIsSweptAfterItsLastOldWorker(t *testing.T) {
 
 func TestAnEntryAddedAgainOutlivesItsDequeue(t *testing.T) {
 	f := flowing(t)
-	must(f.rule.Enqueue(t.Context(), Prefixes, "", []Entry{{Key: "a*["}, {Key: "b"}}))
+	f.check(f.rule.Enqueue(t.Context(), Prefixes, "", []Entry{{Key: "a*["}, {Key: "b"}}))
 	read := must(f.rule.Queue(t.Context(), Prefixes))
-	must(f.rule.Enqueue(t.Context(), Prefixes, "", []Entry{{Key: "a*[", Data: "x y"}}))
+	f.check(f.rule.Enqueue(t.Context(), Prefixes, "", []Entry{{Key: "a*[", Data: "x y"}}))
 	f.check(f.rule.Dequeue(t.Context(), Prefixes, read))
 	if left := must(f.rule.Queue(t.Context(), Prefixes)); len(read) != 2 || len(left) != 1 || left[0].Key != "a*[" || left[0].Data != "x y" {
 		t.Errorf("read %v, left %v", read, left)
@@ -197,26 +201,31 @@ func TestAnEntryAddedAgainOutlivesItsDequeue(t *testing.T) {
 	for i := range tooMany {
 		tooMany[i].Key = fmt.Sprint(i)
 	}
-	if must(f.rule.Enqueue(t.Context(), Prefixes, "", tooMany)) || len(must(f.rule.Queue(t.Context(), Prefixes))) != 1 {
-		t.Error("a queue took more than fits")
+	f.check(f.rule.Enqueue(t.Context(), Prefixes, "", tooMany))
+	if len(must(f.rule.Queue(t.Context(), Prefixes))) != 1 || !f.status().Jobs[Sweep].Asked {
+		t.Error("a queue took more than fits, or no sweep stands in for it")
 	}
 }
 
 func TestLostStateIsNotWrittenInPartAndComesBackWithASweep(t *testing.T) {
 	f := flowing(t)
 	f.rdb.Unlink(t.Context(), f.rule.key)
-	if _, err := f.rule.Ask(t.Context(), Request{Kind: Sweep}); !errors.Is(err, ErrMissing) || f.rdb.Exists(t.Context(), f.rule.key).Val() != 0 {
+	command := f.store.Rule("item", f.rule.Fingerprint)
+	if err := command.Ask(t.Context(), Request{Kind: Sweep}); !errors.Is(err, ErrMissing) || f.rdb.Exists(t.Context(), f.rule.key).Val() != 0 {
 		t.Fatalf("Ask: %v", err)
 	}
-	if !must(f.rule.Restore(t.Context(), true)) || must(f.rule.Restore(t.Context(), true)) || !f.status().Jobs[Sweep].Asked {
-		t.Error("only the first Restore must restore, and it must ask for a sweep")
+	if s := f.status(); !s.Registered || !s.Rebuilds || !s.Jobs[Sweep].Asked {
+		t.Errorf("a worker that has registered the rule must restore it, with a sweep: %+v", s)
+	}
+	if f.answer(Sweep); f.status().Jobs[Sweep].Pending() {
+		t.Error("it was restored twice")
 	}
 }
 
 func TestStateOfALaterReleaseIsRefusedAndLeftAlone(t *testing.T) {
 	f := flowing(t)
 	f.rdb.HSet(t.Context(), f.rule.key, "v", 2)
-	_, err := f.rule.Register(t.Context(), true, at(20))
+	err := f.rule.Register(t.Context(), true, at(20))
 	if !errors.Is(err, ErrNewerFormat) || f.rdb.HGet(t.Context(), f.rule.key, "v").Val() != "2" {
 		t.Errorf("Register: %v", err)
 	}
@@ -255,11 +264,11 @@ func TestACanaryShowsHowFarARestartWentBack(t *testing.T) {
 	t.Parallel()
 	ctx, server := t.Context(), testenv.StartRedis(t)
 	canary := must(New(server.Client, "shop").Canaries(ctx))[0]
-	accept := func(s Sighting, second int64) Sighting {
+	accept := func(s Reading, second int64) Reading {
 		must(0, s.Accept(ctx, map[string]Checkpoint{"item": {at(second), at(second + 1)}}))
-		return must(canary.Look(ctx))
+		return must(canary.Read(ctx))
 	}
-	first := must(canary.Look(ctx))
+	first := must(canary.Read(ctx))
 	if first.Written != "" {
 		t.Fatal("a canary that was never written is not missing")
 	}
@@ -269,17 +278,17 @@ func TestACanaryShowsHowFarARestartWentBack(t *testing.T) {
 	server.Kill(t)
 	server.Start(t)
 
-	after := accept(before, 30) // A sighting from before the loss accepts nothing.
-	if after.History == first.History || after.Written != first.History || after.Checkpoints["item"] != (Checkpoint{at(10), at(11)}) {
+	after := accept(before, 30) // A reading from before the loss accepts nothing.
+	if after.ReplID == first.ReplID || after.Written != first.ReplID || after.Checkpoints["item"] != (Checkpoint{at(10), at(11)}) {
 		t.Fatalf("after a restart from a snapshot: %+v", after)
 	}
 	s := accept(after, 40)
-	if s.Written != s.History || s.FormerHistory != first.History || s.Former["item"] != after.Checkpoints["item"] {
+	if s.Written != s.ReplID || s.FormerReplID != first.ReplID || s.Former["item"] != after.Checkpoints["item"] {
 		t.Errorf("after the loss was accepted: %+v", s)
 	}
 	server.Client.Unlink(ctx, canary.Key)
 	if s = accept(s, 50); s.Written != "" {
-		t.Errorf("a sighting from before a flush has hidden it: %+v", s)
+		t.Errorf("a reading from before a flush has hidden it: %+v", s)
 	}
 }
 
@@ -287,7 +296,6 @@ func TestACanaryShowsHowFarARestartWentBack(t *testing.T) {
 func TestASweepFromBeforeTheStreamBeganIsAskedForAgain(t *testing.T) {
 	f := flowing(t)
 	f.rdb.Unlink(t.Context(), f.rule.key)
-	must(f.rule.Restore(t.Context(), true))
 	f.answer(Sweep)
 	f.mark(f.rule, 0, 20, 20)
 	if !f.status().Jobs[Sweep].Asked {
@@ -298,7 +306,7 @@ func TestASweepFromBeforeTheStreamBeganIsAskedForAgain(t *testing.T) {
 func TestFewerPartitionsAreCaughtUpFromTheOldestThatIsGone(t *testing.T) {
 	f := flowing(t)
 	alone := func(since, until int64) {
-		must(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 1}, []Marked{{f.rule, true}}))
+		f.check(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 1}, []Marked{{f.rule, true}}))
 	}
 	alone(5, 10) // From before the second was added, and delivered again.
 	f.mark(f.rule, 0, 10, 50)
@@ -319,7 +327,7 @@ func TestTheWatermarkFollowsAClockThatIsSetBack(t *testing.T) {
 
 func TestAVersionThatOnlyRegisteredIsSweptOutAgain(t *testing.T) {
 	f := flowing(t)
-	must(f.store.Rule("item", Fingerprint{"v2", "i2"}).Register(t.Context(), true, at(11)))
+	f.check(f.store.Rule("item", Fingerprint{"v2", "i2"}).Register(t.Context(), true, at(11)))
 	f.answer(Sweep)
 	f.markBoth(f.rule, 10, 20)
 	f.rdb.HSet(t.Context(), f.rule.key, "disputed_at", 1) // Long ago.
@@ -327,4 +335,40 @@ func TestAVersionThatOnlyRegisteredIsSweptOutAgain(t *testing.T) {
 	f.watermarkIs(0)
 	f.answer(Sweep)
 	f.watermarkIs(30)
+}
+
+func TestWorkersThatWriteAtOnceLoseNothing(t *testing.T) {
+	const workers, partitions, marks = 4, 12, 20
+	f := flowing(t)
+	var group errgroup.Group
+	for worker := range workers {
+		store := New(f.rdb, "shop")
+		rule := store.Rule("item", f.rule.Fingerprint)
+		for partition := worker; partition < partitions; partition += workers {
+			group.Go(func() (err error) {
+				for i := int64(10); i < 10+marks && err == nil; i++ {
+					err = errors.Join(
+						store.Mark(t.Context(), partition, &cdc.Mark{Since: at(i), Time: at(i + 1), Partitions: partitions}, []Marked{{rule, true}}),
+						rule.Enqueue(t.Context(), Retry, "", []Entry{{Key: fmt.Sprint(partition, " ", i)}}))
+				}
+				return err
+			})
+		}
+	}
+	f.check(group.Wait())
+	// A mark that was lost would have left a gap, and so asked for a catch-up.
+	f.watermarkIs(10 + marks)
+	if n := len(must(f.rule.Queue(t.Context(), Retry))); n != partitions*marks {
+		t.Errorf("%d entries are queued", n)
+	}
+}
+
+func TestFieldsThatThisReleaseDoesNotKnowAreKept(t *testing.T) {
+	f := flowing(t)
+	f.rdb.HSet(t.Context(), f.rule.key, "later", "x", "sweep:later", "y")
+	f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep}))
+	f.answer(Sweep)
+	if got := fmt.Sprint(f.rdb.HMGet(t.Context(), f.rule.key, "later", "sweep:later").Val()); got != "[x y]" {
+		t.Errorf("they hold %s", got)
+	}
 }

@@ -1,39 +1,56 @@
 package state
 
 import (
-	"context"
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
-// Status is a rule's state at one moment.
+// Fingerprint tells versions of a rule apart.
+type Fingerprint struct {
+	// Values changes when what is stored would differ.
+	Values string
+	// Identity changes with Values, and with whatever else workers must agree on.
+	Identity string
+}
+
+// Status is a rule's stored hash, less its queues. docs/architecture.md lists the fields.
 type Status struct {
 	// Registered is false if Redis knows nothing of the rule.
 	Registered bool
 	// Fingerprint and Rebuilds describe the current version of the rule.
 	Fingerprint Fingerprint
 	Rebuilds    bool
-	// Born is when changes began to flow for the rule, by MySQL's clock, or zero if they have not.
-	Born time.Time
+	// RegisteredAt is when a worker first had the rule, and ActiveSince when changes began to flow for it.
+	RegisteredAt, ActiveSince time.Time
 	// Broken says why the rule cannot load, if it cannot.
 	Broken string
 	// Watermark is zero while it is unknown. Stream is what it would be with no
-	// requests pending. Both are by MySQL's clock.
+	// requests pending. These and the times above are by MySQL's clock.
 	Watermark, Stream time.Time
 	// Uncovered says that the reader does not publish all that the rule needs.
 	Uncovered bool
 	// Disputed says that workers have different versions of the rule.
 	Disputed bool
-	// MarkedAt is when a worker last recorded a mark. It and the times in Jobs are by Redis's clock.
-	MarkedAt time.Time
-	// ReadAt is Redis's time when the status was read.
-	ReadAt time.Time
-	Jobs   map[Kind]JobStatus
+	// MarkedAt is when a worker last recorded a mark, and ReadAt when the status was read, both by Redis's clock.
+	MarkedAt, ReadAt time.Time
+	Jobs             map[Kind]JobStatus
+
+	partitions int
+	marks      map[int]mark
+	uncovered  map[int]bool
+	// disputedAt is since when marks have come from another version of the rule.
+	disputedAt time.Time
+}
+
+// mark is a partition's last mark, and the version of the rule in the worker that applied it.
+// That is zero while the partition has delivered no mark that covers the rule.
+type mark struct {
+	time time.Time
+	by   Fingerprint
 }
 
 // JobStatus is the state of one kind of request.
@@ -41,10 +58,19 @@ type JobStatus struct {
 	// Asked says that a request waits, and Running that a job has begun and not finished.
 	Asked, Running bool
 	Reason         string
-	BegunAt        time.Time
-	DoneAt         time.Time
-	// Pause is how long after DoneAt the next job waits.
-	Pause time.Duration
+	// BegunAt and DoneAt are by Redis's clock. Pause is how long after DoneAt the next job waits.
+	BegunAt, DoneAt time.Time
+	Pause           time.Duration
+
+	askedAt time.Time
+	// The ceilings are the most that the watermark may be until the waiting requests, or the running job, are answered.
+	askedCeiling, runningCeiling time.Time
+	// askedFrom and runningFrom are where a catch-up begins.
+	askedFrom, runningFrom time.Time
+	cause                  string
+	causePartition         int
+	// token is that of the running job.
+	token string
 }
 
 // Pending reports whether a request is unanswered.
@@ -53,65 +79,103 @@ func (j JobStatus) Pending() bool { return j.Asked || j.Running }
 // Live reports whether a worker is following the rule's changes now.
 func (s Status) Live() bool { return s.ReadAt.Sub(s.MarkedAt) < 5*time.Second }
 
-var statusScript = script("status.lua")
+// noVersion is stored for each part of a zero Fingerprint.
+const noVersion = "-"
 
-// Status reads the rule's state.
-func (r *Rule) Status(ctx context.Context) (Status, error) {
-	return parseStatus(statusScript.Run(ctx, r.rdb, []string{r.key}))
-}
-
-// Poll reads the state of several rules at once. It also marks their keys as
-// used, which our other commands do not, so that eviction takes them last.
-func (s *Store) Poll(ctx context.Context, rules []*Rule) ([]Status, error) {
-	calls := make([]keyspace.Call, len(rules))
-	for i, r := range rules {
-		calls[i].Keys = []string{r.key}
+func decodeStatus(f fields, now time.Time) Status {
+	s := Status{
+		Registered: f.number("v") == formatVersion, Fingerprint: Fingerprint{f["values"], f["identity"]}, Rebuilds: f["rebuilds"] == "1",
+		RegisteredAt: f.time("registered"), ActiveSince: f.time("born"), Broken: f["broken"],
+		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
+		partitions: int(f.number("partitions")), marks: map[int]mark{}, uncovered: map[int]bool{}, disputedAt: f.time("disputed_at"),
 	}
-	statuses := make([]Status, len(rules))
-	for i, reply := range keyspace.Run(ctx, s.rdb, statusScript, calls) {
-		var err error
-		if statuses[i], err = parseStatus(reply); err != nil {
-			return nil, err
-		}
-	}
-	_, err := s.rdb.Pipelined(ctx, func(p redis.Pipeliner) error {
-		for _, r := range rules {
-			p.Touch(ctx, r.key)
-		}
-		return nil
-	})
-	return statuses, err
-}
-
-func parseStatus(reply *redis.Cmd) (Status, error) {
-	pairs, err := reply.StringSlice()
-	if err != nil {
-		return Status{}, translate(err)
-	}
-	fields := make(map[string]string, len(pairs)/2)
-	s := Status{Jobs: map[Kind]JobStatus{}}
-	for i := 0; i+1 < len(pairs); i += 2 {
-		fields[pairs[i]] = pairs[i+1]
-		s.Uncovered = s.Uncovered || strings.HasPrefix(pairs[i], "uncovered:")
-	}
-	s.Registered, s.Rebuilds, s.Born = fields["v"] == formatVersion, fields["rebuilds"] == "1", parseMillis(fields["born"])
-	s.Fingerprint = Fingerprint{Values: fields["values"], Identity: fields["identity"]}
-	s.Broken = fields["broken"]
-	s.Watermark, s.Stream = parseMillis(fields[keyspace.WatermarkField]), parseMillis(fields["stream"])
-	s.MarkedAt, s.ReadAt = parseMillis(fields["marked_at"]), parseMillis(fields["now"])
-	for field, mark := range fields {
-		if strings.HasPrefix(field, "mark:") && !strings.HasSuffix(mark, " -") && !strings.HasSuffix(mark, " "+s.Fingerprint.Identity) {
-			s.Disputed = true
+	for name, value := range f {
+		prefix, rest, _ := strings.Cut(name, ":")
+		switch prefix {
+		case "uncovered":
+			partition, _ := strconv.Atoi(rest)
+			s.uncovered[partition], s.Uncovered = true, true
+		case "mark":
+			partition, _ := strconv.Atoi(rest)
+			m := decodeMark(value)
+			s.marks[partition], s.Disputed = m, s.Disputed || m.by != Fingerprint{} && m.by.Identity != s.Fingerprint.Identity
 		}
 	}
 	for _, kind := range Kinds() {
-		field := func(name string) string { return fields[string(kind)+":"+name] }
-		pause, _ := strconv.Atoi(field("pause"))
-		s.Jobs[kind] = JobStatus{
-			Asked: field("asked") != "", Running: field("running") != "", Reason: field("reason"),
-			BegunAt: parseMillis(field("begun_at")), DoneAt: parseMillis(field("done_at")),
-			Pause: time.Duration(pause) * time.Millisecond,
+		s.Jobs[kind] = decodeJob(f, string(kind)+":")
+	}
+	return s
+}
+
+func decodeMark(text string) mark {
+	at, version, _ := strings.Cut(text, " ")
+	m := mark{time: parseMillis(at)}
+	if values, identity, _ := strings.Cut(version, " "); values != noVersion {
+		m.by = Fingerprint{values, identity}
+	}
+	return m
+}
+
+func decodeJob(f fields, kind string) JobStatus {
+	return JobStatus{
+		Asked: f[kind+"asked"] != "", Running: f[kind+"running"] != "", Reason: f[kind+"reason"],
+		BegunAt: f.time(kind + "begun_at"), DoneAt: f.time(kind + "done_at"), Pause: time.Duration(f.number(kind+"pause")) * time.Millisecond,
+		askedAt: f.time(kind + "asked_at"), askedCeiling: f.time(kind + "asked"), runningCeiling: f.time(kind + "running"),
+		askedFrom: f.time(kind + "from"), runningFrom: f.time(kind + "running_from"),
+		cause: f[kind+"cause"], causePartition: int(f.number(kind + "cause_partition")), token: f[kind+"token"],
+	}
+}
+
+func (s Status) encode() fields {
+	if !s.Registered {
+		return fields{}
+	}
+	f := fields{
+		"v": strconv.Itoa(formatVersion), "values": s.Fingerprint.Values, "identity": s.Fingerprint.Identity, "rebuilds": "0",
+		"registered": millis(s.RegisteredAt), "stream": millis(s.Stream),
+	}
+	if s.Rebuilds {
+		f["rebuilds"] = "1"
+	}
+	f.set("born", millis(s.ActiveSince))
+	f.set("broken", s.Broken)
+	f.set(keyspace.WatermarkField, millis(s.Watermark))
+	f.set("marked_at", millis(s.MarkedAt))
+	f.set("disputed_at", millis(s.disputedAt))
+	f.set("partitions", strconv.Itoa(s.partitions))
+	for partition, m := range s.marks {
+		f["mark:"+strconv.Itoa(partition)] = millis(m.time) + " " + cmp.Or(m.by.Values, noVersion) + " " + cmp.Or(m.by.Identity, noVersion)
+	}
+	for partition := range s.uncovered {
+		f["uncovered:"+strconv.Itoa(partition)] = "1"
+	}
+	for kind, j := range s.Jobs {
+		if j != (JobStatus{}) {
+			j.encode(f, kind)
 		}
 	}
-	return s, nil
+	return f
+}
+
+func (j JobStatus) encode(f fields, k Kind) {
+	kind := string(k) + ":"
+	f[kind+"reason"] = j.Reason
+	f.set(kind+"begun_at", millis(j.BegunAt))
+	f.set(kind+"done_at", millis(j.DoneAt))
+	f.set(kind+"pause", strconv.FormatInt(j.Pause.Milliseconds(), 10))
+	if j.cause != "" {
+		f[kind+"cause"], f[kind+"cause_partition"] = j.cause, strconv.Itoa(j.causePartition)
+	}
+	if j.Asked {
+		f[kind+"asked"], f[kind+"asked_at"] = millis(j.askedCeiling), millis(j.askedAt)
+	}
+	if j.Running {
+		f[kind+"running"], f[kind+"token"] = millis(j.runningCeiling), j.token
+	}
+	if k == Catchup && j.Asked {
+		f[kind+"from"] = millis(j.askedFrom)
+	}
+	if k == Catchup && j.Running {
+		f[kind+"running_from"] = millis(j.runningFrom)
+	}
 }

@@ -2,74 +2,64 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
-var claimScript = script("claim.lua")
-
-// Want says which keys are to be loaded.
-type Want string
-
-// The choices of Want. Under WantHot and WantCached the other keys are deleted.
-const (
-	WantAll     Want = "all"
-	WantCached  Want = "cached"
-	WantHot     Want = "hot"
-	WantMissing Want = "missing"
+var (
+	//go:embed claim.lua
+	claimSource string
+	claimScript = redis.NewScript(claimSource)
 )
 
-// Rival says what to do about a lock that another worker holds.
-type Rival string
-
-// The choices of Rival.
-const (
-	// Wait reports a wanted key as Busy, and revokes the lease of one that is not wanted.
-	Wait Rival = "wait"
-	// Steal takes the lock.
-	Steal Rival = "steal"
-	// Spare reports a wanted key as Busy, and leaves the lock in any case.
-	Spare Rival = "spare"
-)
-
-// Claim is a request for the locks of dirty keys.
-type Claim struct {
-	Token     string
-	Want      Want
-	HotWithin time.Duration
-	Rival     Rival
-	// PatchAbove is the number of members above which a key may be patched. Negative means never.
-	PatchAbove int
-}
-
-// Claim revokes the leases of keys, and takes the locks of those that are wanted.
-// Each outcome is Deleted, Load, Patch, Busy or Present, or with an error Refused.
-func (s *Store) Claim(ctx context.Context, shape Shape, c Claim, keys []string) ([]Outcome, error) {
+// Claim implements [write.Cache].
+func (s *Rule) Claim(ctx context.Context, c write.Claim, keys []string) ([]write.Outcome, error) {
 	args := []any{
-		c.Token, lease.TTL.Milliseconds(), string(c.Want), math.Ceil(c.HotWithin.Seconds()), string(c.Rival),
-		shape.Type, c.PatchAbove, s.drainAbove(shape),
+		c.Token, lease.TTL.Milliseconds(), string(c.Want), math.Ceil(c.HotWithin.Seconds()), string(c.Conflict),
+		s.kind, c.PatchAbove, s.drainAbove,
 	}
 	var calls []keyspace.Call
 	for chunk := range slices.Chunk(keys, s.perScript()) {
-		names := make([]string, 0, 2*len(chunk))
-		for _, key := range chunk {
-			names = append(names, lease.Lock(key), key)
-		}
-		calls = append(calls, keyspace.Call{Keys: names, Args: args})
+		calls = append(calls, keyspace.Call{Keys: withLocks(chunk), Args: args})
 	}
 	outcomes, err := s.run(ctx, claimScript, calls, 2)
 	for i, outcome := range outcomes {
 		if outcome != big {
 			continue
 		}
-		outcomes[i] = Deleted
+		outcomes[i] = write.Deleted
 		if asideErr := s.bin.SetAside(ctx, keys[i]); asideErr != nil {
-			outcomes[i], err = Refused, asideErr
+			outcomes[i], err = write.Refused, asideErr
 		}
 	}
 	return outcomes, err
+}
+
+// withLocks returns the locks of keys, and then the keys.
+func withLocks(keys []string) []string {
+	names := make([]string, len(keys), 2*len(keys))
+	for i, key := range keys {
+		names[i] = lease.Lock(key)
+	}
+	return append(names, keys...)
+}
+
+// Renew implements [write.Cache].
+func (s *Store) Renew(ctx context.Context, token string, keys []string) (stop func()) {
+	return lease.Watchdog(ctx, s.rdb, token, lease.TTL, keys...)
+}
+
+// Release implements [write.Cache]. Otherwise the locks would keep applications waiting until they expire.
+func (s *Store) Release(ctx context.Context, token string, keys []string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = lease.Release(ctx, s.rdb, token, keys...)
 }

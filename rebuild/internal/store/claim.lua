@@ -1,10 +1,17 @@
 #!lua
 -- Revokes each key's lease, and then deletes the key or takes its lock.
--- KEYS: locks and keys in turn.
+-- KEYS: the locks, then their keys.
 -- ARGV: token, lock TTL in ms, which keys are wanted, hot_within in seconds, what to do about
 -- another worker's lock, the type, the size above which to patch, and above which to drain.
-local token, lock_ttl, want, hot_within, rival = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
+local token, lock_ttl, want, hot_within, conflict = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5]
 local shape, patch_above, drain_above = ARGV[6], tonumber(ARGV[7]), tonumber(ARGV[8])
+
+-- A key's type, and its members if it is a collection.
+local count = {hash = 'HLEN', set = 'SCARD', zset = 'ZCARD', list = 'LLEN'}
+local function size(key)
+  local kind = redis.call('TYPE', key).ok
+  return kind, count[kind] and redis.call(count[kind], key) or 0
+end
 
 local function is_hot(key)
   local idle = redis.pcall('OBJECT', 'IDLETIME', key)
@@ -16,7 +23,8 @@ local function is_hot(key)
   return type(frequency) ~= 'number' or frequency > 5
 end
 
-local locks, keys = locks_and_keys()
+-- One command for all locks, or all keys, costs far less than one for each.
+local locks, keys = {unpack(KEYS, 1, #KEYS / 2)}, {unpack(KEYS, #KEYS / 2 + 1)}
 local holders, present = redis.call('MGET', unpack(locks)), redis.call('EXISTS', unpack(keys))
 
 local function claim(lock, key, holder)
@@ -24,14 +32,14 @@ local function claim(lock, key, holder)
   if want == 'missing' and exists then
     return 'k'
   end
-  local contested = holder ~= token and held_by_worker(holder)
+  local contested = holder ~= token and holder and string.sub(holder, 1, 3) == '1w:'
 
   if (want == 'cached' and not exists) or (want == 'hot' and not (exists and is_hot(key))) then
-    if holder and not (contested and rival == 'spare') then
+    if holder and not (contested and conflict == 'spare') then
       redis.call('UNLINK', lock)
     end
     if exists then
-      if is_big_collection(key, drain_above) then
+      if select(2, size(key)) > drain_above then
         return 'b'
       end
       redis.call('UNLINK', key)
@@ -39,7 +47,7 @@ local function claim(lock, key, holder)
     return 'd'
   end
 
-  if contested and rival ~= 'steal' then
+  if contested and conflict ~= 'steal' then
     return 'w'
   end
   redis.call('SET', lock, token, 'PX', lock_ttl)

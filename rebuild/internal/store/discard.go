@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"slices"
 
@@ -9,32 +10,34 @@ import (
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 // keysPerUnlink keeps one UNLINK to well under a millisecond.
 const keysPerUnlink = 500
 
-var discardScript = script("discard.lua")
+var (
+	//go:embed discard.lua
+	discardSource string
+	discardScript = redis.NewScript(discardSource)
+)
 
-// Invalidate revokes the leases of keys, and then removes their values. It works on a full Redis.
-func (s *Store) Invalidate(ctx context.Context, shape Shape, keys []string) error {
-	locks := make([]string, len(keys), 2*len(keys))
-	for i, key := range keys {
-		locks[i] = lease.Lock(key)
-	}
-	if !s.cluster && s.drainAbove(shape) > int64(s.options.Members) {
-		return s.unlink(ctx, append(locks, keys...))
+// Invalidate implements [write.Cache].
+func (s *Rule) Invalidate(ctx context.Context, keys []string) error {
+	names := withLocks(keys)
+	if !s.cluster && s.drainAbove > int64(s.options.Members) {
+		return s.unlink(ctx, names)
 	}
 	// In a cluster a redirection could reorder one pipeline, and a load land between its two halves.
-	if err := s.unlink(ctx, locks); err != nil {
+	if err := s.unlink(ctx, names[:len(keys)]); err != nil {
 		return err
 	}
-	return s.Discard(ctx, shape, keys)
+	return s.Discard(ctx, keys)
 }
 
-// Discard removes the values of keys, and leaves their locks. It works on a full Redis.
-func (s *Store) Discard(ctx context.Context, shape Shape, keys []string) error {
-	if s.drainAbove(shape) > int64(s.options.Members) {
+// Discard implements [write.Cache].
+func (s *Rule) Discard(ctx context.Context, keys []string) error {
+	if s.drainAbove > int64(s.options.Members) {
 		return s.unlink(ctx, keys)
 	}
 	var calls []keyspace.Call
@@ -67,11 +70,10 @@ func (s *Store) unlink(ctx context.Context, keys []string) error {
 	return err
 }
 
-// Tidy removes the big collections whose deadline has come, and drains the bin unless another process is at it.
-func (s *Store) Tidy(ctx context.Context, drained func(members int)) error {
-	err := s.deadlines.Expire(ctx, func(key string) error {
-		return s.Discard(ctx, Shape{Type: "hash"}, []string{key})
-	})
+// Collect removes the big collections whose deadline has come, and drains the bin unless another process is at it.
+func (s *Store) Collect(ctx context.Context, drained func(members int)) error {
+	collections := s.Rule(plan.Spec{Type: plan.Hash}, nil)
+	err := s.deadlines.Expire(ctx, func(key string) error { return collections.Discard(ctx, []string{key}) })
 	if err != nil {
 		return err
 	}
@@ -84,3 +86,6 @@ func (s *Store) Tidy(ctx context.Context, drained func(members int)) error {
 	}
 	return err
 }
+
+// Recover has Collect search for the bigkeys that were set aside in writes which Redis has lost.
+func (s *Store) Recover(ctx context.Context) error { return s.bin.Recover(ctx) }

@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Unlinks each of KEYS that is not a big collection. ARGV: the size above which to drain.
-local outcomes = {}
+local count, outcomes = {hash = 'HLEN', set = 'SCARD', zset = 'ZCARD', list = 'LLEN'}, {}
 for i, key in ipairs(KEYS) do
-  if is_big_collection(key, tonumber(ARGV[1])) then
+  local command = count[redis.call('TYPE', key).ok]
+  if command and redis.call(command, key) > tonumber(ARGV[1]) then
     outcomes[i] = 'b'
   else
     redis.call('UNLINK', key)

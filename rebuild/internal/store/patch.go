@@ -2,32 +2,36 @@ package store
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
-var patchScript = script("patch.lua")
+var (
+	//go:embed patch.lua
+	patchSource string
+	patchScript = redis.NewScript(patchSource)
+)
 
-// Patch adds the items of v to a hash, set or sorted set and removes other
-// members, if token still holds its lock and the key is still there. The outcome
-// is Stored or Refused. A key that is big afterwards has a deadline and no TTL.
-func (s *Store) Patch(ctx context.Context, shape Shape, token string, v Value, remove []string) (Outcome, error) {
-	args := appendItems(appendItems([]any{token, shape.Type, len(remove)}, remove), v.Items)
+// Patch implements [write.Cache]. A key that is big afterwards has a deadline and no TTL.
+func (s *Rule) Patch(ctx context.Context, token string, v write.Value, remove []string) (write.Outcome, error) {
+	args := appendItems(appendItems([]any{token, s.kind, s.commands.count, s.commands.add, s.commands.remove, len(remove)}, remove), v.Items)
 	reply, err := patchScript.Run(ctx, s.rdb, []string{lease.Lock(v.Key), v.Key}, args...).Int64Slice()
 	if errors.Is(err, redis.Nil) {
-		return Refused, nil
+		return write.Refused, nil
 	}
 	if err != nil {
-		return Refused, err
+		return write.Refused, err
 	}
 	members, left := int(reply[0]), time.Duration(reply[1])*time.Millisecond
 	switch {
 	case members > s.options.MaxMembers:
-		return Refused, nil
+		return write.Refused, nil
 	case members <= s.options.Members:
 	case left > 0:
 		if err = s.deadlines.Set(ctx, v.Key, left); err == nil {
@@ -36,5 +40,5 @@ func (s *Store) Patch(ctx context.Context, shape Shape, token string, v Value, r
 	case v.TTL > 0:
 		err = s.deadlines.SetIfNone(ctx, v.Key, v.TTL)
 	}
-	return Stored, err
+	return write.Stored, err
 }

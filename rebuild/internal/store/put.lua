@@ -1,12 +1,29 @@
 #!lua
 -- Stores each value whose lock is still ours, and frees that lock.
--- KEYS: locks and keys in turn.
+-- KEYS: the locks, then their keys.
 -- ARGV: token, the type, whether to overwrite in place, the bytes of a big string, the members of
--- a big collection, the size above which to drain; then for each key its TTL in ms, a count, and that many items.
+-- a big collection, the size above which to drain, the commands that add and remove members;
+-- then for each key its TTL in ms, a count, and that many items.
 local token, shape, in_place = ARGV[1], ARGV[2], ARGV[3] == '1'
 local big_bytes, big_members, drain_above = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
-local locks, keys = locks_and_keys()
+local add, remove = ARGV[7], ARGV[8]
+-- One command for all locks, or all keys, costs far less than one for each.
+local locks, keys = {unpack(KEYS, 1, #KEYS / 2)}, {unpack(KEYS, #KEYS / 2 + 1)}
 local holders, all_new = redis.call('MGET', unpack(locks)), redis.call('EXISTS', unpack(keys)) == 0
+
+-- A key's type, and its members if it is a collection.
+local count = {hash = 'HLEN', set = 'SCARD', zset = 'ZCARD', list = 'LLEN'}
+local function size(key)
+  local kind = redis.call('TYPE', key).ok
+  return kind, count[kind] and redis.call(count[kind], key) or 0
+end
+
+-- Runs a command on list[first..last], in pieces that fit Lua's stack and keep pairs together.
+local function each(command, key, list, first, last)
+  for i = first, last, 1000 do
+    redis.call(command, key, unpack(list, i, math.min(i + 999, last)))
+  end
+end
 
 -- Never lets the collection become empty, which would reset its idle time.
 local function overwrite(key, old_size, first, last)
@@ -25,8 +42,8 @@ local function overwrite(key, old_size, first, last)
       gone[#gone + 1] = member
     end
   end
-  each(add[shape], key, ARGV, first, last)
-  each(remove[shape], key, gone, 1, #gone)
+  each(add, key, ARGV, first, last)
+  each(remove, key, gone, 1, #gone)
 end
 
 local function put_string(key, ttl, value)
@@ -47,7 +64,7 @@ local function put(key, ttl, first, last)
     return put_string(key, ttl, ARGV[first])
   end
   local kind, old_size = size(key)
-  if kind ~= 'string' and old_size > drain_above then
+  if old_size > drain_above then
     return 'b'
   end
   if last < first then
@@ -58,7 +75,7 @@ local function put(key, ttl, first, last)
     overwrite(key, old_size, first, last)
   else
     redis.call('UNLINK', key)
-    each(add[shape], key, ARGV, first, last)
+    each(add, key, ARGV, first, last)
   end
   if ttl == '0' then
     redis.call('PERSIST', key)
@@ -68,7 +85,7 @@ local function put(key, ttl, first, last)
   return 's'
 end
 
-local outcomes, spent, at = {}, {}, 7
+local outcomes, spent, at = {}, {}, 9
 for i, key in ipairs(keys) do
   local last, outcome = at + 1 + tonumber(ARGV[at + 1]), 'r'
   if holders[i] == token then

@@ -1,5 +1,4 @@
-// Package store is the one write path to Redis. A dirty key is discarded, or
-// claimed, loaded by the caller, and then stored if the claim still stands.
+// Package store is the write path's cache: the scripts that revoke, claim and store, and the scan of a rule's keys.
 //
 // Every call is safe to repeat, since go-redis does so after a lost reply. A
 // repeated store finds its lock gone and is refused, which only costs a delete.
@@ -7,15 +6,19 @@ package store
 
 import (
 	"context"
-	"embed"
+	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 
+	"github.com/rebuilder/rebuilder/bloomsync"
 	"github.com/rebuilder/rebuilder/internal/bigkey"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 // keysPerScript keeps one script to about a millisecond.
@@ -24,12 +27,11 @@ const keysPerScript = 100
 // Options configures a Store.
 type Options struct {
 	Name string
-	// StringBytes and Members are the sizes above which a key is a bigkey.
-	StringBytes, Members int
-	// MaxMembers is the size past which a patch is refused.
-	MaxMembers int
+	write.Limits
 	// Unlink leaves the freeing of big collections to UNLINK, instead of draining them.
 	Unlink bool
+	// BackgroundRate slows scans, unless it is zero.
+	BackgroundRate int
 }
 
 // Store writes to one Redis.
@@ -39,72 +41,61 @@ type Store struct {
 	cluster   bool
 	bin       *bigkey.Bin
 	deadlines *bigkey.Deadlines
+	scans     *rate.Limiter
 }
 
-// New returns the write path to a Redis.
+// New returns the store of a Redis.
 func New(rdb redis.UniversalClient, o Options) *Store {
 	_, cluster := rdb.(*redis.ClusterClient)
-	return &Store{rdb: rdb, options: o, cluster: cluster, bin: bigkey.NewBin(rdb, o.Name), deadlines: bigkey.NewDeadlines(rdb, o.Name)}
-}
-
-// Shape is what the write path needs to know of a rule.
-type Shape struct {
-	// Type is the Redis type of its values: "string", "hash", "set", "zset" or "list".
-	Type string
-	// InPlace overwrites a small collection member by member, which keeps its idle time.
-	InPlace bool
-}
-
-// Value is what a key is to hold.
-type Value struct {
-	Key string
-	// Items are a string's one value, or the arguments of HSET, SADD, ZADD or
-	// RPUSH. With none, the key is removed.
-	Items []string
-	// TTL is zero for none.
-	TTL time.Duration
-}
-
-// Outcome is what became of one key.
-type Outcome byte
-
-// The outcomes. The scripts return these letters.
-const (
-	// Deleted says that the key is gone.
-	Deleted Outcome = 'd'
-	// Stored says that the key holds its new value.
-	Stored Outcome = 's'
-	// Refused says that the lease is lost. The old value must be discarded.
-	Refused Outcome = 'r'
-	// Load says that the lock is taken, and the whole value is to be loaded.
-	Load Outcome = 'l'
-	// Patch says that the lock is taken, and that changed members may be patched.
-	Patch Outcome = 'p'
-	// Busy says that another worker holds the lock.
-	Busy Outcome = 'w'
-	// Present says that a key which was only to be loaded if missing is there.
-	Present Outcome = 'k'
-
-	// big says that the key is a big collection, which the script has left alone.
-	big Outcome = 'b'
-)
-
-//go:embed *.lua
-var sources embed.FS
-
-// script loads a Lua file. Its first line, which holds its flags, stays first.
-func script(file string) *redis.Script {
-	source, err := sources.ReadFile(file)
-	if err != nil {
-		panic(err)
+	scans := rate.Inf
+	if o.BackgroundRate > 0 {
+		// A SCAN costs Redis about as much as ten keys do, and causes no miss, so a low rate slows it only so far.
+		scans = rate.Limit(max(o.BackgroundRate/10, 100))
 	}
-	shared, err := sources.ReadFile("items.lua")
-	if err != nil {
-		panic(err)
+	return &Store{
+		rdb: rdb, options: o, cluster: cluster, scans: rate.NewLimiter(scans, 10),
+		bin: bigkey.NewBin(rdb, o.Name), deadlines: bigkey.NewDeadlines(rdb, o.Name),
 	}
-	flags, body, _ := strings.Cut(string(source), "\n")
-	return redis.NewScript(flags + "\n" + bigkey.SizeLua + string(shared) + body)
 }
+
+// Rule is the [write.Cache] of one rule.
+type Rule struct {
+	*Store
+	filter   *bloomsync.Filter
+	kind     string
+	commands commands
+	// inPlace overwrites a small collection member by member, which keeps its idle time.
+	inPlace bool
+	// drainAbove is the size above which a script must leave an old value to the bin.
+	drainAbove int64
+}
+
+// commands are those that count, add and remove the members of one type of collection.
+type commands struct{ count, add, remove string }
+
+// Rule returns the cache of a rule.
+func (s *Store) Rule(spec plan.Spec, filter *bloomsync.Filter) *Rule {
+	r := &Rule{Store: s, filter: filter, kind: spec.RedisType(), inPlace: spec.Rebuild == plan.Hot, drainAbove: int64(s.options.Members)}
+	r.commands = map[string]commands{
+		plan.Hash: {"HLEN", "HSET", "HDEL"}, plan.Set: {"SCARD", "SADD", "SREM"}, plan.ZSet: {"ZCARD", "ZADD", "ZREM"}, plan.List: {"LLEN", "RPUSH", ""},
+	}[r.kind]
+	if s.options.Unlink || !spec.IsCollection() {
+		r.drainAbove = 1 << 50
+	}
+	return r
+}
+
+// AddToFilter implements [write.Cache].
+func (s *Rule) AddToFilter(ctx context.Context, keys []string) error {
+	err := s.filter.Add(ctx, keys...)
+	if errors.Is(err, bloomsync.ErrFormat) {
+		return outage.Permanent(err)
+	}
+	return err
+}
+
+// big is the outcome for a big collection, which the script has left alone.
+const big write.Outcome = 'b'
 
 // perScript is how many keys one call may take. In a cluster they would have to share a slot.
 func (s *Store) perScript() int {
@@ -114,30 +105,22 @@ func (s *Store) perScript() int {
 	return keysPerScript
 }
 
-// drainAbove is the size above which a script must leave an old value to the bin.
-func (s *Store) drainAbove(shape Shape) int64 {
-	if s.options.Unlink || shape.Type == "string" {
-		return 1 << 50
-	}
-	return int64(s.options.Members)
-}
-
-// run makes calls that each return one letter for each of their keys, n in all.
+// run makes calls that each return one letter for each of their keys.
 // The keys of a call that failed are Refused, and the first error is returned with them.
-func (s *Store) run(ctx context.Context, script *redis.Script, calls []keyspace.Call, keysEach int) ([]Outcome, error) {
+func (s *Store) run(ctx context.Context, script *redis.Script, calls []keyspace.Call, keysEach int) ([]write.Outcome, error) {
 	var (
-		outcomes []Outcome
+		outcomes []write.Outcome
 		first    error
 	)
 	for i, reply := range keyspace.Run(ctx, s.rdb, script, calls) {
 		letters, err := reply.Text()
 		if err != nil {
-			letters = strings.Repeat(string(Refused), len(calls[i].Keys)/keysEach)
+			letters = strings.Repeat(string(write.Refused), len(calls[i].Keys)/keysEach)
 			if first == nil {
 				first = fmt.Errorf("redis: %w", err)
 			}
 		}
-		outcomes = append(outcomes, []Outcome(letters)...)
+		outcomes = append(outcomes, []write.Outcome(letters)...)
 	}
 	return outcomes, first
 }

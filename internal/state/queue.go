@@ -1,0 +1,66 @@
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// maxFields keeps a rule's hash, with its queues, from becoming a bigkey.
+const maxFields = 4000
+
+//go:embed dequeue.lua
+var dequeueScript string
+
+// Entry is an item in the queue of Prefixes or Retry.
+type Entry struct {
+	Key, Data string
+	// stored is Data behind a nonce, by which Dequeue tells if it was added again.
+	stored string
+}
+
+func queuePrefix(kind Kind) string { return "queue:" + string(kind) + ":" }
+
+// Enqueue adds entries to a queue and asks for its job or, if they do not fit, for the job that covers every key.
+// It waits out an outage, and does nothing for a rule that no service has seen, since none would answer.
+func (r *Rule) Enqueue(ctx context.Context, kind Kind, reason string, entries []Entry) error {
+	err := errFull
+	if len(entries) <= maxFields {
+		added, nonce := fields{}, rand.Text()[:10]
+		for _, e := range entries {
+			added[queuePrefix(kind)+e.Key] = nonce + " " + e.Data
+		}
+		err = r.store.insist(ctx, change{rule: r, entries: added, apply: func(s *Status) { s.ask(kind, reason, s.oldestMark()) }})
+	}
+	if errors.Is(err, errFull) {
+		whole := map[Kind]Kind{Prefixes: Sweep, Retry: Fill}[kind]
+		err = r.Ask(ctx, Request{Kind: whole, Reason: reason + ", too many to list"})
+	}
+	if errors.Is(err, ErrMissing) {
+		return nil
+	}
+	return err
+}
+
+// Queue returns a queue's entries.
+func (r *Rule) Queue(ctx context.Context, kind Kind) ([]Entry, error) {
+	var entries []Entry
+	scan := r.store.rdb.HScan(ctx, r.key, 0, queuePrefix(kind)+"*", 1000).Iterator()
+	for pair := range slices.Chunk(slices.Collect(scan.Vals(ctx)), 2) {
+		_, data, _ := strings.Cut(pair[1], " ")
+		entries = append(entries, Entry{Key: strings.TrimPrefix(pair[0], queuePrefix(kind)), Data: data, stored: pair[1]})
+	}
+	return entries, scan.Err()
+}
+
+// Dequeue removes entries that Queue returned, except those added again since.
+func (r *Rule) Dequeue(ctx context.Context, kind Kind, entries []Entry) error {
+	var args []any
+	for _, e := range entries {
+		args = append(args, queuePrefix(kind)+e.Key, e.stored)
+	}
+	return translate(r.store.rdb.Eval(ctx, dequeueScript, []string{r.key}, args...).Err())
+}

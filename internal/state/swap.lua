@@ -1,0 +1,40 @@
+#!lua flags=allow-oom
+-- Changes a hash if it is still as the caller read it. Fields that begin "queue:" are neither compared nor returned.
+-- KEYS: the hash. ARGV: the digest that was read, or '' only to read; a TTL in ms, or 0; the most fields that
+-- the hash may grow to, or 0; a count, and that many fields to delete; then fields and values to set.
+-- Returns 'ok', 'full', or if the digest differs: the fields and values, the present digest, and Redis's time.
+local key, limit, first_set = KEYS[1], tonumber(ARGV[3]) or 0, 5 + (tonumber(ARGV[4]) or 0)
+local all, fields = redis.call('HGETALL', key), {}
+for i = 1, #all, 2 do
+  if string.sub(all[i], 1, 6) ~= 'queue:' then
+    fields[#fields + 1] = all[i]
+    fields[#fields + 1] = all[i + 1]
+  end
+end
+local digest = redis.sha1hex(table.concat(fields, '\0'))
+if digest ~= ARGV[1] then
+  local now = redis.call('TIME')
+  local n = #fields
+  fields[n + 1], fields[n + 2], fields[n + 3] = digest, now[1], now[2]
+  return fields
+end
+
+if limit > 0 then
+  local size = #all / 2
+  for i = first_set, #ARGV, 2 do
+    size = size + 1 - redis.call('HEXISTS', key, ARGV[i])
+  end
+  if size > limit then
+    return {'full'}
+  end
+end
+for i = 5, first_set - 1 do
+  redis.call('HDEL', key, ARGV[i])
+end
+for i = first_set, #ARGV, 2 do
+  redis.call('HSET', key, ARGV[i], ARGV[i + 1])
+end
+if ARGV[2] ~= '0' then
+  redis.call('PEXPIRE', key, ARGV[2])
+end
+return {'ok'}

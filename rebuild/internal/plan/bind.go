@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
+	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/suggest"
+)
+
+// binder builds a rule. It goes on after a mistake, to report them all. Once it
+// has a question that the catalog does not answer, its findings mean nothing.
+type binder struct {
+	*Rule
+	catalog *Catalog
+	report  *reporter
+	open    *Question
+	// dependencies are the tables of DependsOn, nil where there is no such table.
+	dependencies []*schema.Table
+}
+
+// Bind binds the rule at an index to its tables. If the catalog lacks something, Bind returns only
+// a question: add its answer to the catalog, and call again. The spec has had [Spec.WithDefaults].
+func Bind(catalog *Catalog, index int, spec Spec) (*Rule, Problems, *Question) {
+	b := &binder{
+		Rule: &Rule{
+			Spec: spec, Index: index, Need: cdc.Watch{},
+			triggers: map[cdc.Table][]*Trigger{}, cascades: map[cdc.Table][]schema.ForeignKey{},
+		},
+		catalog: catalog,
+		report:  &reporter{index: index, name: spec.Name},
+	}
+	b.Definition = b.findTable("table", spec.Table)
+	for i, d := range spec.DependsOn {
+		b.dependencies = append(b.dependencies, b.findTable(dependencyField(i, "table"), d.Table))
+	}
+	if b.Definition != nil {
+		b.bindTemplates()
+		uses := b.bindSource()
+		b.bindTriggers(uses)
+		b.bindCascades()
+	}
+	if b.open != nil {
+		return nil, nil, b.open
+	}
+	return b.Rule, b.report.problems, nil
+}
+
+// ask returns the catalog's answer. It reports false if there is none, or a mistake in a field.
+func (b *binder) ask(field string, q Question) (Answer, bool) {
+	answer, known := b.catalog.Answers[q]
+	switch {
+	case !known && b.open == nil:
+		b.open = &q
+	case answer.Mistake != "":
+		b.report.add(field, "%s", answer.Mistake)
+	}
+	return answer, known && answer.Mistake == ""
+}
+
+func (b *binder) findTable(field, text string) *schema.Table {
+	if text == "" {
+		return nil
+	}
+	name := b.catalog.name(text)
+	if name.Database == "" {
+		b.report.add(field, "table %q has no database; write database.%s, or end mysql.url with one", text, text)
+		return nil
+	}
+	answer, ok := b.ask(field, Question{About: Definition, Name: name})
+	switch table := answer.Table; {
+	case !ok:
+	case table == nil:
+		known, _ := b.ask(field, Question{About: TableNames, Name: cdc.Table{Database: name.Database}})
+		b.report.add(field, "there is no table %s, or this user has no SELECT on it%s", name, suggest.DidYouMean(name.Name, known.Names))
+	case table.View:
+		b.report.add(field, "%s is a view, whose changes MySQL does not log; name a table, and put the view's SELECT in query", name)
+	default:
+		return table
+	}
+	return nil
+}
+
+// relation is anything with columns, and what to call it in a message.
+type relation struct {
+	name    string
+	columns []schema.Column
+}
+
+func relationOf(t *schema.Table) relation { return relation{"table " + t.String(), t.Columns} }
+
+func (r relation) column(name string) (schema.Column, bool) {
+	return (&schema.Table{Columns: r.columns}).Column(name)
+}
+
+// findColumns reports each name that a relation lacks. It returns false if there was one.
+func (b *binder) findColumns(field string, in relation, names ...string) ([]schema.Column, bool) {
+	columns, all := make([]schema.Column, len(names)), true
+	for i, name := range names {
+		var ok bool
+		if columns[i], ok = in.column(name); !ok {
+			b.report.add(field, "%s has no column %q%s", in.name, name, suggest.DidYouMean(name, ColumnNames(in.columns)))
+			all = false
+		}
+	}
+	return columns, all
+}
+
+func (b *binder) bindTemplates() {
+	for i, text := range b.Keys {
+		parsed, err := keytmpl.Parse(text)
+		if err != nil {
+			continue // Validate has reported it.
+		}
+		columns, ok := b.findColumns(b.keyField(i), relationOf(b.Definition), parsed.Columns()...)
+		if !ok {
+			continue
+		}
+		key, err := parsed.Bind(columns)
+		if err != nil {
+			b.report.add(b.keyField(i), "%v", err)
+			continue
+		}
+		b.Templates = append(b.Templates, &Template{Key: key.Split(min(b.Split, maxSplit)), Text: parsed, Columns: columns})
+	}
+}

@@ -1,0 +1,198 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/sqltext"
+)
+
+// bindSource works out the SELECT that loads the rule's values. It returns the
+// columns of the rule's table that they depend on, or nil if that may be any.
+func (b *binder) bindSource() (uses []string) {
+	mistakes := len(b.report.problems)
+	b.source = source{from: schema.QuoteTable(b.Definition.Table), where: b.Where}
+	from := relationOf(b.Definition)
+	if b.Query != "" {
+		var ok bool
+		if from, ok = b.bindQuery(); !ok {
+			return nil
+		}
+	}
+	payload := b.bindPayload(from)
+	where, whereKnown := b.bindClause("where", b.Where, sqltext.ParseWhere, from)
+	b.source.readsOtherRows = !whereKnown
+	order, orderKnown := b.bindClause("order_by", b.OrderBy, sqltext.ParseOrderBy, from)
+	tieBreak := b.bindOrder()
+	if len(b.report.problems) == mistakes {
+		b.probe("where", b.Where, " WHERE ("+b.Where+"\n)")
+		b.probe("order_by", b.OrderBy, " ORDER BY "+b.OrderBy)
+	}
+
+	if b.Query != "" || len(payload) == 0 || !whereKnown || !orderKnown {
+		return nil
+	}
+	// A row that is read by its primary key is missed if that has changed since, so that change must count too.
+	uses = slices.Concat(payload, where, order, tieBreak, b.Definition.PrimaryKey)
+	for _, t := range b.Templates {
+		uses = append(uses, t.Text.Columns()...)
+	}
+	// A row image need not show that a generated column has changed.
+	if slices.ContainsFunc(b.Definition.Columns, func(c schema.Column) bool { return c.Generated && hasName(uses, c.Name) }) {
+		return nil
+	}
+	return uses
+}
+
+func (b *binder) probe(field, text, clause string) {
+	if text != "" {
+		b.ask(field, Question{About: Result, SQL: "SELECT 1 FROM " + b.source.from + clause})
+	}
+}
+
+func (b *binder) bindQuery() (relation, bool) {
+	query, parameters := sqltext.Bind(b.Query)
+	if len(parameters) > 0 {
+		b.report.add("query", "a query takes no {%s}: rebuilder narrows it to the dirty keys; remove that condition", parameters[0])
+		return relation{}, false
+	}
+	parsed, err := sqltext.ParseSelect(query, b.catalog.Database)
+	if err != nil {
+		b.report.add("query", "%v", err)
+		return relation{}, false
+	}
+	if parsed.Limit {
+		b.report.add("query", "a LIMIT would apply across all keys, not to each; filter on ROW_NUMBER() OVER (PARTITION BY the key's columns) instead")
+	}
+	b.checkWatched("query", parsed.Tables, parsed.Functions)
+
+	b.source.from = "(" + query + "\n) AS " + schema.Quote(b.Definition.Name)
+	answer, ok := b.ask("query", Question{About: Result, SQL: "SELECT * FROM " + b.source.from})
+	if !ok {
+		return relation{}, false
+	}
+	result := relation{"the result of query", answer.Columns}
+	for _, t := range b.Templates {
+		returned, ok := b.findColumns("query", result, t.Text.Columns()...)
+		for _, c := range returned {
+			if own, _ := relationOf(b.Definition).column(c.Name); ok && !spellAlike(own.Type, c.Type) {
+				b.report.add("query", "it returns the key's column %q as %s, but keys are made from the table's, which is %s, so none would be found; "+
+					"return that column as it is, and give the converted value another name", own.Name, c.Type, own.Type)
+			}
+		}
+	}
+	return result, true
+}
+
+// spellAlike reports whether a value could have the same text under both types. It lets
+// through what a UNION or GROUP BY may do to a column, such as making text of an ENUM.
+func spellAlike(a, b schema.Type) bool {
+	isInstant := func(t schema.Type) bool { return t == schema.DateTime || t == schema.Timestamp }
+	return (a == schema.Binary) == (b == schema.Binary) && isInstant(a) == isInstant(b)
+}
+
+// checkWatched refuses SQL whose result can change without a key becoming dirty.
+func (b *binder) checkWatched(field string, tables []cdc.Table, functions []string) {
+	watched := append([]*schema.Table{b.Definition}, b.dependencies...)
+	for _, name := range tables {
+		answer, ok := b.ask(field, Question{About: Definition, Name: name})
+		switch table := answer.Table; {
+		case !ok || table == nil: // MySQL will refuse the SQL, and say why.
+		case table.View:
+			b.report.add(field, "it reads the view %s, whose changes MySQL does not log; read the view's tables instead", name)
+		case !slices.ContainsFunc(watched, func(t *schema.Table) bool { return t != nil && t.Table == table.Table }):
+			b.report.add(field, "it reads %s, which the rule does not watch, so keys would go stale; add that table to depends_on", name)
+		}
+	}
+	for _, name := range functions {
+		if answer, _ := b.ask(field, Question{About: StoredFunction, Name: b.catalog.name(name)}); answer.Exists {
+			b.report.add(field, "it calls the stored function %s, which may read tables that the rule does not watch; write its SQL out", name)
+		}
+	}
+}
+
+// bindPayload settles which columns make up a value, and returns them. None means all.
+func (b *binder) bindPayload(from relation) []string {
+	var payload []string
+	for _, f := range []struct{ field, name string }{{"member", b.Member}, {"value", b.Value}, {"score", b.Score}} {
+		if f.name == "" {
+			continue
+		}
+		payload = append(payload, f.name)
+		columns, ok := b.findColumns(f.field, from, f.name)
+		if f.field == "member" {
+			b.source.member = columns[0]
+		}
+		if c := columns[0]; ok && f.field == "score" && c.Type.Kind() != cdc.Number && c.Type != schema.Decimal {
+			b.report.add("score", "a score is a number, but %q is %s; compute one in a query, as with UNIX_TIMESTAMP()", c.Name, c.Type)
+		}
+	}
+	for i, name := range b.Columns {
+		field := fmt.Sprintf("columns[%d]", i)
+		b.findColumns(field, from, name)
+		if hasName(b.Columns[:i], name) {
+			b.report.add(field, "column %q is listed twice; remove one", name)
+		}
+	}
+	payload = append(payload, b.Columns...)
+
+	b.source.payload = schema.Quote(b.Definition.Name) + ".*"
+	if len(payload) > 0 {
+		b.source.payload = quoteAll(payload)
+	}
+	for _, c := range b.Definition.Columns {
+		if c.Type == schema.JSON && b.Query == "" {
+			b.source.jsonColumns = append(b.source.jsonColumns, c.Name)
+		}
+	}
+	return payload
+}
+
+// bindClause returns the columns that a clause names, and whether those are all that it depends on.
+func (b *binder) bindClause(field, text string, parse func(text, database string) (sqltext.Clause, error), from relation) ([]string, bool) {
+	if text == "" {
+		return nil, true
+	}
+	clause, err := parse(text, b.catalog.Database)
+	if err != nil {
+		b.report.add(field, "%v", err)
+		return nil, false
+	}
+	b.checkWatched(field, clause.Tables, clause.Functions)
+	if len(clause.Tables) > 0 {
+		return nil, false
+	}
+	_, ok := b.findColumns(field, from, clause.Columns...)
+	return clause.Columns, ok
+}
+
+// bindOrder makes a value the same at every load, and returns the columns that it adds for that.
+// A list's ties go by primary key. Where rows share a member, the last, and so the greatest, wins.
+func (b *binder) bindOrder() []string {
+	var columns []string
+	switch {
+	case b.Member == "" || b.Type == Set || len(b.Templates) == 0:
+	case b.Type == List && b.Query == "" && len(b.Definition.PrimaryKey) > 0:
+		columns = b.Definition.PrimaryKey
+	case b.Type == List:
+		columns = []string{b.Member}
+	case b.Query != "" || !b.isUnique(append(slices.Clone(b.Templates[0].Text.Columns()), b.Member)):
+		columns = []string{b.Value + b.Score}
+	}
+	b.source.orderBy = quoteAll(columns)
+	if b.OrderBy != "" && len(columns) > 0 {
+		b.source.orderBy = b.OrderBy + "\n, " + b.source.orderBy
+	}
+	return columns
+}
+
+func quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = schema.Quote(name)
+	}
+	return strings.Join(quoted, ", ")
+}

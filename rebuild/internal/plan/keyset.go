@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/rebuilder/rebuilder/cdc"
+)
+
+// maxPatch is the most members of one key that are patched. Past it the key is rebuilt.
+const maxPatch = 500
+
+// Key is a key to delete or rebuild.
+type Key struct {
+	Name string
+	// Rows is nil if the key can only be deleted.
+	Rows *Rows
+}
+
+// Rows says how to find a key's rows. It is not changed once its key has left a KeySet.
+type Rows struct {
+	// Values are those of the template's columns.
+	Values []cdc.Value
+	// Members, if not nil, are the only members that are dirty.
+	Members []cdc.Value
+}
+
+// KeySet gathers dirty keys, each once.
+type KeySet struct {
+	Keys  []Key
+	index map[string]int
+	// Merged counts the keys that were added again.
+	Merged int
+}
+
+// expect makes room in a new set.
+func (s *KeySet) expect(keys int) {
+	s.Keys, s.index = make([]Key, 0, keys), make(map[string]int, keys)
+}
+
+// Add adds a key, or widens what is dirty of one that is there.
+func (s *KeySet) Add(k Key) {
+	at, seen := s.index[k.Name]
+	if !seen {
+		if s.index == nil {
+			s.index = map[string]int{}
+		}
+		s.index[k.Name] = len(s.Keys)
+		s.Keys = append(s.Keys, k)
+		return
+	}
+	s.Merged++
+	have := s.Keys[at].Rows
+	switch {
+	case k.Rows == nil:
+	case have == nil || k.Rows.Members == nil:
+		s.Keys[at] = k
+	case have.Members != nil:
+		s.Keys[at].Rows = have.with(k.Rows.Members)
+	}
+}
+
+func (r *Rows) with(members []cdc.Value) *Rows {
+	merged := slices.Clip(r.Members)
+	for _, member := range members {
+		if !slices.Contains(merged, member) {
+			merged = append(merged, member)
+		}
+	}
+	if len(merged) > maxPatch {
+		merged = nil
+	}
+	return &Rows{Values: r.Values, Members: merged}
+}
+
+// AddRow adds the keys of a row whose template gave key. The values are copied if withRows is set.
+// The member is Absent if it is not known, and then every part of a split key is dirty.
+// Add adds a key, or widens what is dirty of one that is there.
+func (s *KeySet) AddRow(b *Rule, key string, values []cdc.Value, member cdc.Value, withRows bool) {
+	var rows *Rows
+	if withRows {
+		rows = &Rows{Values: slices.Clone(values)}
+	}
+	switch {
+	case member.Kind != cdc.Absent && member.Kind != cdc.Null:
+		if withRows {
+			rows.Members = []cdc.Value{member}
+		}
+		s.Add(Key{b.PartKey(key, member), rows})
+	case b.Split > 0:
+		for shard := range b.Split {
+			s.Add(Key{key + ":" + strconv.Itoa(shard), rows})
+		}
+	default:
+		s.Add(Key{key, rows})
+	}
+}
+
+// Parse finds a key's rows from its text, where that can be done.
+func (t *Template) Parse(key string) Key {
+	if values, ok := t.Values(key); ok {
+		return Key{key, &Rows{Values: values}}
+	}
+	return Key{Name: key}
+}
+
+// Names returns the names of keys.
+func Names(dirty []Key) []string {
+	keys := make([]string, len(dirty))
+	for i, k := range dirty {
+		keys[i] = k.Name
+	}
+	return keys
+}
+
+// Owned returns those of some names that the template owns, as keys.
+func (t *Template) Owned(names []string) (keys []Key) {
+	for _, name := range names {
+		if t.Owns(name) {
+			keys = append(keys, t.Parse(name))
+		}
+	}
+	return keys
+}
+
+// IsOpaque reports whether the key's rows are unknown, as when its text has a column only hashed.
+func (k Key) IsOpaque() bool { return k.Rows == nil }
+
+// Divide returns the items that pass a test, and the others.
+func Divide[T any](items []T, test func(T) bool) (passed, others []T) {
+	if !slices.ContainsFunc(items, test) {
+		return nil, items
+	}
+	for _, item := range items {
+		if test(item) {
+			passed = append(passed, item)
+		} else {
+			others = append(others, item)
+		}
+	}
+	return passed, others
+}

@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// The values of Spec.Rebuild.
+const Never, Hot, Cached, Always = "never", "hot", "cached", "always"
+
+// The values of Spec.Type.
+const JSON, String, Hash, Set, ZSet, List = "json", "string", "hash", "set", "zset", "list"
+
+// Spec is a rule as it is configured. Package rebuild's Rule documents the fields.
+type Spec struct {
+	Name, Table, Where, Query     string
+	Keys, Columns                 []string
+	Rebuild, Type                 string
+	Value, Member, Score, OrderBy string
+	Split                         int
+	DependsOn                     []Dependency
+	HotWithin, TTL, Recheck       time.Duration
+	Jitter                        float64
+	Bloom                         *Bloom
+	IgnoreCascades                bool
+}
+
+// Dependency says which of a rule's keys a change in another table dirties.
+type Dependency struct {
+	Table string
+	Map   map[string]string
+	Keys  string
+}
+
+// Bloom sizes a rule's filter.
+type Bloom struct {
+	Capacity uint64
+	Rate     float64
+}
+
+// WithDefaults fills in what the spec leaves open, and turns what is switched off by a negative number into zero.
+func (r Spec) WithDefaults() Spec {
+	r.Rebuild = cmp.Or(r.Rebuild, Never)
+	r.Type = cmp.Or(r.Type, JSON)
+	r.HotWithin = cmp.Or(r.HotWithin, time.Minute)
+	r.TTL = max(0, cmp.Or(r.TTL, time.Hour))
+	r.Jitter = max(0, cmp.Or(r.Jitter, 0.1))
+	r.Recheck = max(0, cmp.Or(r.Recheck, 2*time.Second))
+	return r
+}
+
+// Rebuilds reports whether the rule does more than delete.
+func (r Spec) Rebuilds() bool { return r.Rebuild != Never }
+
+// IsCollection reports whether Redis holds the value as something other than a string.
+func (r Spec) IsCollection() bool { return r.Type != JSON && r.Type != String }
+
+// IsGroup reports whether a value is made from any number of rows.
+func (r Spec) IsGroup() bool { return r.IsCollection() && (r.Type != Hash || r.Member != "") }
+
+// RedisType is the type of the rule's values, as Redis names it.
+func (r Spec) RedisType() string {
+	if r.IsCollection() {
+		return r.Type
+	}
+	return String
+}
+
+// Problem is one mistake in a rule.
+type Problem struct {
+	Rule           int
+	Field, Message string
+}
+
+// Problems is the error for rules that cannot be used.
+type Problems []Problem //nolint:errname // It is a list first: Validate returns one that is no error.
+
+// Error implements error.
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.Message
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Problem describes a mistake in one of the rule's fields.
+func (b *Rule) Problem(field, format string, args ...any) Problem {
+	r := reporter{index: b.Index, name: b.Name}
+	r.add(field, format, args...)
+	return r.problems[0]
+}
+
+// reporter collects the problems of one rule.
+type reporter struct {
+	index    int
+	name     string
+	problems Problems
+}
+
+func (r *reporter) add(field, format string, args ...any) {
+	message := fmt.Sprintf("rule %q: ", r.name) + fmt.Sprintf(format, args...)
+	r.problems = append(r.problems, Problem{Rule: r.index, Field: field, Message: message})
+}

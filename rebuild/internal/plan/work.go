@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+)
+
+// TooManyPrefixes is the reason for a sweep in place of more keys that end in * than can be kept.
+const TooManyPrefixes = "keys that end in * are dirty, too many to list"
+
+// Work is what some changes ask of one rule.
+type Work struct {
+	Rule *Rule
+	KeySet
+	// Prefixes are the dirty keys that end in *, without it.
+	Prefixes KeySet
+	// Added are the keys that are new to the rule's filter.
+	Added []string
+	// Lookups are the parameters to run each dependency's SELECT with.
+	Lookups Tuples
+	// Unread are the primary keys of rows whose image left out a column that leads to the key.
+	Unread Tuples
+	// Requests has at most one for a sweep, and one for a cleanup.
+	Requests []Request
+	// Partition is the one that the changes came down.
+	Partition int
+}
+
+// Request asks for a sweep, since the dirty keys cannot be known.
+type Request struct {
+	// Cleanup says that keys which can be shown to be right may be spared.
+	Cleanup bool
+	// Reason is for operators. Cause, if set, identifies the statement.
+	Reason, Cause string
+	// UnlessOlder, if set, is the change's time. A rule that is younger than that needs no sweep.
+	UnlessOlder time.Time
+}
+
+// Tuples holds lists of values for each trigger, each list once.
+type Tuples []*TriggerTuples
+
+// TriggerTuples are those of one trigger.
+type TriggerTuples struct {
+	Trigger *Trigger
+	Lists   [][]cdc.Value
+	seen    map[string]bool
+}
+
+func (ts *Tuples) add(t *Trigger, values []cdc.Value) {
+	at := slices.IndexFunc(*ts, func(have *TriggerTuples) bool { return have.Trigger == t })
+	if at < 0 {
+		at, *ts = len(*ts), append(*ts, &TriggerTuples{Trigger: t, seen: map[string]bool{}})
+	}
+	kept := slices.Clone(values) // Printing the original would move every caller's values to the heap.
+	if of, text := (*ts)[at], fmt.Sprintf("%q", kept); !of.seen[text] {
+		of.Lists, of.seen[text] = append(of.Lists, kept), true
+	}
+}
+
+// Queries counts those that it takes to handle so many lists at a time.
+func (ts Tuples) Queries(perQuery int) (n int) {
+	for _, of := range ts {
+		n += (len(of.Lists) + perQuery - 1) / perQuery
+	}
+	return n
+}
+
+func (w *Work) isEmpty() bool {
+	return len(w.Keys)+len(w.Prefixes.Keys)+len(w.Lookups)+len(w.Unread)+len(w.Requests) == 0
+}
+
+// Ask keeps the request of its kind that is least likely to be dropped.
+func (w *Work) Ask(q Request) {
+	at := slices.IndexFunc(w.Requests, func(have Request) bool { return have.Cleanup == q.Cleanup })
+	if at < 0 {
+		w.Requests = append(w.Requests, q)
+		return
+	}
+	have := &w.Requests[at]
+	if have.Cause != q.Cause {
+		have.Cause = ""
+	}
+	if q.UnlessOlder.IsZero() || !have.UnlessOlder.IsZero() && q.UnlessOlder.After(have.UnlessOlder) {
+		have.UnlessOlder = q.UnlessOlder
+	}
+}
+
+// AddRead dirties the keys of a row of a trigger's RowsQuery.
+func (w *Work) AddRead(t *Trigger, row []cdc.Value) { w.values(t, row, cdc.Value{}, true) }
+
+// AddFound dirties the key of a row of a trigger's lookup, which has the values of the template's columns.
+func (w *Work) AddFound(t *Trigger, row []cdc.Value) {
+	w.values(&Trigger{template: t.template}, row, cdc.Value{}, false)
+}
+
+// Shrink drops what only the first pass needed.
+func (w *Work) Shrink() {
+	w.index, w.Prefixes.index, w.Added = nil, nil, nil
+	if cap(w.Keys) > 2*len(w.Keys) {
+		w.Keys = slices.Clone(w.Keys)
+	}
+}
+
+// Repeat adds work of the same rule that has had its first pass.
+func (w *Work) Repeat(done *Work) {
+	for _, k := range done.Keys {
+		w.Add(k)
+	}
+	for _, prefix := range done.Prefixes.Keys {
+		w.Prefixes.Add(prefix)
+	}
+	for _, of := range done.Lookups {
+		for _, values := range of.Lists {
+			w.Lookups.add(of.Trigger, values)
+		}
+	}
+	for _, q := range done.Requests {
+		if q.Cause != "" {
+			q.Cause += " again"
+		}
+		w.Partition = done.Partition
+		w.Ask(q)
+	}
+}

@@ -1,0 +1,132 @@
+package repair
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rebuilder/rebuilder/internal/state"
+)
+
+// last returns the earlier reading that passes a test.
+func (c *canaries) last(test func(state.Reading) bool) (state.Reading, bool) {
+	if i := slices.IndexFunc(c.readings, test); i >= 0 {
+		return c.readings[i], true
+	}
+	return state.Reading{}, false
+}
+
+func (c *canaries) lastOfKey(r state.Reading) (state.Reading, bool) {
+	return c.last(func(last state.Reading) bool { return last.Key == r.Key })
+}
+
+func (c *canaries) knows(readings []state.Reading) bool {
+	return !slices.ContainsFunc(readings, func(r state.Reading) bool {
+		_, known := c.lastOfKey(r)
+		return !known
+	})
+}
+
+// judge says what the masters have lost since the last reading.
+func (c *canaries) judge(readings []state.Reading) loss {
+	l := loss{readings: readings}
+	for _, r := range readings {
+		last, known := c.lastOfKey(r)
+		missing, sameRun := r.Written == "", known && last.ReplID == r.ReplID && r.ReplID != state.UnknownReplID
+		switch {
+		case sameRun && (missing || r.Writes < last.Writes):
+			l.flush()
+		case missing && !known && c.onlySlotsMoved(r, readings):
+		case missing:
+			l.rewind("a master came back without rebuilder's keys", nil)
+		case c.showsAnotherMaster(r):
+		case r.Written != r.ReplID, known && last.ReplID == r.ReplID && r.Writes < last.Writes:
+			l.rewind(rewound, r.Checkpoints)
+		case known && last.ReplID != r.ReplID && last.ReplID == r.FormerReplID:
+			// Another worker saw it first, and its replay may have ended before this one stopped writing to the old master.
+			l.rewind(rewound, r.Former)
+		case known && last.ReplID != r.ReplID:
+			l.rewind(rewound, nil)
+		}
+	}
+	return l
+}
+
+// showsAnotherMaster reports whether a canary has migrated to a master that was watched already.
+// The one that it left gets a new canary, and is judged by that.
+func (c *canaries) showsAnotherMaster(r state.Reading) bool {
+	first := c.firstSeen[r.ReplID]
+	return r.ReplID != state.UnknownReplID && first != "" && first != r.Key
+}
+
+// onlySlotsMoved reports whether a canary is missing only because its master has a new highest slot, or is new to the cluster.
+func (c *canaries) onlySlotsMoved(r state.Reading, readings []state.Reading) bool {
+	if _, known := c.last(func(last state.Reading) bool { return last.Node == r.Node }); known {
+		return c.firstSeen[r.ReplID] != ""
+	}
+	_, replaced := c.last(func(last state.Reading) bool {
+		return !slices.ContainsFunc(readings, func(now state.Reading) bool { return now.Node == last.Node })
+	})
+	return c.readings != nil && !replaced
+}
+
+const rewound = "a master restarted or failed over"
+
+// loss is what one reading has found. Its cause is empty if that is nothing.
+type loss struct {
+	cause    string
+	readings []state.Reading
+	// flushed says that filters and always keys may be gone, though no old value has come back.
+	flushed bool
+	// rewinds has the checkpoints of each master that went back. A rule with none may have gone back any distance.
+	rewinds []map[string]state.Checkpoint
+}
+
+func (l *loss) flush() {
+	if l.flushed = true; l.cause == "" {
+		l.cause = "a master was flushed, or evicted rebuilder's keys"
+	}
+}
+
+func (l *loss) rewind(cause string, to map[string]state.Checkpoint) {
+	l.cause, l.rewinds = cause, append(l.rewinds, to)
+}
+
+// remedy asks for all that was done to a rule's keys since its checkpoint to be done again. That includes
+// the jobs in any of the statuses: one under way has lost its place, and a record may outlive the writes.
+func (l loss) remedy(rule string, statuses []state.Status) []state.Request {
+	if len(l.rewinds) == 0 {
+		return []state.Request{{Kind: state.Refill}}
+	}
+	from := l.checkpoint(rule)
+	touched := func(kind state.Kind) bool {
+		return slices.ContainsFunc(statuses, func(r state.Status) bool { return r.Jobs[kind].Pending() || !r.Jobs[kind].DoneAt.Before(from.At) })
+	}
+	catchUp := state.Request{Kind: state.Catchup, From: from.Watermark}
+	switch {
+	case from.Watermark.IsZero() || touched(state.Sweep):
+		return []state.Request{{Kind: state.Sweep}}
+	case l.flushed || touched(state.Refill):
+		return []state.Request{catchUp, {Kind: state.Refill}}
+	case touched(state.Fill) || touched(state.Retry):
+		return []state.Request{catchUp, {Kind: state.Fill}}
+	}
+	return []state.Request{catchUp}
+}
+
+// checkpoint returns the earliest on any master, since one may have lost the request that stood for another's loss.
+func (l loss) checkpoint(rule string) state.Checkpoint {
+	earliest := l.rewinds[0][rule]
+	lower := func(c state.Checkpoint) {
+		earliest.Watermark = slices.MinFunc([]time.Time{earliest.Watermark, c.Watermark}, time.Time.Compare)
+		earliest.At = slices.MinFunc([]time.Time{earliest.At, c.At}, time.Time.Compare)
+	}
+	for _, checkpoints := range l.rewinds {
+		lower(checkpoints[rule])
+	}
+	for _, r := range l.readings {
+		if c, ok := r.Checkpoints[rule]; ok {
+			lower(c)
+		}
+	}
+	return earliest
+}

@@ -1,0 +1,40 @@
+package repair
+
+import (
+	"context"
+
+	"github.com/rebuilder/rebuilder/internal/state"
+)
+
+func (r *scheduled) show(s state.Status) {
+	t, watermark := r.Telemetry, 0.0
+	if !s.Watermark.IsZero() {
+		watermark = float64(s.Watermark.UnixMilli()) / 1000
+	}
+	t.Gauge(t.Watermark).Set(watermark)
+	t.Gauge(t.Broken).Set(oneIf(s.Broken != ""))
+	for kind, job := range s.Jobs {
+		t.Gauge(t.Pending, string(kind)).Set(oneIf(job.Pending()))
+	}
+}
+
+func (r *scheduled) showFilter(ctx context.Context) error {
+	t := r.Telemetry
+	s, err := r.Filter.Status(ctx)
+	r.answering.Store(s.Answering)
+	t.Gauge(t.BloomAnswering).Set(oneIf(s.Answering))
+	if err != nil {
+		return err
+	}
+	t.Gauge(t.BloomFill).Set(s.Fill)
+	t.Gauge(t.BloomRate).Set(s.Rate)
+	t.Gauge(t.BloomBytes).Set(float64(s.Bytes))
+	return nil
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,135 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+// replayPrefixes is the most keys ending in * that a replay gathers for a rule before it settles for a sweep.
+const replayPrefixes = 100_000
+
+// Replayed is what a replay has done for one rule, and has left to do.
+type Replayed struct {
+	Jobs     *Jobs
+	Progress telemetry.Progress
+	// Sweep is the reason for one.
+	Sweep string
+
+	// from, if set, is the time from which changes concern the rule.
+	from     time.Time
+	cleanup  bool
+	prefixes map[string]bool
+}
+
+// Replay applies again, to some rules, the changes that run delivers, and counts them in p. It leaves the
+// watermark alone. If run returns a [*cdc.GoneError], Replay finishes and then returns it.
+func Replay(ctx context.Context, db Database, rules []*Replayed, run func(context.Context, cdc.Sink) error, p *telemetry.Progress) error {
+	gone := run(ctx, &replayer{db: db, rules: rules, throttled: true, changes: p})
+	if gone != nil && !errors.As(gone, new(*cdc.GoneError)) {
+		return gone
+	}
+	for _, r := range rules {
+		if err := r.finish(ctx, p); err != nil {
+			return err
+		}
+	}
+	return gone
+}
+
+func (r *Replayed) finish(ctx context.Context, p *telemetry.Progress) error {
+	j := r.Jobs
+	if r.Sweep != "" {
+		p.Hold("sweeping " + j.rule().Name + ": " + r.Sweep)
+		defer p.Hold("")
+		if err := j.sweep(ctx, &r.Progress); err != nil {
+			return err
+		}
+		var fill telemetry.Progress
+		defer func() { r.Progress.Stored.Add(fill.Stored.Load()) }()
+		return j.fillIfAlways(ctx, sweepFill, &fill)
+	}
+	if err := j.removePrefixed(ctx, r.prefixes, &r.Progress); err != nil || !r.cleanup {
+		return err
+	}
+	return j.cleanUp(ctx, &r.Progress)
+}
+
+// replayer is the sink for past changes. They get one pass, and the scans that they call for are gathered for the end.
+type replayer struct {
+	db        Database
+	throttled bool
+	changes   *telemetry.Progress
+
+	// mu guards what the rules have left to do.
+	mu    sync.Mutex
+	rules []*Replayed
+}
+
+// Apply implements [cdc.Sink].
+func (p *replayer) Apply(ctx context.Context, batch cdc.Batch) error {
+	current := p.db.Plan()
+	err := write.InParallel(ctx, current.Dirty(batch.Changes), -1, func(ctx context.Context, work *plan.Work) error {
+		at := slices.IndexFunc(p.rules, func(r *Replayed) bool { return r.Jobs.Index == work.Rule.Index })
+		if at < 0 {
+			return nil
+		}
+		r := p.rules[at]
+		if err := r.Jobs.Writer.Apply(ctx, work, write.Pass{Throttled: p.throttled, Progress: &r.Progress}); err != nil {
+			return err
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		r.gather(work)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if batch.Mark != nil {
+		p.checkPublished(current, batch.Mark)
+	}
+	p.changes.Add(0, 0, len(batch.Changes))
+	batch.Ack()
+	return nil
+}
+
+func (r *Replayed) gather(work *plan.Work) {
+	for _, q := range work.Requests {
+		if q.Cleanup {
+			r.cleanup = true
+		} else {
+			r.Sweep = q.Reason
+		}
+	}
+	if r.prefixes == nil {
+		r.prefixes = map[string]bool{}
+	}
+	for _, prefix := range work.Prefixes.Keys {
+		if len(r.prefixes) == replayPrefixes {
+			r.Sweep = plan.TooManyPrefixes
+			break
+		}
+		r.prefixes[prefix.Name] = true
+	}
+}
+
+// checkPublished notices a time in which a rule's table was not published at all. A missing column shows in the changes themselves.
+func (p *replayer) checkPublished(current *plan.Plan, mark *cdc.Mark) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range p.rules {
+		for table := range current.Rules[r.Jobs.Index].Need {
+			if _, published := mark.Watch[table]; !published && mark.Time.After(r.from) {
+				r.Sweep = "changes to " + table.String() + " were not published at the time"
+			}
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+// Sweep makes every key dirty, and then loads an always rule's missing keys. If this is the current
+// version of the rule it runs as the rule's job, so that it holds the watermark and is not forgotten.
+func (j *Jobs) Sweep(ctx context.Context, p *telemetry.Progress) error {
+	s, err := j.Stored.Status(ctx)
+	if err != nil {
+		return err
+	}
+	if p.Total.Store(j.Store.Estimate(ctx, j.rule())); !j.Stored.IsCurrent(s) {
+		return j.sweepAndFill(ctx, p)
+	}
+	for {
+		err := lease.Exclusive(ctx, j.Redis, j.Stored.JobName(state.Sweep), func(ctx context.Context) error {
+			p.Hold("")
+			return j.sweepOnRecord(ctx, p)
+		})
+		if !errors.Is(err, lease.ErrHeld) {
+			return err
+		}
+		p.Hold("another sweep of the rule is under way")
+		if err := outage.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+func (j *Jobs) sweepOnRecord(ctx context.Context, p *telemetry.Progress) error {
+	if err := j.Stored.Ask(ctx, state.Request{Kind: state.Sweep, Reason: "an operator asked for it"}); err != nil {
+		return err
+	}
+	job, err := j.begin(ctx, state.Sweep)
+	if err == nil {
+		err = j.sweepAndFill(ctx, p)
+	}
+	if err != nil || job == nil {
+		return err
+	}
+	return j.Stored.Finish(ctx, job)
+}
+
+func (j *Jobs) sweepAndFill(ctx context.Context, p *telemetry.Progress) error {
+	if err := j.sweep(ctx, p); err != nil {
+		return err
+	}
+	return j.fillIfAlways(ctx, sweepFill, p)
+}
+
+// sweepJob answers a request for a sweep. What asked for it usually asks again at its
+// recheck, so a sweep that lasts beyond that starts over then, and answers both.
+func (j *Jobs) sweepJob(ctx context.Context, job *state.Job, p *telemetry.Progress) error {
+	j.DB.Rebind(ctx, j.rule())
+	first, cancel := context.WithCancel(ctx)
+	defer cancel()
+	timer := time.AfterFunc(j.rule().Recheck+time.Second, func() {
+		if s, err := j.Stored.Status(first); err == nil && s.Jobs[state.Sweep].Asked {
+			cancel()
+		}
+	})
+	defer timer.Stop()
+	err := j.sweep(first, p)
+	if err != nil && first.Err() != nil && ctx.Err() == nil {
+		var again *state.Job
+		if again, err = j.begin(ctx, state.Sweep); again != nil {
+			*job = *again
+		}
+		if err == nil {
+			err = j.sweep(ctx, p)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	// Only now: the scan deletes the keys whose text does not say which rows they are for.
+	return j.askFill(ctx, job.Reason)
+}
+
+func (j *Jobs) sweep(ctx context.Context, p *telemetry.Progress) error {
+	if err := j.resetFilter(ctx); err != nil {
+		return err
+	}
+	rule := j.rule()
+	for _, t := range rule.Templates {
+		dirty := func(names []string) error {
+			return j.Writer.Write(ctx, rule, t.Owned(names), write.Pass{Throttled: true, Progress: p})
+		}
+		if err := j.scan(ctx, t.Pattern(), dirty, dirty); err != nil {
+			return err
+		}
+	}
+	for _, former := range rule.Former {
+		if err := j.removeChosen(ctx, rule, former.Pattern(), func(name string) bool { return former.Owns(name) && !rule.Owns(name) }, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cleanUp is a sweep after an unlogged cascade. It spares the keys that can be shown to be right.
+func (j *Jobs) cleanUp(ctx context.Context, p *telemetry.Progress) error {
+	rule, opaque := j.rule(), false
+	for _, t := range rule.Templates {
+		owned := func(names []string) []plan.Key {
+			keys := t.Owned(names)
+			opaque = opaque || slices.ContainsFunc(keys, plan.Key.IsOpaque)
+			return keys
+		}
+		err := j.scan(ctx, t.Pattern(), func(locked []string) error {
+			return j.Writer.Write(ctx, rule, owned(locked), write.Pass{Throttled: true, Progress: p})
+		}, func(cached []string) error {
+			return j.Writer.Throttle(ctx, owned(cached), func(step []plan.Key) error {
+				return j.Writer.Write(ctx, rule, j.Unproven(ctx, rule, t, step), write.Pass{Progress: p})
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if !opaque {
+		return nil
+	}
+	if err := j.askFill(ctx, "a cleanup deleted keys that do not name their rows"); !errors.Is(err, state.ErrMissing) {
+		return err
+	}
+	return nil
+}
+
+// removeChosen deletes the keys that match a pattern and pass a test.
+func (j *Jobs) removeChosen(ctx context.Context, rule *plan.Rule, pattern string, chosen func(name string) bool, p *telemetry.Progress) error {
+	remove := func(names []string) error {
+		var keys []plan.Key
+		for _, name := range names {
+			if chosen(name) {
+				keys = append(keys, plan.Key{Name: name})
+			}
+		}
+		return j.Writer.Write(ctx, rule, keys, write.Pass{Throttled: true, Progress: p})
+	}
+	return j.scan(ctx, pattern, remove, remove)
+}
+
+// scan finds the keys that match a pattern and are locked, and then those that are cached. In that
+// order, a load that was under way is either revoked or has landed where the second scan finds it.
+func (j *Jobs) scan(ctx context.Context, pattern string, locked, cached func(names []string) error) error {
+	if err := j.Store.ScanLocked(ctx, pattern, locked); err != nil {
+		return err
+	}
+	return j.Store.Scan(ctx, pattern, cached)
+}

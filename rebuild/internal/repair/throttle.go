@@ -1,0 +1,52 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
+)
+
+const (
+	// strugglingLag is how far the live stream is behind when a backfill holds back.
+	strugglingLag = 5 * time.Second
+	// longestHold lets a range through now and then, so that a backfill ends even on a server that is always busy.
+	longestHold = 5 * time.Second
+)
+
+// throttle holds a backfill back while MySQL or the live stream is struggling.
+func (b *backfill) throttle(ctx context.Context) error {
+	if time.Since(b.clearAt) < time.Second {
+		return nil
+	}
+	for began := time.Now(); time.Since(began) < longestHold; {
+		reason := b.jobs.struggling(ctx)
+		if reason != "" && reason != b.progress.Holding() && b.fill == serviceFill {
+			b.jobs.Telemetry.Log.Info("the backfill holds back", "reason", reason)
+		}
+		if b.progress.Hold(reason); reason == "" {
+			b.clearAt = time.Now()
+			return nil
+		}
+		if err := outage.Sleep(ctx, pollInterval); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// struggling says what is, or returns "". What cannot be read holds nothing back.
+func (j *Jobs) struggling(ctx context.Context) string {
+	if reason := j.DB.Busy(ctx); reason != "" {
+		return reason
+	}
+	s, err := j.Stored.Status(ctx)
+	if err != nil || !s.Live() || s.Stream.IsZero() {
+		return ""
+	}
+	if now, err := j.DB.Now(ctx); err == nil && now.Sub(s.Stream) > strugglingLag {
+		return fmt.Sprintf("the live stream is over %s behind", strugglingLag)
+	}
+	return ""
+}

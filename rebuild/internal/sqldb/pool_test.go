@@ -1,0 +1,67 @@
+package sqldb
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/testenv"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func TestAfterAFailoverNoQueryGoesToTheOldServer(t *testing.T) {
+	a, b := testenv.StartMySQL(t, testenv.MySQLOptions{}).Database(t), testenv.StartMySQL(t, testenv.MySQLOptions{}).Database(t)
+	var idOfA, idOfB string
+	require.NoError(t, a.DB.QueryRow("SELECT "+schema.ServerID).Scan(&idOfA))
+	require.NoError(t, b.DB.QueryRow("SELECT "+schema.ServerID).Scan(&idOfB))
+	require.NotEqual(t, idOfA, idOfB)
+
+	// In each, the address leads to B and then to A, and B keeps its connections.
+	for name, seen := range map[string]string{
+		"a worker that saw B's changes":           idOfB,
+		"a standby that has seen no change":       "",
+		"a standby that last saw A's, long since": idOfA,
+	} {
+		t.Run(name, func(t *testing.T) {
+			address := testenv.NewProxy(t, b.Server.Addr)
+			pool := open(t, a, address.Addr)
+			require.NoError(t, pool.Follow(seen))
+			require.Equal(t, idOfB, answering(t, pool))
+
+			address.SetTarget(a.Server.Addr)
+			moved := time.Now()
+			require.NoError(t, pool.Follow(idOfA))
+			assert.Equal(t, idOfA, answering(t, pool))
+			assert.True(t, pool.Settled().After(moved), "rechecks must wait for other processes to leave B")
+		})
+	}
+
+	t.Run("with no failover nothing waits", func(t *testing.T) {
+		pool := open(t, a, a.Server.Addr)
+		for range 2 {
+			require.Equal(t, idOfA, answering(t, pool))
+			require.NoError(t, pool.Follow(idOfA))
+		}
+		assert.True(t, pool.Settled().Before(time.Now()))
+	})
+}
+
+func open(t *testing.T, login *testenv.Database, addr string) *Pool {
+	config := login.Config.Clone()
+	config.Addr, config.DBName = addr, ""
+	pool, err := openPool(config, 2, testenv.Logger(t))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, pool.Close()) })
+	return pool
+}
+
+func answering(t *testing.T, pool *Pool) (serverID string) {
+	require.NoError(t, pool.each(t.Context(), write.Live, "SELECT "+schema.ServerID, nil, func(row []cdc.Value) { serverID = row[0].Data }))
+	return serverID
+}

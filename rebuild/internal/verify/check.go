@@ -1,0 +1,103 @@
+package verify
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+// check looks for wrong keys of one template, and repairs them.
+type check struct {
+	*Verifier
+	rule     *plan.Rule
+	template *plan.Template
+	progress *telemetry.Progress
+	// live says that a service was following the rule when the check began.
+	live bool
+}
+
+// examine finds the faults in values. Under a rule that only deletes, a value can only lack its row.
+func (q check) examine(ctx context.Context, keys []plan.Key) ([]comparison, error) {
+	if q.rule.Rebuilds() {
+		return q.compare(ctx, q.rule, keys)
+	}
+	rowless, err := q.DB.WithoutRow(ctx, q.rule, q.template, keys, false)
+	if err != nil {
+		return nil, err
+	}
+	_, cached, err := q.divideByPresence(ctx, rowless)
+	faulty := make([]comparison, len(cached))
+	for i, k := range cached {
+		faulty[i] = comparison{key: k, fault: NoRow, cached: 1}
+	}
+	return faulty, err
+}
+
+func (q check) divideByPresence(ctx context.Context, keys []plan.Key) (absent, present []plan.Key, err error) {
+	found, err := q.Store.Peek(ctx, plan.Spec{}, keys)
+	for i, p := range found {
+		if p.Cached {
+			present = append(present, keys[i])
+		} else {
+			absent = append(absent, keys[i])
+		}
+	}
+	return absent, present, err
+}
+
+// denied returns the keys that the filter calls absent, and counts those of which it cannot say.
+func (q check) denied(ctx context.Context, keys []plan.Key) (faulty []comparison, unknown int, err error) {
+	if len(keys) == 0 {
+		return nil, 0, nil
+	}
+	answers, err := q.Filter.Check(ctx, plan.Names(keys)...)
+	for i, answer := range answers {
+		switch answer {
+		case bloomsync.Absent:
+			faulty = append(faulty, comparison{key: keys[i], fault: Denied})
+		case bloomsync.Unknown:
+			unknown++
+		}
+	}
+	return faulty, unknown, err
+}
+
+// unchanged returns the suspects that compare as they did.
+func (q check) unchanged(ctx context.Context, suspects []comparison) ([]comparison, error) {
+	values, err := q.examine(ctx, keysWith(suspects, Differs, NoRow, Missing))
+	if err != nil {
+		return nil, err
+	}
+	denied, _, err := q.denied(ctx, keysWith(suspects, Denied))
+	if err != nil {
+		return nil, err
+	}
+	gone, err := q.DB.WithoutRow(ctx, q.rule, q.template, keysWith(denied, Denied), false)
+	now := map[comparison]bool{}
+	for _, c := range slices.Concat(values, denied) {
+		now[c] = true
+	}
+	for _, k := range gone {
+		delete(now, comparison{key: k, fault: Denied})
+	}
+	same, _ := plan.Divide(suspects, func(c comparison) bool { return now[c] })
+	return same, err
+}
+
+// repair makes wrong keys dirty, as a change to their rows would.
+func (q check) repair(ctx context.Context, wrong []comparison) error {
+	denied := keysWith(wrong, Denied)
+	work := &plan.Work{Rule: q.rule, Added: plan.Names(denied)}
+	for _, k := range keysWith(wrong, Differs, NoRow, Missing) {
+		work.Add(k)
+	}
+	for _, k := range denied {
+		work.AddRow(q.rule, k.Name, k.Rows.Values, cdc.Value{}, true)
+	}
+	return q.Writer.Apply(ctx, work, write.Pass{Throttled: true})
+}

@@ -1,0 +1,108 @@
+package verify
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+// comparison is one of a key with MySQL. Its fault may be only a change that is on its way.
+type comparison struct {
+	key           plan.Key
+	fault         Fault
+	cached, truth sum
+}
+
+// keysWith returns the keys that have one of these faults.
+func keysWith(all []comparison, faults ...Fault) (keys []plan.Key) {
+	for _, c := range all {
+		if slices.Contains(faults, c.fault) {
+			keys = append(keys, c.key)
+		}
+	}
+	return keys
+}
+
+func isMissing(c comparison) bool { return c.fault == Missing }
+
+// compare reads keys of a rule that loads, first in Redis and then in MySQL, and returns those that differ. No key may be opaque.
+func (v *Verifier) compare(ctx context.Context, rule *plan.Rule, keys []plan.Key) (faulty []comparison, err error) {
+	for chunk := range slices.Chunk(keys, rule.KeysPerQuery()) {
+		cached, err := readSums(ctx, v.Redis, rule.RedisType(), plan.Names(chunk))
+		if err != nil {
+			return nil, err
+		}
+		truths, err := v.truths(ctx, rule, chunk)
+		if err != nil {
+			return nil, err
+		}
+		for i, k := range chunk {
+			if fault := judge(rule.Spec, cached[i], truths[k.Name]); fault != "" {
+				faulty = append(faulty, comparison{k, fault, cached[i], truths[k.Name]})
+			}
+		}
+	}
+	return faulty, nil
+}
+
+func judge(rule plan.Spec, cached, truth sum) Fault {
+	switch {
+	case cached == truth:
+		return ""
+	case cached == 0 && rule.Rebuild == plan.Always:
+		return Missing
+	case cached == 0:
+		return ""
+	case truth == 0:
+		return NoRow
+	}
+	return Differs
+}
+
+// load reads the rows of keys from where the write path does.
+func (v *Verifier) load(ctx context.Context, rule *plan.Rule, keys []plan.Key, visit func(at int, items []string) error) error {
+	leave, err := v.Writer.Loader.Enter(ctx, rule, write.Background)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return v.Writer.Loader.Load(ctx, rule, keys, false, visit)
+}
+
+// truths returns the sums of the values that a rebuild would store now.
+func (v *Verifier) truths(ctx context.Context, rule *plan.Rule, keys []plan.Key) (map[string]sum, error) {
+	digests, sizes := make([]digest, len(keys)), make([]write.Size, len(keys))
+	err := v.load(ctx, rule, keys, func(at int, items []string) error {
+		if sizes[at].Add(rule, v.Writer.Limits, items); sizes[at].Uncacheable == "" {
+			digests[at].add(rule.RedisType(), items)
+		}
+		return nil
+	})
+	sums := make(map[string]sum, len(keys))
+	for i, k := range keys {
+		// Of a key that is listed twice, only one place has the rows.
+		if sizes[i].Uncacheable == "" && sizes[i].Rows > 0 {
+			sums[k.Name] = digests[i].sum()
+		}
+	}
+	return sums, err
+}
+
+// Unproven returns the keys that cannot be shown to be right after a cascade, which is all of them if a server fails.
+func (v *Verifier) Unproven(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key) []plan.Key {
+	opaque, readable := plan.Divide(keys, plan.Key.IsOpaque)
+	switch {
+	case rule.Loads():
+		if faulty, err := v.compare(ctx, rule, readable); err == nil {
+			return append(opaque, keysWith(faulty, Differs, NoRow, Missing)...)
+		}
+	case rule.Broken == "" && rule.IsRowKey(t):
+		// A row that a cascade deleted is gone, and one that it set to NULL shows that.
+		if gone, err := v.DB.WithoutRow(ctx, rule, t, readable, true); err == nil {
+			return append(opaque, gone...)
+		}
+	}
+	return keys
+}

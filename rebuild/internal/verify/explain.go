@@ -1,0 +1,92 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+// An explanation holds no more rows than this, and takes no more once it has this many bytes.
+const (
+	ExplainRows  = 5000
+	explainBytes = 1 << 20
+)
+
+// Explanation is what a rule, and MySQL, say of a key. Package rebuild documents the fields.
+type Explanation struct {
+	Template, SQL, Type, Note, Filter string
+	Args                              []any
+	Items                             []string
+	Cut                               bool
+	Fault                             Fault
+}
+
+// Explain finds the rows of a key that the rule owns, and compares them with Redis. It writes nothing.
+func (v *Verifier) Explain(ctx context.Context, owner *plan.Rule, name string) (e Explanation, err error) {
+	// A rule that only deletes may have several templates, and loads go by the first.
+	rule := new(*owner)
+	rule.Templates = rule.Templates[slices.IndexFunc(rule.Templates, func(t *plan.Template) bool { return t.Owns(name) }):]
+	t := rule.Templates[0]
+	k := t.Parse(name)
+	if e.Template = t.Text.String(); rule.Rebuilds() {
+		e.Type = rule.RedisType()
+	}
+	switch {
+	case rule.Broken != "":
+		e.Note = "the rule is broken: " + rule.Broken
+	case t.Text.Wildcard(), len(t.Columns) == 0 && !rule.Rebuilds():
+		e.Note = "the template stands for many rows, so none is looked up"
+	case k.IsOpaque():
+		e.Note = "the key does not say which row it is for, as when a column appears only hashed"
+	default:
+		err = v.explainRows(ctx, rule, k, &e)
+	}
+	if err != nil || rule.Bloom == nil {
+		return e, err
+	}
+	// The filter holds a split key under its own name, not those of its parts.
+	if rule.Split > 0 && !k.IsOpaque() {
+		name, _ = t.Render(k.Rows.Values)
+	}
+	answers, err := v.Filter.Check(ctx, name)
+	if e.Filter = answers[0].String(); answers[0] == bloomsync.Absent && len(e.Items) > 0 {
+		e.Fault = Denied
+	}
+	return e, err
+}
+
+func (v *Verifier) explainRows(ctx context.Context, rule *plan.Rule, k plan.Key, e *Explanation) error {
+	var size write.Size
+	keys, limits := []plan.Key{k}, v.Writer.Limits
+	e.SQL, e.Args = rule.LoadQuery(keys, false)
+	reading, cancel := context.WithCancel(ctx)
+	defer cancel()
+	err := v.load(reading, rule, keys, func(_ int, items []string) error {
+		e.Cut = size.Rows >= ExplainRows || size.Bytes >= explainBytes
+		if size.Add(rule, limits, items); e.Cut {
+			cancel() // Otherwise the driver would read the rest.
+			return errEnough
+		}
+		e.Items = append(e.Items, items...)
+		return nil
+	})
+	if err = ignore(err, errEnough); err != nil || !rule.Rebuilds() {
+		return err
+	}
+	switch size.Uncacheable {
+	case write.SeveralRows:
+		e.Items, e.Cut, e.Note = nil, false, "the key has several rows, so it is deleted instead of rebuilt"
+	case write.TooBig:
+		e.Items, e.Cut = nil, false
+		e.Note = fmt.Sprintf("the value is past %d bytes or %d members, so it is deleted instead of rebuilt", limits.MaxBytes, limits.MaxMembers)
+	}
+	faulty, err := v.compare(ctx, rule, keys)
+	if len(faulty) > 0 {
+		e.Fault = faulty[0].fault
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+package verify
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/store"
+)
+
+// ListedKeys is the most keys that an [Effect] names.
+const ListedKeys = 100
+
+// Effect is what some changes would do to one rule's keys. Package rebuild documents the fields.
+type Effect struct {
+	Rule                     string
+	Dirty                    int
+	Keys, Prefixes           []string
+	Sweep                    string
+	Cached, Rebuilt, Queries int
+}
+
+// Preview runs the work's lookups and returns its effect. Only withCost does it ask Redis, and then waits out an outage.
+func (v *Verifier) Preview(ctx context.Context, work *plan.Work, withCost bool) (Effect, error) {
+	e := Effect{Rule: work.Rule.Name}
+	// Rows that were left out of an image are read only once.
+	once, everyPass := work.Unread.Queries(plan.RowsPerQuery), 0
+	visit := func(keys []plan.Key) error {
+		e.Dirty += len(keys)
+		e.Keys = append(e.Keys, plan.Names(keys[:min(len(keys), ListedKeys-len(e.Keys))])...)
+		if !withCost {
+			return nil
+		}
+		loads, err := v.countCached(ctx, work.Rule, keys, &e)
+		everyPass += loads
+		return err
+	}
+	err := v.Writer.Resolve(ctx, work, visit)
+	if err == nil {
+		err = visit(work.Keys)
+	}
+	if everyPass += work.Lookups.Queries(plan.LookupsPerQuery); withCost {
+		if e.Queries = once + everyPass; work.Rule.Recheck > 0 {
+			e.Queries += everyPass
+		}
+	}
+	if len(work.Prefixes.Keys) > 0 {
+		e.Prefixes = plan.Names(work.Prefixes.Keys)
+	}
+	if len(work.Requests) > 0 {
+		e.Sweep = work.Requests[0].Reason
+	}
+	return e, err
+}
+
+// countCached adds to an effect what Redis says of keys, and returns how many queries would load them.
+func (v *Verifier) countCached(ctx context.Context, rule *plan.Rule, keys []plan.Key, e *Effect) (loads int, err error) {
+	for chunk := range slices.Chunk(keys, rule.KeysPerQuery()) {
+		var found []store.Presence
+		err := v.Writer.Outage.Retry(ctx, func() (err error) {
+			found, err = v.Store.Peek(ctx, rule.Spec, chunk)
+			return err
+		})
+		if err != nil {
+			return loads, err
+		}
+		before := e.Rebuilt
+		for i, p := range found {
+			if p.Cached {
+				e.Cached++
+			}
+			if rule.Loads() && !chunk[i].IsOpaque() && (rule.Rebuild == plan.Always || p.Wanted) {
+				e.Rebuilt++
+			}
+		}
+		loads += min(1, e.Rebuilt-before)
+	}
+	return loads, nil
+}

@@ -1,0 +1,60 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rebuilder/rebuilder/internal/schema"
+)
+
+// The reasons for which a key is deleted instead of rebuilt.
+const (
+	fellSlow    = "slow"
+	fellMySQL   = "mysql"
+	fellRedis   = "redis"
+	fellRefused = "refused"
+)
+
+// fallBack deletes the keys that are not settled. A key that was claimed keeps its
+// lock: that is our own slow load's, or a later one's, and either may still land.
+func (a *attempt) fallBack(ctx context.Context, reason string) error {
+	// In this order, a key that is claimed in between is in both lists, not in neither.
+	waiting, held := a.pick(a.at(unclaimed)), a.pick(a.at(claimed))
+	if len(waiting)+len(held) == 0 {
+		return nil
+	}
+	t := a.w.telemetry
+	t.Counter(t.Fallbacks, reason).Add(float64(len(waiting) + len(held)))
+	if err := a.w.remove(ctx, waiting, !a.pass.Revoked, a.pass); err != nil {
+		return err
+	}
+	if err := a.w.remove(ctx, held, false, a.pass); err != nil {
+		return err
+	}
+	return a.w.retryLater(ctx, a.rule, slices.Concat(waiting, held))
+}
+
+// classify names the reason for falling back, and tells the operator of one that no other log line shows.
+func (a *attempt) classify(err error) string {
+	switch {
+	case err == nil:
+		return fellRefused
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		return fellSlow
+	case errors.Is(err, ErrDown):
+		return fellMySQL
+	case schema.Refusal(err) != nil:
+		a.w.telemetry.WarnOnce("MySQL refused a rebuild, so its keys were deleted", "error", err)
+		return fellMySQL
+	case errors.As(err, new(QueryError)):
+		return fellMySQL
+	case redis.IsOOMError(err):
+		a.w.telemetry.WarnOnce("Redis is full, so dirty keys are deleted instead of rebuilt")
+	case redis.IsPermissionError(err):
+		a.w.telemetry.WarnOnce("Redis does not let this user rebuild, so dirty keys are deleted", "error", err)
+	}
+	return fellRedis
+}

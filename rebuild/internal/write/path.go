@@ -1,0 +1,101 @@
+// Package write is the one write path. A dirty key's lease is revoked, and then the key is
+// deleted, or claimed, loaded, and stored if the claim still stands. When in doubt, it is deleted.
+package write
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+)
+
+// Options configures a [Path].
+type Options struct {
+	Loader Loader
+	// Outage waits for a Redis that is down.
+	Outage *outage.Server
+	// Queries is the number of the loader's slots.
+	Queries int
+	Limits  Limits
+	// BackgroundRate limits [Path.Throttle], in keys a second. Zero lifts it.
+	BackgroundRate int
+}
+
+// Path is what the writers of one process share.
+type Path struct {
+	Options
+	limiter *rate.Limiter
+	// step is the most keys that background work handles at once: a tenth of a second's.
+	step int
+
+	// life is the context of loads, which may outlast the call that began them. late counts those that have.
+	life    context.Context
+	endLife context.CancelFunc
+	loads   sync.WaitGroup
+	late    atomic.Int32
+}
+
+// NewPath returns a path, which the caller closes.
+func NewPath(o Options) *Path {
+	p := &Path{Options: o, limiter: rate.NewLimiter(rate.Inf, 0), step: 2000}
+	if o.BackgroundRate > 0 {
+		p.step = min(max(o.BackgroundRate/10, 1), p.step)
+		p.limiter = rate.NewLimiter(rate.Limit(o.BackgroundRate), p.step)
+	}
+	p.life, p.endLife = context.WithCancel(context.Background())
+	return p
+}
+
+// Close ends the loads that are under way, and frees their locks.
+func (p *Path) Close() {
+	p.endLife()
+	p.loads.Wait()
+}
+
+// Late counts the loads that have passed their deadline and carry on.
+func (p *Path) Late() int { return int(p.late.Load()) }
+
+// Throttle hands keys to do in steps, each when the background rate allows.
+func (p *Path) Throttle(ctx context.Context, keys []plan.Key, do func([]plan.Key) error) error {
+	for step := range slices.Chunk(keys, p.step) {
+		if err := p.limiter.WaitN(ctx, len(step)); err != nil {
+			return err
+		}
+		if err := do(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// InParallel calls do for each item, up to limit at once, and stops at the first error. A negative limit is none.
+func InParallel[T any](ctx context.Context, items []T, limit int, do func(context.Context, T) error) error {
+	switch len(items) {
+	case 0:
+		return nil
+	case 1:
+		return do(ctx, items[0])
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for _, item := range items {
+		group.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return do(ctx, item)
+		})
+	}
+	return group.Wait()
+}
+
+// TableScan returns a scan of all of a rule's rows, in ranges that suit the background rate.
+func (p *Path) TableScan(rule *plan.Rule) plan.TableScan {
+	return plan.TableScan{Rule: rule, Rows: 2 * min(p.step, plan.RowsPerQuery)}
+}

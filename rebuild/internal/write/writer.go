@@ -1,0 +1,157 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+)
+
+const (
+	keysPerDelete = 1000
+	// deletesAtOnce keeps Redis busy with one pipeline while the next is being made.
+	deletesAtOnce = 3
+)
+
+// Pass says why keys are being written. Its zero value is background work on keys that may be stale.
+type Pass struct {
+	Priority Priority
+	// Throttled keeps to the background rate.
+	Throttled bool
+	// Revoked says that no load under way can be older than the change, so another worker's is left to finish.
+	Revoked bool
+	// Fill, if set, says which keys to load where none is known to be stale. A
+	// failure then deletes nothing and is returned, and there is no deadline.
+	Fill Want
+	// Orphaned says that a process died while it loaded these keys, so a fill does not wait for their locks.
+	Orphaned bool
+	// Progress may be nil.
+	Progress *telemetry.Progress
+}
+
+// Writer writes one rule's keys.
+type Writer struct {
+	*Path
+	cache     Cache
+	telemetry *telemetry.Rule
+	// retry stores the keys of an always rule that are left without a value.
+	retry                     func(context.Context, []plan.Key) error
+	deleted, rebuilt, patched prometheus.Counter
+	// lateOwn is the rule's part of the path's late loads.
+	lateOwn atomic.Int32
+}
+
+// Writer returns that of a rule. It hands to retry the keys of an always rule that it must leave without a value.
+func (p *Path) Writer(rule *plan.Rule, cache Cache, t *telemetry.Rule, retry func(context.Context, []plan.Key) error) *Writer {
+	if rule.Rebuilds() {
+		for _, reason := range []string{fellSlow, fellMySQL, fellRedis, fellRefused} {
+			t.Counter(t.Fallbacks, reason)
+		}
+		for _, reason := range []Uncacheable{SeveralRows, TooBig, QueryFailed} {
+			t.Counter(t.Uncacheable, string(reason))
+		}
+		t.Counter(t.Bigkeys)
+		t.Counter(t.Verified)
+		t.Counter(t.Wrong)
+	}
+	return &Writer{
+		Path: p, cache: cache, telemetry: t, retry: retry,
+		deleted: t.Counter(t.Keys, "deleted"), rebuilt: t.Counter(t.Keys, "rebuilt"), patched: t.Counter(t.Keys, "patched"),
+	}
+}
+
+// Apply finds all of the work's keys and writes them. Its prefixes and requests are left to the caller.
+func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass) error {
+	write := func(keys []plan.Key) error { return w.Write(ctx, work.Rule, keys, p) }
+	if err := w.Resolve(ctx, work, write); err != nil {
+		return err
+	}
+	// The filter comes first: a client whose "not found" is cleared asks it next.
+	if len(work.Added) > 0 {
+		if err := w.Outage.Retry(ctx, func() error { return w.cache.AddToFilter(ctx, work.Added) }); err != nil {
+			return err
+		}
+	}
+	return write(work.Keys)
+}
+
+// Resolve asks the loader for the keys that the changes themselves do not give. It adds them
+// to the work or, where they are many, hands them to spill. If it cannot, the work asks for a sweep.
+func (w *Writer) Resolve(ctx context.Context, work *plan.Work, spill func([]plan.Key) error) (err error) {
+	if len(work.Unread)+len(work.Lookups) == 0 {
+		return nil
+	}
+	for try := range 3 {
+		if err = w.Loader.Find(ctx, work, spill); !errors.As(err, new(QueryError)) || ctx.Err() != nil {
+			return err
+		}
+		if w.Loader.Down() || work.Rule.Broken != "" || errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+		_ = outage.Sleep(ctx, time.Duration(try)*50*time.Millisecond) // The next try sees that ctx has ended.
+	}
+	if !errors.Is(err, ErrDown) {
+		w.telemetry.WarnOnce("a query for dirty keys keeps failing, so the rule is swept instead", "error", err)
+	}
+	work.Ask(plan.Request{Reason: "a query for dirty keys failed"})
+	return nil
+}
+
+// Write is the one way to Redis for a rule's keys. When it returns nil from a pass
+// that is not a fill, none of them holds, or can come to hold, a value from before the call.
+func (w *Writer) Write(ctx context.Context, rule *plan.Rule, keys []plan.Key, p Pass) error {
+	if p.Throttled {
+		p.Throttled = false
+		return w.Throttle(ctx, keys, func(step []plan.Key) error { return w.Write(ctx, rule, step, p) })
+	}
+	unloadable, loadable := keys, []plan.Key(nil)
+	if rule.Loads() {
+		unloadable, loadable = plan.Divide(keys, plan.Key.IsOpaque)
+	}
+	err := InParallel(ctx, slices.Collect(slices.Chunk(unloadable, keysPerDelete)), deletesAtOnce, func(ctx context.Context, chunk []plan.Key) error {
+		return w.remove(ctx, chunk, true, p)
+	})
+	if err != nil {
+		return err
+	}
+	if rule.Rebuild == plan.Always && rule.Broken != "" {
+		// It may be mended before its being broken is stored, and then no sweep brings these back.
+		_, known := plan.Divide(unloadable, plan.Key.IsOpaque)
+		return w.retryLater(ctx, rule, known)
+	}
+	return InParallel(ctx, slices.Collect(slices.Chunk(loadable, rule.KeysPerQuery())), w.Queries+1, func(ctx context.Context, chunk []plan.Key) error {
+		a := &attempt{w: w, rule: rule, pass: p, keys: chunk, began: time.Now(), progress: make([]progress, len(chunk))}
+		return a.run(ctx)
+	})
+}
+
+// remove deletes keys, and with revoke their locks, waiting out any outage.
+func (w *Writer) remove(ctx context.Context, keys []plan.Key, revoke bool, p Pass) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	names, remove := plan.Names(keys), w.cache.Discard
+	if revoke {
+		remove = w.cache.Invalidate
+	}
+	if err := w.Outage.Retry(ctx, func() error { return remove(ctx, names) }); err != nil {
+		return err
+	}
+	w.deleted.Add(float64(len(keys)))
+	p.Progress.Add(0, len(keys), 0)
+	return nil
+}
+
+func (w *Writer) retryLater(ctx context.Context, rule *plan.Rule, keys []plan.Key) error {
+	if rule.Rebuild != plan.Always || len(keys) == 0 {
+		return nil
+	}
+	return w.retry(ctx, keys)
+}

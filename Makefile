@@ -1,8 +1,9 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 DOCKER_COMPOSE ?= docker compose
-PACKAGES ?= ./...
+# Every package. The slowest come first, so that none of them is left running alone at the end.
+PACKAGES ?= ./integration ./cdc/kafka ./cdc/binlog ./rebuild ./integration/... ./...
 # The tests mostly wait for servers, so more run at once than there are processors.
-TESTFLAGS ?= -race -p 3 -parallel 8
+TESTFLAGS ?= -race -p 4 -parallel 8
 # MySQL:Redis, a run for each pair.
 MATRIX ?= 8.0:7.0 8.4:valkey 9:8 mariadb:7.0
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -11,13 +12,16 @@ REBUILDER_TEST_MYSQL_VERSION ?= 9
 REBUILDER_TEST_REDIS_VERSION ?= 8
 
 go_build = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
-go_test = go test -count=1 -timeout 20m $(TESTFLAGS)
-with_servers = go run ./internal/testenv/withservers
+# `make lint` runs go vet.
+go_test = go test -count=1 -timeout 20m -vet=off $(TESTFLAGS)
+# What a run needs beside its tests is built as they are, so that no package is compiled twice.
+race = $(filter -race,$(TESTFLAGS))
+with_servers = go run $(race) ./internal/testenv/withservers
 test_by_address = $(go_test) -tags byaddress ./integration/...
 compose = $(DOCKER_COMPOSE) --file deploy/compose.yaml
 on = $(filter-out 0,$(1))
 
-.PHONY: build servers test test-long chaos test-matrix test-by-address test-docker bench lint demo demo-docker dist
+.PHONY: build servers test-binary test test-long chaos test-matrix test-by-address test-docker bench lint demo demo-docker dist
 
 build:
 	$(go_build) -o bin/rebuilder ./cmd/rebuilder
@@ -28,8 +32,25 @@ servers:
 		$(patsubst mysql-mariadb,mariadb,mysql-$(REBUILDER_TEST_MYSQL_VERSION)) \
 		$(patsubst redis-valkey,valkey,redis-$(REBUILDER_TEST_REDIS_VERSION)) >/dev/null
 
+# Compiling costs more than testing, and these flags cut it. -trimpath lets checkouts share the build cache.
+# Inlining go-redis adds seconds to each package that imports it. Stack traces and race reports need no DWARF.
+test test-long: export GOFLAGS := $(shell go env GOFLAGS) -trimpath '-toolexec=env GOGC=400' \
+	-gcflags=all=-dwarf=false '-gcflags=github.com/redis/...=-dwarf=false -l'
+# The race detector otherwise waits a second at every exit.
+test test-long: export GORACE ?= atexit_sleep_ms=0
+
+# The packages in integration/ share one binary. Without it, each builds its own.
+ifneq ($(filter ./... ./integration/...,$(PACKAGES)),)
+test test-long: export REBUILDER_TEST_BINARY ?= $(CURDIR)/bin/test/rebuilder
+test test-long: test-binary
+endif
+
+test-binary:
+	go build $(race) -ldflags=-w -o bin/test/rebuilder ./cmd/rebuilder
+
+# The test binaries are kept, so that only those that changed are linked again. No two packages may share a folder name.
 test: servers
-	$(with_servers) $(go_test) $(PACKAGES)
+	$(with_servers) $(go_test) -o bin/test/ $(PACKAGES)
 
 # The tests of `make test`, and those that take minutes or many servers.
 test-long: servers

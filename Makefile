@@ -3,7 +3,7 @@ DOCKER_COMPOSE ?= docker compose
 # Every package. The slowest come first, so that none of them is left running alone at the end.
 PACKAGES ?= ./integration ./cdc/kafka ./cdc/binlog ./rebuild ./integration/... ./...
 # The tests mostly wait for servers, so more run at once than there are processors.
-TESTFLAGS ?= -race -p 4 -parallel 8
+TESTFLAGS ?= -race -p 3 -parallel 8
 # MySQL:Redis, a run for each pair.
 MATRIX ?= 8.0:7.0 8.4:valkey 9:8 mariadb:7.0
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

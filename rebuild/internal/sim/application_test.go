@@ -1,0 +1,75 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+)
+
+// root is the project's folder.
+const root = "../../.."
+
+func readFile(name string) string {
+	text, err := os.ReadFile(name)
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}
+
+// clientScripts are those with which the Go client takes a lease, and stores under it.
+var clientScripts = sync.OnceValues(func() (acquire, store string) {
+	return readFile(root + "/cache/acquire.lua"), readFile(root + "/cache/store.lua")
+})
+
+func keyOf(rule *plan.Rule, id int) string {
+	if rule.Name == "page" {
+		return fmt.Sprintf("page:%d:a", id)
+	}
+	return fmt.Sprint(rule.Name, ":", id)
+}
+
+// read has an application read a key, and fill it on a miss. It gives up at the first failure.
+func (w *world) read() {
+	rule, id := w.plan.Rules[w.IntN(len(w.plan.Rules))], 1+w.IntN(rows)
+	if rule.IsGroup() {
+		return
+	}
+	w.reads++
+	app := &process{name: fmt.Sprint("app ", w.reads), reliable: rule.Recheck > 0}
+	w.running.Go(func() {
+		ctx, key, rdb, db := w.ctx, keyOf(rule, id), connection{w, app}, database{w: w, from: app}
+		do := func(args ...any) *redis.Cmd {
+			cmd := redis.NewCmd(ctx, args...)
+			_ = rdb.send(ctx, []redis.Cmder{cmd})
+			return cmd
+		}
+		if !errors.Is(do("get", key).Err(), redis.Nil) {
+			return
+		}
+		acquire, store := clientScripts()
+		token, leased := string(lease.Application)+app.name, rule.Recheck == 0
+		if leased && do("eval", acquire, 1, lease.Lock(key), token, 30_000).Val() != token {
+			return
+		}
+		found, _ := db.query(ctx, "SELECT for "+key)
+		switch at := slices.IndexFunc(found, func(r row) bool { return r.id == id }); {
+		case at < 0:
+		case leased:
+			do("eval", store, 2, lease.Lock(key), key, token, found[at].version, 0)
+		default:
+			// The recheck repairs only a SET that comes sooner than it does.
+			if outage.Sleep(ctx, plainRecheck/2) == nil {
+				do("set", key, found[at].version)
+			}
+		}
+	})
+}

@@ -1,0 +1,103 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rebuilder/rebuilder/internal/keyspace"
+)
+
+// faults lists what may happen in a run, beside the delays and failures of single calls. Each run
+// draws a few kinds, which finds more than a little of everything would.
+func (w *world) faults() []func() {
+	// A worker that starts and finds no state takes that for a first start, so no run has both.
+	restartOrLoss := w.crash
+	if w.chance(0.3) {
+		restartOrLoss = func() { w.evict(keyspace.OwnPrefix) }
+	}
+	return []func(){
+		restartOrLoss, w.rewind, w.rebalance, w.freeze,
+		func() { w.evict(keyspace.LockPrefix) },
+		func() { w.evict(w.plan.Rules[w.IntN(len(w.plan.Rules))].Name + ":") },
+		func() { w.write(true) },
+		func() { w.takeDown(toRedis, "Redis") },
+		func() { w.takeDown(toMySQL, "MySQL") },
+	}
+}
+
+func (w *world) crash() {
+	i := w.IntN(len(w.workers))
+	if w.workers[i].dead.Load() {
+		return
+	}
+	w.log("fault", "%s crashes", w.workers[i].name)
+	w.workers[i].crash()
+	w.after(w.upTo(300*time.Millisecond), w.reassign)
+	w.after(w.upTo(time.Second), func() {
+		w.lives++
+		w.workers[i] = w.startWorker(fmt.Sprint("worker ", w.lives))
+		w.reassign()
+	})
+}
+
+// reassign gives the partitions of dead workers to another.
+func (w *world) reassign() {
+	for i := range w.stream.topic {
+		if p, k := &w.stream.topic[i], w.workers[i]; p.owner.dead.Load() {
+			if k.dead.Load() {
+				k = w.workers[1-i]
+			}
+			p.assign(k.process)
+		}
+	}
+}
+
+func (w *world) rebalance() {
+	i, k := w.IntN(partitions), w.workers[w.IntN(len(w.workers))]
+	if !k.dead.Load() {
+		w.log("fault", "partition %d goes to %s", i, k.name)
+		w.stream.topic[i].assign(k.process)
+	}
+}
+
+// freeze holds up all of a worker's calls, while its partitions go to the other.
+func (w *world) freeze() {
+	i := w.IntN(len(w.workers))
+	w.workers[i].frozenUntil = time.Now().Add(w.upTo(2 * time.Second))
+	w.log("fault", "%s freezes", w.workers[i].name)
+	for p := range w.stream.topic {
+		if other := w.workers[1-i]; w.stream.topic[p].owner == w.workers[i].process && !other.dead.Load() {
+			w.stream.topic[p].assign(other.process)
+		}
+	}
+}
+
+func (w *world) takeDown(s server, name string) {
+	w.downUntil[s] = time.Now().Add(w.upTo(1500 * time.Millisecond))
+	w.log("fault", "%s goes down", name)
+}
+
+func (w *world) evict(prefix string) {
+	keys := slices.DeleteFunc(w.redis.Keys(), func(key string) bool { return !strings.HasPrefix(key, prefix) })
+	if len(keys) > 0 {
+		key := keys[w.IntN(len(keys))]
+		w.log("fault", "%s is evicted", key)
+		w.redis.Del(key)
+		w.evicted[key] = true
+	}
+}
+
+// rewind has Redis lose the writes of the next moments.
+func (w *world) rewind() {
+	snapshot, replID := w.redis.snapshot(), w.redis.replID
+	w.log("fault", "Redis's replica stops following")
+	w.after(w.upTo(time.Second), func() {
+		if w.redis.replID == replID {
+			w.log("fault", "Redis fails over to that replica")
+			w.redis.rewind(snapshot)
+			w.promise.suspend()
+		}
+	})
+}

@@ -1,0 +1,137 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+)
+
+const partitions = 2
+
+// entry is a commit or a mark.
+type entry struct {
+	commit    *commit
+	mark      *cdc.Mark
+	partition int
+}
+
+// stream is a reader and a topic with a consumer group.
+type stream struct {
+	// binlog holds what the reader has not passed on yet.
+	binlog   []entry
+	lastMark time.Time
+	topic    [partitions]partition
+}
+
+type partition struct {
+	entries []entry
+	owner   *process
+	// next is the offset that the owner fetches next.
+	next int
+
+	// mu guards acked, which has the offsets that a worker has acknowledged, and the ackedAt of their commits.
+	mu    sync.Mutex
+	acked map[int]bool
+}
+
+// assign gives a partition to a worker, from the first entry that is not acknowledged. The last owner may still be at work.
+func (p *partition) assign(owner *process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.owner, p.next = owner, 0; p.acked[p.next]; {
+		p.next++
+	}
+}
+
+// mark notes the time and the binlog's end, twice a second.
+func (w *world) mark() {
+	m := &cdc.Mark{Since: w.stream.lastMark, Time: time.Now(), Partitions: partitions, Watch: w.plan.Watch()}
+	w.stream.binlog, w.stream.lastMark = append(w.stream.binlog, entry{mark: m}), m.Time
+	w.publish()
+	w.after(500*time.Millisecond, w.mark)
+}
+
+// publish passes on the binlog up to the first commit that is not visible yet. That is the fence.
+func (w *world) publish() {
+	for s := &w.stream; len(s.binlog) > 0; s.binlog = s.binlog[1:] {
+		e := s.binlog[0]
+		if e.commit != nil && !e.commit.visible && !w.without.fence {
+			return
+		}
+		for i := range s.topic {
+			if e.mark != nil || e.partition == i {
+				s.topic[i].entries = append(s.topic[i].entries, e)
+			}
+		}
+	}
+}
+
+// batchOf returns the batch of some entries, which end at their first mark.
+func batchOf(partition int, entries []entry) (batch cdc.Batch, taken int) {
+	batch.Partition = partition
+	for ; taken < len(entries) && batch.Mark == nil; taken++ {
+		if batch.Mark = entries[taken].mark; batch.Mark == nil {
+			batch.Changes = append(batch.Changes, entries[taken].commit.change)
+		}
+	}
+	return batch, taken
+}
+
+// consume delivers a partition to a worker whenever it is the owner.
+func (w *world) consume(ctx context.Context, worker *process, index int, sink cdc.Sink) error {
+	p := &w.stream.topic[index]
+	for {
+		var batch cdc.Batch
+		err := w.wait(ctx, &call{
+			from: worker, to: toNothing, what: func() string { return fmt.Sprint("fetch partition ", index) },
+			when: func() bool { return p.owner == worker && p.next < len(p.entries) },
+			effect: func(bool) string {
+				first, taken := p.next, 0
+				entries := p.entries[first : first+1+w.IntN(len(p.entries)-first)]
+				batch, taken = batchOf(index, entries)
+				p.next += taken
+				batch.Ack = func() { p.ack(first, entries[:taken]) }
+				return fmt.Sprintf("offset %d, %d changes, mark: %t", first, len(batch.Changes), batch.Mark != nil)
+			},
+		})
+		if err == nil {
+			err = sink.Apply(ctx, batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (p *partition) ack(first int, entries []entry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, e := range entries {
+		if p.acked[first+i] = true; e.commit != nil && e.commit.ackedAt.IsZero() {
+			e.commit.ackedAt = time.Now()
+		}
+	}
+}
+
+// replay delivers what the topic has from a time on.
+func (w *world) replay(ctx context.Context, worker *process, from time.Time, sink cdc.Sink) error {
+	var batch cdc.Batch
+	err := w.wait(ctx, &call{from: worker, to: toMySQL, what: func() string { return "replay" }, effect: func(bool) string {
+		batch = cdc.Batch{Ack: func() {}}
+		for i := range w.stream.topic {
+			for _, e := range w.stream.topic[i].entries {
+				if e.commit != nil && !e.commit.change.Origin.Time.Before(from) && !w.without.replay {
+					batch.Changes = append(batch.Changes, e.commit.change)
+				}
+			}
+		}
+		return fmt.Sprint(len(batch.Changes), " changes")
+	}})
+	if err != nil {
+		return err
+	}
+	return sink.Apply(ctx, batch)
+}

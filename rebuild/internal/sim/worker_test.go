@@ -1,0 +1,117 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/lane"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/repair"
+	"github.com/rebuilder/rebuilder/rebuild/internal/store"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+const deployment = "shop"
+
+// plainRecheck is the recheck of the rule whose readers take no lease.
+const plainRecheck = 300 * time.Millisecond
+
+// specs are the rules that a run draws from. Only plain has a recheck, which could hide a lost change of the others.
+func specs() []plan.Spec {
+	rule := func(name, key, rebuild string) plan.Spec {
+		return plan.Spec{Name: name, Table: "items", Keys: []string{name + key}, Rebuild: rebuild, Type: plan.String, Value: "version", TTL: -1, Jitter: -1, Recheck: -1}
+	}
+	plain, shelf := rule("plain", ":{id}", plan.Cached), rule("shelf", ":{shelf}", plan.Always)
+	plain.Recheck = plainRecheck
+	shelf.Type, shelf.Member = plan.Hash, "id"
+	return []plan.Spec{
+		rule("never", ":{id}", plan.Never), rule("cached", ":{id}", plan.Cached), rule("hot", ":{id}", plan.Hot), rule("always", ":{id}", plan.Always),
+		rule("page", ":{id}:*", plan.Never), plain, shelf,
+	}
+}
+
+var bound = sync.OnceValue(func() (rules []*plan.Rule) {
+	catalog := &plan.Catalog{Database: items.Database, Answers: map[plan.Question]plan.Answer{
+		{About: plan.Definition, Name: items.Table}: {Table: items}, {About: plan.UnloggedCascades, Name: items.Table}: {},
+	}}
+	for _, spec := range specs() {
+		rule, problems, open := plan.Bind(catalog, 0, spec.WithDefaults())
+		if len(problems) > 0 || open != nil {
+			panic(fmt.Sprint(problems, open))
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+})
+
+// worker is one life of a worker process.
+type worker struct {
+	*process
+	stop context.CancelFunc
+}
+
+// crash ends it at once. Requests that are on their way may still take effect.
+func (k *worker) crash() {
+	k.dead.Store(true)
+	k.stop()
+}
+
+// startWorker connects the parts as package rebuild does.
+func (w *world) startWorker(name string) *worker {
+	ctx, stop := context.WithCancel(w.ctx)
+	k := &worker{&process{name: name}, stop}
+	log, metrics := slog.New(slog.DiscardHandler), w.metrics
+	rdb, db := w.client(k.process), database{w: w, from: k.process}
+	stored := state.New(rdb, deployment)
+	stored.Outage, stored.Log = outage.New("Redis", log), log
+	// A shelf with three rows is a bigkey.
+	limits := write.Limits{StringBytes: 100, Members: 2, MaxBytes: 100, MaxMembers: 100}
+	path := write.NewPath(write.Options{Loader: db, Outage: stored.Outage, Queries: 4, Limits: limits})
+	servers := repair.Servers{Redis: rdb, State: stored, DB: db, Store: store.New(rdb, store.Options{Name: deployment, Limits: limits})}
+	var (
+		lanes []*lane.Lane
+		jobs  []*repair.Jobs
+	)
+	for _, rule := range w.plan.Rules {
+		values, identity := rule.Fingerprint()
+		j := &repair.Jobs{
+			Servers: servers, Index: rule.Index, Stored: stored.Rule(rule.Name, state.Fingerprint{Values: values, Identity: identity}),
+			Telemetry: metrics.Rule(rule.Name, log), Filter: bloomsync.New(bloomsync.Options{Redis: rdb, Name: deployment, Rule: rule.Name, Logger: log}),
+		}
+		j.Writer = path.Writer(rule, w.without.from(servers.Store.Rule(rule.Spec, j.Filter)), j.Telemetry, repair.RetryLater(j.Stored))
+		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored)), append(jobs, j)
+	}
+	router := lane.NewRouter(db, stored, metrics, lanes)
+	replay := func(ctx context.Context, from time.Time, sink cdc.Sink) error {
+		return w.replay(ctx, k.process, from, sink)
+	}
+	scheduler := repair.NewScheduler(repair.Options{Servers: servers, Replay: replay, Metrics: metrics, Log: log}, jobs)
+
+	w.running.Go(func() {
+		defer rdb.Close() //nolint:errcheck // It has no connection.
+		defer path.Close()
+		err := scheduler.Prepare(ctx, func(context.Context, []state.Status) error { return nil })
+		if err == nil {
+			group, ctx := errgroup.WithContext(ctx)
+			group.Go(func() error { return router.Run(ctx) })
+			group.Go(func() error { return scheduler.Run(ctx) })
+			for i := range partitions {
+				group.Go(func() error { return w.consume(ctx, k.process, i, router) })
+			}
+			err = group.Wait()
+		}
+		if ctx.Err() == nil {
+			w.stopped.Store(new(fmt.Errorf("%s has stopped by itself: %w", name, err)))
+		}
+	})
+	return k
+}

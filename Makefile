@@ -21,7 +21,7 @@ test_by_address = $(go_test) -tags byaddress ./integration/...
 compose = $(DOCKER_COMPOSE) --file deploy/compose.yaml
 on = $(filter-out 0,$(1))
 
-.PHONY: build servers test-binary test test-long chaos test-matrix test-by-address test-docker bench lint demo demo-docker dist
+.PHONY: build servers test-binary test test-long test-release sim fuzz chaos test-matrix test-by-address test-docker bench lint demo demo-docker dist
 
 build:
 	$(go_build) -o bin/rebuilder ./cmd/rebuilder
@@ -63,8 +63,12 @@ chaos: servers
 	go test -count=1 -timeout 0 -parallel 3 -tags long -v -run '^TestChaos$$/$(LAYOUT)' ./integration/chaos \
 		-args -faults $(or $(FAULTS),200) -duration $(or $(DURATION),0) -seed $(or $(SEED),0) -brokers $(or $(BROKERS),3)
 
+# The simulator needs no server. SEEDS=… and FROM=… choose the seeds; SEED=… repeats one, and prints its steps.
+sim:
+	go test -count=1 -timeout 0 $(if $(SEED),-v -run '^TestThePromiseHolds$$') ./rebuild/internal/sim \
+		-args $(if $(SEED),-seed $(SEED),-seeds $(or $(SEEDS),2000) -from $(or $(FROM),0))
+
 # Compares the checkout with the released commit, which integration/release/main_test.go names.
-.PHONY: test-release
 test-release: servers
 	go test -count=1 -timeout 20m -parallel 8 -tags release ./integration/release
 
@@ -91,7 +95,6 @@ test-docker:
 	$(test_by_address)
 
 # Runs each fuzz target in turn, for FUZZTIME. FUZZ=Position runs only those whose name matches.
-.PHONY: fuzz
 fuzz:
 	@grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z]+' $$(go list -f '{{.Dir}}' $(PACKAGES)) | sort -u | grep ':func .*$(FUZZ)' | \
 	while IFS=': ' read -r file _ target; do \

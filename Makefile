@@ -1,7 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 DOCKER_COMPOSE ?= docker compose
-# Every package. The slowest come first, so that none of them is left running alone at the end.
-PACKAGES ?= ./integration ./cdc/kafka ./cdc/binlog ./rebuild ./integration/... ./...
+PACKAGES ?= ./...
 # The tests mostly wait for servers, so more run at once than there are processors.
 TESTFLAGS ?= -race -p 3 -parallel 8
 # MySQL:Redis, a run for each pair.

@@ -46,7 +46,7 @@ type Options struct {
 	VerifyRate int
 	Bigkeys    Bigkeys
 
-	// Replay delivers the changes from a time to the present. With it, a stretch that
+	// Replay delivers the changes from a time to the present. With it, what
 	// Redis has lost is applied again. Without it, the rules are swept.
 	Replay func(ctx context.Context, from time.Time, sink cdc.Sink) error
 

@@ -1,5 +1,5 @@
 // Package keyspace names rebuilder's own Redis keys, places keys in cluster
-// slots, and walks the keys of every master.
+// slots, and scans the keys of every master.
 package keyspace
 
 // The beginnings of every key that rebuilder keeps for itself.

@@ -37,7 +37,7 @@ func Masters(ctx context.Context, rdb redis.UniversalClient) ([]redis.UniversalC
 }
 
 // Scan calls visit with each page of keys that match a glob pattern, one master
-// after another. A page may be empty, so that the caller can pace the walk, and
+// after another. A page may be empty, so that the caller can pace the scan, and
 // a key may come twice.
 func Scan(ctx context.Context, rdb redis.UniversalClient, pattern string, visit func(keys []string) error) error {
 	masters, err := Masters(ctx, rdb)

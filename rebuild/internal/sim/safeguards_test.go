@@ -47,18 +47,22 @@ func (c weakened) Discard(ctx context.Context, keys []string) error {
 }
 
 func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
-	for name, without := range map[string]safeguards{
-		"the fence":                 {fence: true},
-		"the revoke":                {revoke: true},
-		"the worker's token check":  {tokenCheck: "holders[i] == token", always: "true"},
-		"the client's token check":  {tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"},
-		"delete when in doubt":      {deleteInDoubt: true},
-		"the replay after a rewind": {replay: true},
+	// Each search begins at a seed that has shown it, which saves time until the code's calls change.
+	for name, c := range map[string]struct {
+		without safeguards
+		from    uint64
+	}{
+		"the fence":                 {safeguards{fence: true}, 0},
+		"the revoke":                {safeguards{revoke: true}, 54},
+		"the worker's token check":  {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 54},
+		"the client's token check":  {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 54},
+		"delete when in doubt":      {safeguards{deleteInDoubt: true}, 20},
+		"the replay after a rewind": {safeguards{replay: true}, 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			weak, whole := newSimulator(t, without), newSimulator(t, safeguards{})
-			for seed := range uint64(1000) {
+			weak, whole := newSimulator(t, c.without), newSimulator(t, safeguards{})
+			for seed := c.from; seed < c.from+1000; seed++ {
 				if err := weak.run(seed, nil); err != nil && strings.Contains(err.Error(), "the watermark has passed a later commit") {
 					t.Logf("seed %d: %v", seed, err)
 					require.NoError(t, whole.run(seed, nil), "the same seed with nothing taken out")

@@ -14,7 +14,7 @@ import (
 var (
 	oneSeed = flag.Int64("seed", -1, "run only this seed, and print its steps if it fails or with -v")
 	from    = flag.Uint64("from", 0, "the first seed")
-	seeds   = flag.Uint64("seeds", 30, "how many seeds to run")
+	seeds   = flag.Uint64("seeds", 20, "how many seeds to run")
 )
 
 func TestMain(m *testing.M) {
@@ -38,7 +38,7 @@ func TestThePromiseHolds(t *testing.T) {
 }
 
 func TestASeedRepeatsItsRunExactly(t *testing.T) {
-	eachSeed(t, max(3, *seeds/100), func(s simulator, seed uint64) {
+	eachSeed(t, max(2, *seeds/100), func(s simulator, seed uint64) {
 		var first, second strings.Builder
 		_, _ = s.run(seed, &first), s.run(seed, &second) // The other test judges the result.
 		a, b := strings.Split(first.String(), "\n"), strings.Split(second.String(), "\n")

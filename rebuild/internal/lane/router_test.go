@@ -1,0 +1,139 @@
+package lane
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+// fixture is a router whose rules are on tables of their own, with writers that only record.
+type fixture struct {
+	*Router
+	plan    *plan.Plan
+	settled time.Time
+	began   time.Time
+	// stuck, if set, holds up the rechecks of the first rule.
+	stuck chan struct{}
+
+	mu     sync.Mutex
+	events []string
+}
+
+func (f *fixture) Plan() *plan.Plan                      { return f.plan }
+func (f *fixture) Rebind(context.Context, ...*plan.Rule) {}
+func (f *fixture) Follow(string) error                   { return nil }
+func (f *fixture) Settled() time.Time                    { return f.settled }
+
+func (f *fixture) record(event string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.events = append(f.events, fmt.Sprint(time.Since(f.began), " ", event))
+}
+
+type recorder struct{ *fixture }
+
+func (r recorder) Apply(_ context.Context, work *plan.Work, p write.Pass) error {
+	if p.Revoked && work.Rule.Index == 0 && r.stuck != nil {
+		<-r.stuck
+	}
+	r.record(map[bool]string{false: "", true: "again "}[p.Revoked] + strings.Join(plan.Names(work.Keys), ","))
+	return nil
+}
+
+// follow runs a test with a rule, named a, b and so on, for each recheck, and returns what happened within an hour.
+func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events []string) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fixture{began: time.Now()}
+		var (
+			rules []*plan.Rule
+			lanes []*Lane
+		)
+		for i, recheck := range rechecks {
+			table := cdc.Table{Database: "shop", Name: string(rune('a' + i))}
+			catalog := &plan.Catalog{Database: "shop", Answers: map[plan.Question]plan.Answer{
+				{About: plan.Definition, Name: table}:       {Table: &schema.Table{Table: table, Columns: []schema.Column{{Name: "id", DataType: "int"}}}},
+				{About: plan.UnloggedCascades, Name: table}: {},
+			}}
+			rule, _, _ := plan.Bind(catalog, i, plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck})
+			rules, lanes = append(rules, rule), append(lanes, New(recorder{f}, nil))
+		}
+		f.plan = plan.New(rules)
+		f.Router = NewRouter(f, nil, telemetry.NewMetrics(nil), lanes)
+		go func() { assert.ErrorIs(t, f.Run(t.Context()), context.Canceled) }()
+		test(f)
+		time.Sleep(time.Hour)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		events = slices.Clone(f.events)
+	})
+	return events
+}
+
+// send applies a batch that deletes rows such as "a1".
+func (f *fixture) send(rows ...string) {
+	batch := cdc.Batch{Ack: func() { f.record("ack " + strings.Join(rows, ",")) }}
+	for _, row := range rows {
+		batch.Changes = append(batch.Changes, cdc.Change{
+			Op: cdc.OpDelete, Table: cdc.Table{Database: "shop", Name: row[:1]}, Columns: []string{"id"}, Before: []cdc.Value{{Kind: cdc.Number, Data: row[1:]}},
+		})
+	}
+	if err := f.Apply(context.Background(), batch); err != nil {
+		f.record(err.Error())
+	}
+}
+
+func TestABatchIsAcknowledgedAfterItsLastRecheck(t *testing.T) {
+	events := follow(t, []time.Duration{time.Minute, time.Second, 0}, func(f *fixture) { f.send("a1", "b1", "c1") })
+	require.Len(t, events, 6)
+	assert.ElementsMatch(t, []string{"0s a1", "0s b1", "0s c1"}, events[:3])
+	assert.Equal(t, []string{"1.1s again b1", "1m0.1s again a1", "1m0.1s ack a1,b1,c1"}, events[3:])
+}
+
+func TestRechecksThatAreDueTogetherShareAPass(t *testing.T) {
+	assert.Equal(t, []string{"0s a1", "50ms a1,a2", "1.1s again a1,a2", "1.1s ack a1", "1.1s ack a1,a2"}, follow(t, []time.Duration{time.Second}, func(f *fixture) {
+		f.send("a1")
+		time.Sleep(recheckSlack / 2)
+		f.send("a1", "a2")
+	}))
+}
+
+func TestOneLanesRecheckDoesNotWaitForAnothers(t *testing.T) {
+	assert.Equal(t, []string{"0s a1", "0s b1", "2.1s again b1", "2.1s ack b1", "1m0s again a1", "1m0s ack a1"}, follow(t, []time.Duration{time.Second, 2 * time.Second}, func(f *fixture) {
+		f.stuck = make(chan struct{})
+		f.send("a1")
+		f.send("b1")
+		time.Sleep(time.Minute)
+		close(f.stuck)
+	}))
+}
+
+func TestAfterAFailoverARecheckWaitsForOtherProcessesToLeaveTheOldServer(t *testing.T) {
+	assert.Equal(t, []string{"0s a1", "7.1s again a1", "7.1s ack a1"}, follow(t, []time.Duration{0}, func(f *fixture) {
+		f.settled = time.Now().Add(7 * time.Second)
+		f.send("a1")
+	}))
+}
+
+func TestTheStreamWaitsWhileTheRechecksHaveNoRoom(t *testing.T) {
+	events := follow(t, []time.Duration{time.Second}, func(f *fixture) {
+		require.True(t, f.room.TryAcquire(recheckRoom-15))
+		f.send("a1")
+		f.send("a2")
+		f.record("sent")
+	})
+	assert.Contains(t, events, "1.1s sent")
+}

@@ -1,0 +1,187 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
+)
+
+var (
+	itemsName   = cdc.Table{Database: "shop", Name: "items"}
+	shelvesName = cdc.Table{Database: "shop", Name: "shelves"}
+)
+
+// shop answers as a server would whose items belong to shelves, through these foreign keys.
+func shop(keys ...schema.ForeignKey) func(Question) Answer {
+	id := schema.Column{Name: "id", DataType: "int"}
+	name := schema.Column{Name: "name", Type: schema.Text, DataType: "varchar", Collation: "utf8mb4_bin"}
+	tables := map[cdc.Table]*schema.Table{
+		itemsName: {
+			Table: itemsName, Columns: []schema.Column{id, {Name: "shelf", DataType: "int"}, name},
+			PrimaryKey: []string{"id"}, Unique: [][]string{{"id"}}, Indexes: [][]string{{"id"}, {"shelf", "name"}},
+		},
+		shelvesName: {Table: shelvesName, Columns: []schema.Column{id, name}, PrimaryKey: []string{"id"}},
+	}
+	return func(q Question) Answer {
+		if q.About == UnloggedCascades && q.Name == itemsName {
+			return Answer{ForeignKeys: keys}
+		}
+		return Answer{Table: tables[q.Name], Names: []string{"items", "shelves"}, Columns: []schema.Column{id}}
+	}
+}
+
+var cascading = schema.ForeignKey{Child: itemsName, Parent: shelvesName, Columns: []string{"shelf"}, ParentColumns: []string{"id"}, OnDelete: schema.Cascade}
+
+func bind(t *testing.T, server func(Question) Answer, index int, spec Spec) (*Rule, Problems) {
+	catalog := &Catalog{Database: "shop", Answers: map[Question]Answer{}}
+	spec.Name, spec.Table = "rule", cmp.Or(spec.Table, "items")
+	for {
+		rule, problems, open := Bind(catalog, index, spec.WithDefaults())
+		if open == nil {
+			return rule, problems
+		}
+		require.NotContains(t, catalog.Answers, *open, "a question is asked twice")
+		catalog.Answers[*open] = server(*open)
+	}
+}
+
+func planOf(t *testing.T, server func(Question) Answer, specs ...Spec) *Plan {
+	var rules []*Rule
+	for i, spec := range specs {
+		rule, problems := bind(t, server, i, spec)
+		require.Empty(t, problems)
+		rules = append(rules, rule)
+	}
+	return New(rules)
+}
+
+// change has rows such as "id=1 shelf=7". A column that a row leaves out is absent.
+func change(op cdc.Op, table cdc.Table, before, after string, changed ...string) cdc.Change {
+	c := cdc.Change{Op: op, Table: table, Columns: []string{"id", "shelf", "name"}, Changed: changed}
+	row := func(text string) []cdc.Value {
+		values := make([]cdc.Value, len(c.Columns))
+		for field := range strings.FieldsSeq(text) {
+			column, data, _ := strings.Cut(field, "=")
+			values[c.Index(column)] = cdc.Value{Kind: cdc.Number, Data: data}
+		}
+		return values
+	}
+	c.Before, c.After = row(before), row(after)
+	return c
+}
+
+func summary(works []*Work) string {
+	var parts []string
+	for _, w := range works {
+		parts = append(parts, Names(w.Keys)...)
+		for _, prefix := range w.Prefixes.Keys {
+			parts = append(parts, prefix.Name+"*")
+		}
+		for _, key := range w.Added {
+			parts = append(parts, "+"+key)
+		}
+		for _, q := range w.Requests {
+			parts = append(parts, map[bool]string{false: "sweep", true: "cleanup"}[q.Cleanup])
+		}
+		parts = append(parts, slices.Repeat([]string{"lookup"}, w.Lookups.Queries(1))...)
+		parts = append(parts, slices.Repeat([]string{"read"}, w.Unread.Queries(1))...)
+	}
+	return strings.Join(parts, " ")
+}
+
+func TestWhatAChangeMakesDirty(t *testing.T) {
+	key := func(text string) Spec { return Spec{Keys: []string{text}} }
+	named := Spec{Keys: []string{"item:{id}"}, Rebuild: Cached, Type: String, Value: "name"}
+	filtered := Spec{Keys: []string{"item:{id}"}, Bloom: &Bloom{}}
+	lookup := Spec{Keys: []string{"item:{id}"}, DependsOn: []Dependency{{Table: "shelves", Keys: "SELECT id FROM items WHERE shelf = {id}"}}}
+	split := Spec{Keys: []string{"shelf:{shelf}"}, Rebuild: Always, Type: Set, Member: "id", Split: 2}
+	update := func(before, after string, changed ...string) cdc.Change {
+		return change(cdc.OpUpdate, itemsName, before, after, changed...)
+	}
+	for name, c := range map[string]struct {
+		spec   Spec
+		change cdc.Change
+		want   string
+	}{
+		"an insert":                       {filtered, change(cdc.OpInsert, itemsName, "", "id=1"), "item:1 +item:1"},
+		"a delete":                        {filtered, change(cdc.OpDelete, itemsName, "id=1", ""), "item:1"},
+		"a new key":                       {filtered, update("id=1", "id=2"), "item:1 item:2 +item:2"},
+		"a column of the value":           {named, update("id=1", "id=1", "name"), "item:1"},
+		"a column that is not used":       {named, update("id=1", "id=1", "shelf"), ""},
+		"another table":                   {named, change(cdc.OpDelete, shelvesName, "id=1", ""), ""},
+		"a key that ends in *":            {key("list:{shelf}:*"), update("shelf=7", "shelf=8"), "list:7:* list:8:*"},
+		"a dependency":                    {lookup, change(cdc.OpUpdate, shelvesName, "id=7", "id=7"), "lookup"},
+		"a key column that was left out":  {key("shelf:{shelf}"), update("id=1", "id=1", "name"), "read"},
+		"an old key that cannot be known": {key("shelf:{shelf}"), change(cdc.OpDelete, itemsName, "id=1", ""), "sweep"},
+		"a member of a split key":         {split, update("id=42 shelf=7", "id=42 shelf=7"), "shelf:7:0"},
+		"an unknown member":               {split, update("shelf=7", "shelf=7"), "shelf:7:0 shelf:7:1"},
+		"rows that are not listed":        {named, cdc.Change{Op: cdc.OpUnknown}, "sweep"},
+		"DDL on a column of the value":    {named, cdc.Change{Op: cdc.OpSchema, Table: itemsName, Changed: []string{"NAME"}}, "sweep"},
+		"a new index":                     {named, cdc.Change{Op: cdc.OpSchema, Table: itemsName, Changed: []string{}}, ""},
+	} {
+		p := planOf(t, shop(), c.spec)
+		assert.Equal(t, c.want, summary(p.Dirty([]cdc.Change{c.change})), name)
+	}
+}
+
+func TestAnUnloggedCascadeDirtiesItsKeysOrAsksForTheLightestSweep(t *testing.T) {
+	for want, spec := range map[string]Spec{
+		"shelf:7": {Keys: []string{"shelf:{shelf}"}},
+		"cleanup": {Keys: []string{"item:{id}"}},
+		"sweep":   {Table: "shelves", Keys: []string{"s:{id}"}, DependsOn: []Dependency{{Table: "items", Map: map[string]string{"id": "id"}}}},
+		"":        {Keys: []string{"item:{id}"}, IgnoreCascades: true},
+	} {
+		got := summary(planOf(t, shop(cascading), spec).Dirty([]cdc.Change{change(cdc.OpDelete, shelvesName, "id=7", "")}))
+		assert.Equal(t, want, strings.TrimPrefix(got, "s:7 "))
+	}
+}
+
+func TestDDLAffectsOnlyTheRulesOfItsTable(t *testing.T) {
+	p := planOf(t, shop(), Spec{Keys: []string{"a:{id}"}}, Spec{Table: "shelves", Keys: []string{"b:{id}"}})
+	ddl := cdc.Change{Op: cdc.OpSchema, Table: shelvesName}
+	assert.Equal(t, p.Rules[1:], p.Affected([]cdc.Change{ddl, change(cdc.OpDelete, itemsName, "id=1", ""), ddl}))
+	assert.Equal(t, p.Rules, p.Affected([]cdc.Change{ddl, {Op: cdc.OpUnknown}}))
+}
+
+func TestARuleIsSweptWhenItsCascadeDisappears(t *testing.T) {
+	spec := Spec{Keys: []string{"item:{id}"}}
+	old := planOf(t, shop(cascading), spec).Rules[0]
+	assert.Empty(t, planOf(t, shop(cascading), spec).Rules[0].Misses(old))
+	assert.Contains(t, planOf(t, shop(), spec).Rules[0].Misses(old), "foreign key")
+}
+
+func TestARuleThatNoLongerFitsKeepsFindingItsKeys(t *testing.T) {
+	spec := Spec{Keys: []string{"item:{id}"}, Rebuild: Cached}
+	old := planOf(t, shop(), spec).Rules[0]
+	broken := old.SucceededBy(bind(t, func(Question) Answer { return Answer{Names: []string{"item"}} }, 0, spec))
+	assert.Equal(t, `there is no table shop.items, or this user has no SELECT on it (did you mean "item"?)`, broken.Broken)
+	assert.False(t, broken.Loads())
+	assert.Equal(t, "item:1", summary(New([]*Rule{broken}).Dirty([]cdc.Change{change(cdc.OpDelete, itemsName, "id=1", "")})))
+	assert.True(t, broken.SucceededBy(bind(t, shop(), 0, spec)).Loads())
+}
+
+func TestRepeatsAreMergedUntilAPatchWouldBeTooLarge(t *testing.T) {
+	p := planOf(t, shop(), Spec{Keys: []string{"shelf:{shelf}"}, Rebuild: Always, Type: Set, Member: "id"})
+	var changes []cdc.Change
+	for id := range maxPatch + 1 {
+		changes = append(changes, change(cdc.OpInsert, itemsName, "", fmt.Sprint("shelf=7 id=", id)))
+	}
+	some, all := p.Dirty(append(changes[:2:2], changes[0]))[0], p.Dirty(changes)[0]
+	require.Equal(t, "shelf:7 shelf:7", summary([]*Work{some, all}))
+	assert.Len(t, some.Keys[0].Rows.Members, 2)
+	assert.Nil(t, all.Keys[0].Rows.Members)
+}
+
+func TestAGroupIsScannedInTheOrderOfItsKey(t *testing.T) {
+	p := planOf(t, shop(), Spec{Keys: []string{"a:{name}"}, Rebuild: Always}, Spec{Keys: []string{"b:{name}:{shelf}"}, Rebuild: Always, Type: Set, Member: "id"})
+	assert.Equal(t, []string{"id"}, ColumnNames(TableScan{Rule: p.Rules[0]}.Order()))
+	assert.Equal(t, []string{"shelf", "name"}, ColumnNames(TableScan{Rule: p.Rules[1]}.Order()))
+}

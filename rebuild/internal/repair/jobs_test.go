@@ -1,0 +1,58 @@
+package repair
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+)
+
+func TestAlwaysKeysAreRenewedBeforeTheFirstCanExpire(t *testing.T) {
+	rule, begun := plan.Spec{Rebuild: plan.Always}.WithDefaults(), time.Now()
+	for after, want := range map[time.Duration]bool{30 * time.Minute: false, 45 * time.Minute: true} {
+		s := state.Status{ReadAt: begun.Add(after), Jobs: map[state.Kind]state.JobStatus{state.Fill: {BegunAt: begun}}}
+		assert.Equal(t, want, renewalIsDue(rule, s), after)
+	}
+}
+
+func TestWhereACatchUpBegins(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(1e9+second, 0) }
+	for name, c := range map[string]struct {
+		from, now, want time.Time
+	}{
+		"a margin and a recheck early":   {at(100), at(200), at(88)},
+		"not before the rule was active": {at(5), at(200), at(0).Add(time.Millisecond)},
+		"too long ago":                   {at(100), at(4000), time.Time{}},
+		"from an unknown time":           {time.Time{}, at(200), time.Time{}},
+	} {
+		from, replayable := catchUpFrom(&state.Job{From: c.from}, 2*time.Second, state.Status{ActiveSince: at(0), ReadAt: c.now})
+		if assert.Equal(t, !c.want.IsZero(), replayable, name) && replayable {
+			assert.Equal(t, c.want, from, name)
+		}
+	}
+}
+
+func TestPrefixesShareOneScan(t *testing.T) {
+	common, matches := prefixMatcher(map[string]bool{"list:10:": true, "list:1:": true, "list:12:": true})
+	assert.Equal(t, "list:1", common)
+	for name, want := range map[string]bool{"list:1:a": true, "list:10:": true, "list:12:a:b": true, "list:11:a": false, "list:1": false} {
+		assert.Equal(t, want, matches(name), name)
+	}
+}
+
+func TestAReplaySettlesForASweepWhenItsPrefixesAreTooMany(t *testing.T) {
+	var r Replayed
+	work := &plan.Work{Requests: []plan.Request{{Cleanup: true}}}
+	for i := range replayPrefixes {
+		work.Prefixes.Keys = append(work.Prefixes.Keys, plan.Key{Name: strconv.Itoa(i)})
+	}
+	r.gather(work)
+	assert.True(t, r.cleanup)
+	assert.Empty(t, r.Sweep)
+	r.gather(&plan.Work{Prefixes: plan.KeySet{Keys: []plan.Key{{Name: "one more"}}}})
+	assert.Equal(t, plan.TooManyPrefixes, r.Sweep)
+}

@@ -1,0 +1,180 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+)
+
+// script plays a cache and a loader, and records the calls that they get.
+type script struct {
+	Cache
+	// claim and put give the outcome for each key. Load takes loadTime, and then fails with loadErr or gives rows of each key.
+	claim    func(Claim) Outcome
+	put      Outcome
+	loadTime time.Duration
+	loadErr  func(keys []plan.Key) error
+	rows     int
+	down     bool
+
+	mu    sync.Mutex
+	calls []string
+}
+
+func (s *script) record(call string, keys ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if call = strings.TrimSpace(call + " " + strings.Join(keys, ",")); len(s.calls) == 0 || s.calls[len(s.calls)-1] != call {
+		s.calls = append(s.calls, call)
+	}
+}
+
+func (s *script) Invalidate(_ context.Context, keys []string) error {
+	s.record("invalidate", keys...)
+	return nil
+}
+
+func (s *script) Discard(_ context.Context, keys []string) error {
+	s.record("discard", keys...)
+	return nil
+}
+
+func (s *script) AddToFilter(_ context.Context, keys []string) error {
+	s.record("filter", keys...)
+	return nil
+}
+
+func (s *script) Claim(_ context.Context, c Claim, keys []string) ([]Outcome, error) {
+	s.record(string(c.Conflict), keys...)
+	return slices.Repeat([]Outcome{s.claim(c)}, len(keys)), nil
+}
+
+func (s *script) Renew(context.Context, string, []string) func() { return func() {} }
+func (s *script) Release(context.Context, string, []string)      { s.record("release") }
+
+func (s *script) Put(_ context.Context, _ string, values []Value) ([]Outcome, error) {
+	for _, v := range values {
+		s.record("put", v.Key+"="+strings.Join(v.Items, ""))
+	}
+	return slices.Repeat([]Outcome{s.put}, len(values)), nil
+}
+
+func (s *script) Down() bool { return s.down }
+
+func (s *script) Enter(context.Context, *plan.Rule, Priority) (func(), error) { return func() {}, nil }
+
+func (s *script) Find(context.Context, *plan.Work, func([]plan.Key) error) error {
+	s.record("find")
+	return QueryError{errors.New("it failed")}
+}
+
+func (s *script) Load(_ context.Context, _ *plan.Rule, keys []plan.Key, _ bool, visit func(int, []string) error) error {
+	time.Sleep(s.loadTime)
+	err := s.loadErr(keys)
+	for i := 0; i < s.rows*len(keys) && err == nil; i++ {
+		err = visit(i%len(keys), []string{"new"})
+	}
+	return err
+}
+
+func newScript() *script {
+	return &script{claim: func(Claim) Outcome { return Load }, put: Stored, loadErr: func([]plan.Key) error { return nil }, rows: 1}
+}
+
+// play applies work, and returns the calls. "|" stands for the return of Apply.
+func (s *script) play(t *testing.T, rebuild string, work *plan.Work, p Pass) string {
+	synctest.Test(t, func(t *testing.T) {
+		log := slog.New(slog.DiscardHandler)
+		path := NewPath(Options{Loader: s, Outage: outage.New("Redis", log), Queries: 4, Limits: Limits{100, 100, 100, 100}})
+		defer path.Close()
+		work.Rule = &plan.Rule{Spec: plan.Spec{Rebuild: rebuild, Type: plan.String}}
+		retry := func(_ context.Context, keys []plan.Key) error {
+			s.record("retry", plan.Names(keys)...)
+			return nil
+		}
+		if err := path.Writer(work.Rule, s, telemetry.NewMetrics(nil).Rule("item", log), retry).Apply(t.Context(), work, p); err != nil {
+			s.record("error")
+		}
+		s.record("|")
+	})
+	return strings.Join(s.calls, "; ")
+}
+
+func dirty(names ...string) *plan.Work {
+	work := &plan.Work{}
+	for _, name := range names {
+		work.Add(plan.Key{Name: name, Rows: &plan.Rows{}})
+	}
+	return work
+}
+
+func TestWhatBecomesOfADirtyKey(t *testing.T) {
+	failing := func(s *script) { s.loadErr = func([]plan.Key) error { return QueryError{ErrDown} } }
+	contested := func(s *script) {
+		s.claim = func(c Claim) Outcome { return map[bool]Outcome{false: Busy, true: Load}[c.Conflict == Steal] }
+	}
+	for name, c := range map[string]struct {
+		rebuild string
+		pass    Pass
+		setUp   func(*script)
+		want    string
+	}{
+		"a rule that only deletes": {plan.Never, Pass{}, func(*script) {}, "invalidate a; |"},
+		"a rebuild":                {plan.Cached, Pass{}, func(*script) {}, "wait a; put a=new; |"},
+		"a key that is not wanted": {plan.Hot, Pass{}, func(s *script) { s.claim = func(Claim) Outcome { return Deleted } }, "wait a; |"},
+		"no row":                   {plan.Cached, Pass{}, func(s *script) { s.rows = 0 }, "wait a; put a=; |"},
+		"several rows":             {plan.Cached, Pass{}, func(s *script) { s.rows = 2 }, "wait a; put a=; |"},
+		"a lease that was lost":    {plan.Cached, Pass{}, func(s *script) { s.put = Refused }, "wait a; put a=new; release; discard a; |"},
+		"a query that fails":       {plan.Cached, Pass{}, failing, "wait a; release; discard a; |"},
+		"the same under always":    {plan.Always, Pass{}, failing, "wait a; release; discard a; retry a; |"},
+		"the same in a backfill":   {plan.Always, Pass{Fill: WantAll}, failing, "spare a; release; error; |"},
+		"MySQL is down":            {plan.Cached, Pass{}, func(s *script) { s.down = true }, "invalidate a; |"},
+		"a slow load":              {plan.Cached, Pass{}, func(s *script) { s.loadTime = 2 * rebuildDeadline }, "wait a; discard a; |; put a=new"},
+		"another worker's lock":    {plan.Cached, Pass{}, contested, "wait a; steal a; put a=new; |"},
+		"the same at the recheck":  {plan.Cached, Pass{Revoked: true}, contested, "spare a; discard a; |"},
+		"a dead process's range":   {plan.Always, Pass{Fill: WantAll, Orphaned: true}, contested, "steal a; put a=new; |"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript()
+			c.setUp(s)
+			assert.Equal(t, c.want, s.play(t, c.rebuild, dirty("a"), c.pass))
+		})
+	}
+}
+
+func TestARowThatMySQLRefusesCostsOnlyItsOwnKey(t *testing.T) {
+	s := newScript()
+	s.loadErr = func(keys []plan.Key) error {
+		if slices.Contains(plan.Names(keys), "b") {
+			return QueryError{&mysql.MySQLError{Number: 1242, SQLState: [5]byte([]byte("21000"))}}
+		}
+		return nil
+	}
+	assert.Equal(t, "wait a,b,c; put a=new; put b=; put c=new; |", s.play(t, plan.Cached, dirty("a", "b", "c"), Pass{}))
+}
+
+func TestANewKeyIsInTheFilterBeforeItsLockGoes(t *testing.T) {
+	work := dirty("a")
+	work.Added = []string{"a"}
+	assert.Equal(t, "filter a; invalidate a; |", newScript().play(t, plan.Never, work, Pass{}))
+}
+
+func TestALookupThatKeepsFailingAsksForASweepAndTheKnownKeysStillGo(t *testing.T) {
+	work := dirty("a")
+	work.Lookups = plan.Tuples{{}}
+	assert.Equal(t, "find; invalidate a; |", newScript().play(t, plan.Never, work, Pass{}))
+	assert.Len(t, work.Requests, 1)
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 // The reasons for which a key is deleted instead of rebuilt.
@@ -28,6 +29,22 @@ func (a *attempt) fallBack(ctx context.Context, reason string) error {
 	}
 	t := a.w.telemetry
 	t.Counter(t.Fallbacks, reason).Add(float64(len(waiting) + len(held)))
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// A delete that was sent may land after whoever takes over from the caller has loaded the
+	// key. So it is seen through, and an always key is queued, even if the caller gives up.
+	done := make(chan error, 1)
+	a.w.loads.Go(func() { done <- a.discard(a.w.life, waiting, held) })
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (a *attempt) discard(ctx context.Context, waiting, held []plan.Key) error {
 	if err := a.w.remove(ctx, waiting, !a.pass.Revoked, a.pass); err != nil {
 		return err
 	}

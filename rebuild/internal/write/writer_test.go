@@ -29,6 +29,9 @@ type script struct {
 	loadErr  func(keys []plan.Key) error
 	rows     int
 	down     bool
+	// giveUp says that the caller's context ends while a Discard is on its way.
+	giveUp bool
+	cancel context.CancelFunc
 
 	mu    sync.Mutex
 	calls []string
@@ -48,6 +51,10 @@ func (s *script) Invalidate(_ context.Context, keys []string) error {
 }
 
 func (s *script) Discard(_ context.Context, keys []string) error {
+	if s.giveUp {
+		s.cancel()
+		time.Sleep(time.Second)
+	}
 	s.record("discard", keys...)
 	return nil
 }
@@ -101,14 +108,19 @@ func (s *script) play(t *testing.T, rebuild string, work *plan.Work, p Pass) str
 		path := NewPath(Options{Loader: s, Outage: outage.New("Redis", log), Queries: 4, Limits: Limits{100, 100, 100, 100}})
 		defer path.Close()
 		work.Rule = &plan.Rule{Spec: plan.Spec{Rebuild: rebuild, Type: plan.String}}
-		retry := func(_ context.Context, keys []plan.Key) error {
-			s.record("retry", plan.Names(keys)...)
-			return nil
+		retry := func(ctx context.Context, keys []plan.Key) error {
+			if ctx.Err() == nil {
+				s.record("retry", plan.Names(keys)...)
+			}
+			return ctx.Err()
 		}
-		if err := path.Writer(work.Rule, s, telemetry.NewMetrics(nil).Rule("item", log), retry).Apply(t.Context(), work, p); err != nil {
+		var ctx context.Context
+		ctx, s.cancel = context.WithCancel(t.Context())
+		if err := path.Writer(work.Rule, s, telemetry.NewMetrics(nil).Rule("item", log), retry).Apply(ctx, work, p); err != nil {
 			s.record("error")
 		}
 		s.record("|")
+		time.Sleep(time.Minute)
 	})
 	return strings.Join(s.calls, "; ")
 }
@@ -140,7 +152,8 @@ func TestWhatBecomesOfADirtyKey(t *testing.T) {
 		"a lease that was lost":    {plan.Cached, Pass{}, func(s *script) { s.put = Refused }, "wait a; put a=new; release; discard a; |"},
 		"a query that fails":       {plan.Cached, Pass{}, failing, "wait a; release; discard a; |"},
 		"the same under always":    {plan.Always, Pass{}, failing, "wait a; release; discard a; retry a; |"},
-		"the same in a backfill":   {plan.Always, Pass{Fill: WantAll}, failing, "spare a; release; error; |"},
+		"a caller that gives up":   {plan.Always, Pass{}, func(s *script) { failing(s); s.giveUp = true }, "wait a; release; error; |; discard a; retry a"},
+		"a backfill that fails":    {plan.Always, Pass{Fill: WantAll}, failing, "spare a; release; error; |"},
 		"MySQL is down":            {plan.Cached, Pass{}, func(s *script) { s.down = true }, "invalidate a; |"},
 		"a slow load":              {plan.Cached, Pass{}, func(s *script) { s.loadTime = 2 * rebuildDeadline }, "wait a; discard a; |; put a=new"},
 		"another worker's lock":    {plan.Cached, Pass{}, contested, "wait a; steal a; put a=new; |"},

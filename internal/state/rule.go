@@ -73,13 +73,14 @@ func (s *Store) update(ctx context.Context, changes ...change) ([]Status, error)
 	for i, c := range changes {
 		keys[i] = c.rule.key
 	}
-	var asked, restored []*Rule
+	var asked []*Rule
+	restored := make([]bool, len(changes))
 	defer func() { s.wake(asked) }()
 	err := swap(ctx, s.rdb, keys, func(i int, f fields, now time.Time) (p patch, err error) {
 		c, status := changes[i], &statuses[i]
 		*status = decodeStatus(f, now)
 		lost := !status.Registered && c.rule.registered.Load()
-		switch {
+		switch restored[i] = lost; {
 		case !lost && c.apply == nil:
 			return p, nil
 		case !lost && !status.Registered && !c.creates:
@@ -91,9 +92,6 @@ func (s *Store) update(ctx context.Context, changes ...change) ([]Status, error)
 			// A request may have gone with it.
 			status.register(c.rule.Fingerprint, c.rule.rebuilds.Load(), unknown)
 			status.ask(Sweep, "Redis lost the rule's state", unknown)
-			if !slices.Contains(restored, c.rule) {
-				restored = append(restored, c.rule)
-			}
 		}
 		if c.apply != nil {
 			c.apply(status)
@@ -108,8 +106,10 @@ func (s *Store) update(ctx context.Context, changes ...change) ([]Status, error)
 		}
 		return p, nil
 	})
-	for _, r := range restored {
-		s.Log.Warn("Redis has lost the rule's state, as after a flush, an eviction or an empty restart; the rule is swept", "rule", r.name)
+	for i, c := range changes {
+		if restored[i] && err == nil {
+			s.Log.Warn("Redis has lost the rule's state, as after a flush, an eviction or an empty restart; the rule is swept", "rule", c.rule.name)
+		}
 	}
 	return statuses, err
 }
@@ -168,7 +168,12 @@ func (r *Rule) SetBroken(ctx context.Context, reason string) error {
 
 // Ask stores a request. It waits out an outage.
 func (r *Rule) Ask(ctx context.Context, q Request) error {
-	return r.store.insist(ctx, change{rule: r, apply: func(s *Status) { s.submit(q) }})
+	return r.store.Outage.Retry(ctx, func() error { return r.AskOnce(ctx, q) })
+}
+
+// AskOnce is Ask, and returns the first error.
+func (r *Rule) AskOnce(ctx context.Context, q Request) error {
+	return r.update(ctx, func(s *Status) { s.submit(q) })
 }
 
 // Begin takes up the pending requests of a kind. It returns nil if there are none.

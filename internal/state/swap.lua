@@ -1,16 +1,18 @@
 #!lua flags=allow-oom
--- Changes a hash if it is still as the caller read it. Fields that begin "queue:" are neither compared nor returned.
+-- Changes a hash if it is still as the caller read it. The queues, which may have thousands of
+-- fields and alone begin with "q", are neither compared nor returned.
 -- KEYS: the hash. ARGV: the digest that was read, or '' only to read; a TTL in ms, or 0; the most fields that
 -- the hash may grow to, or 0; a count, and that many fields to delete; then fields and values to set.
 -- Returns 'ok', 'full', or if the digest differs: the fields and values, the present digest, and Redis's time.
 local key, limit, first_set = KEYS[1], tonumber(ARGV[3]) or 0, 5 + (tonumber(ARGV[4]) or 0)
-local all, fields = redis.call('HGETALL', key), {}
-for i = 1, #all, 2 do
-  if string.sub(all[i], 1, 6) ~= 'queue:' then
-    fields[#fields + 1] = all[i]
-    fields[#fields + 1] = all[i + 1]
+local cursor, fields = '0', {}
+repeat
+  local page = redis.call('HSCAN', key, cursor, 'MATCH', '[^q]*', 'COUNT', 10000)
+  for _, item in ipairs(page[2]) do
+    fields[#fields + 1] = item
   end
-end
+  cursor = page[1]
+until cursor == '0'
 local digest = redis.sha1hex(table.concat(fields, '\0'))
 if digest ~= ARGV[1] then
   local now = redis.call('TIME')
@@ -20,7 +22,7 @@ if digest ~= ARGV[1] then
 end
 
 if limit > 0 then
-  local size = #all / 2
+  local size = redis.call('HLEN', key)
   for i = first_set, #ARGV, 2 do
     size = size + 1 - redis.call('HEXISTS', key, ARGV[i])
   end

@@ -75,7 +75,6 @@ func (r *Rows) with(members []cdc.Value) *Rows {
 
 // AddRow adds the keys of a row whose template gave key. The values are copied if withRows is set.
 // The member is Absent if it is not known, and then every part of a split key is dirty.
-// Add adds a key, or widens what is dirty of one that is there.
 func (s *KeySet) AddRow(b *Rule, key string, values []cdc.Value, member cdc.Value, withRows bool) {
 	var rows *Rows
 	if withRows {

@@ -95,7 +95,7 @@ func (s *Scheduler) undoLoss(ctx context.Context, l loss, statuses []state.Statu
 		}
 		for _, q := range l.remedy(r.rule().Name, seen) {
 			q.Reason, q.Unbounded = l.cause, true
-			if err := r.Stored.Ask(ctx, q); err != nil {
+			if err := r.Stored.AskOnce(ctx, q); err != nil {
 				return err
 			}
 		}

@@ -52,6 +52,7 @@ func (s *Scheduler) catchUp(ctx context.Context) error {
 		if err := r.Jobs.finish(ctx, jobs[i]); err != nil {
 			return err
 		}
+		r.Jobs.Stored.Wake()
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ func (j *Jobs) Sweep(ctx context.Context, p *telemetry.Progress) error {
 }
 
 func (j *Jobs) sweepOnRecord(ctx context.Context, p *telemetry.Progress) error {
-	if err := j.Stored.Ask(ctx, state.Request{Kind: state.Sweep, Reason: "an operator asked for it"}); err != nil {
+	if err := j.Stored.AskOnce(ctx, state.Request{Kind: state.Sweep, Reason: "an operator asked for it"}); err != nil {
 		return err
 	}
 	job, err := j.begin(ctx, state.Sweep)

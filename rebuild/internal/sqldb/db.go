@@ -115,7 +115,7 @@ func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priorit
 	if err != nil {
 		return nil, err
 	}
-	leavePool, err := db.enter(ctx, priority)
+	leavePool, err := db.Slot(ctx, priority)
 	if err != nil {
 		release()
 		return nil, err

@@ -156,8 +156,8 @@ func (p *Pool) Answers(ctx context.Context) bool {
 	return err == nil
 }
 
-// enter waits for a slot, in which the caller may run one query at a time until it calls leave.
-func (p *Pool) enter(ctx context.Context, priority write.Priority) (leave func(), err error) {
+// Slot waits for a slot, in which the caller may run one query at a time until it calls leave.
+func (p *Pool) Slot(ctx context.Context, priority write.Priority) (leave func(), err error) {
 	if priority == write.Live {
 		return acquire(ctx, p.slots)
 	}
@@ -221,7 +221,7 @@ func (p *Pool) query(ctx context.Context, query string, args []any, read func(*s
 
 // each takes a slot, runs a query and calls visit with each row, which is reused.
 func (p *Pool) each(ctx context.Context, priority write.Priority, query string, args []any, visit func(row []cdc.Value)) error {
-	leave, err := p.enter(ctx, priority)
+	leave, err := p.Slot(ctx, priority)
 	if err != nil {
 		return err
 	}

@@ -61,9 +61,9 @@ func judge(rule plan.Spec, cached, truth sum) Fault {
 	return Differs
 }
 
-// load reads the rows of keys from where the write path does.
+// load reads the rows of keys from where the write path does, but leaves it the rule's share of the slots.
 func (v *Verifier) load(ctx context.Context, rule *plan.Rule, keys []plan.Key, visit func(at int, items []string) error) error {
-	leave, err := v.Writer.Loader.Enter(ctx, rule, write.Background)
+	leave, err := v.DB.Slot(ctx, write.Background)
 	if err != nil {
 		return err
 	}

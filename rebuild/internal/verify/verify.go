@@ -21,6 +21,7 @@ import (
 // Database is what verification needs of MySQL. Package sqldb documents the methods.
 type Database interface {
 	Plan() *plan.Plan
+	Slot(ctx context.Context, priority write.Priority) (leave func(), err error)
 	Now(ctx context.Context) (time.Time, error)
 	Describe(ctx context.Context, query string) ([]schema.Column, error)
 	WithoutRow(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key, intact bool) ([]plan.Key, error)

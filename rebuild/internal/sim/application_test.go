@@ -25,9 +25,13 @@ func readFile(name string) string {
 	return string(text)
 }
 
-// clientScripts are those with which the Go client takes a lease, and stores under it.
-var clientScripts = sync.OnceValues(func() (acquire, store string) {
-	return readFile(root + "/cache/acquire.lua"), readFile(root + "/cache/store.lua")
+// clientScripts are those of the Go client.
+var clientScripts = sync.OnceValue(func() map[string]string {
+	scripts := map[string]string{}
+	for _, name := range []string{"acquire", "store", "notfound"} {
+		scripts[name] = readFile(root + "/cache/" + name + ".lua")
+	}
+	return scripts
 })
 
 func keyOf(rule *plan.Rule, id int) string {
@@ -44,7 +48,7 @@ func (w *world) read() {
 		return
 	}
 	w.reads++
-	app := &process{name: fmt.Sprint("app ", w.reads), reliable: rule.Recheck > 0}
+	app := &process{name: fmt.Sprint("app ", w.reads), reliable: isPlain(rule)}
 	w.running.Go(func() {
 		ctx, key, rdb, db := w.ctx, keyOf(rule, id), connection{w, app}, database{w: w, from: app}
 		do := func(args ...any) *redis.Cmd {
@@ -55,19 +59,20 @@ func (w *world) read() {
 		if !errors.Is(do("get", key).Err(), redis.Nil) {
 			return
 		}
-		acquire, store := clientScripts()
-		token, leased := string(lease.Application)+app.name, rule.Recheck == 0
-		if leased && do("eval", acquire, 1, lease.Lock(key), token, 30_000).Val() != token {
+		token, leased := string(lease.Application)+app.name, !isPlain(rule)
+		if leased && do("eval", clientScripts()["acquire"], 1, lease.Lock(key), token, 30_000).Val() != token {
 			return
 		}
-		found, _ := db.query(ctx, "SELECT for "+key)
+		found, err := db.query(ctx, "SELECT for "+key)
 		switch at := slices.IndexFunc(found, func(r row) bool { return r.id == id }); {
+		case err != nil || at < 0 && !leased:
 		case at < 0:
+			do("eval", clientScripts()["notfound"], 2, lease.Lock(key), key, token, 60_000)
 		case leased:
-			do("eval", store, 2, lease.Lock(key), key, token, found[at].version, 0)
+			do("eval", clientScripts()["store"], 2, lease.Lock(key), key, token, found[at].version, 0)
 		default:
 			// The recheck repairs only a SET that comes sooner than it does.
-			if outage.Sleep(ctx, plainRecheck/2) == nil {
+			if outage.Sleep(ctx, recheck/2) == nil {
 				do("set", key, found[at].version)
 			}
 		}

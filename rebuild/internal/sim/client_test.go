@@ -56,6 +56,12 @@ func (c connection) send(ctx context.Context, cmds []redis.Cmder) (first error) 
 		}
 		c.w.redis.tick()
 		for i, command := range commands[:n] {
+			// Nobody can make up for a delete that outlives its sender, any more than for an eviction.
+			for _, arg := range command {
+				if c.from.dead.Load() {
+					c.w.evicted[arg] = true
+				}
+			}
 			replies[i] = c.w.redis.do(c.w.renameAside(command)...)
 		}
 		if c.w.trace == nil {

@@ -7,24 +7,23 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/lease"
 )
 
 // faults lists what may happen in a run, beside the delays and failures of single calls. Each run
 // draws a few kinds, which finds more than a little of everything would.
 func (w *world) faults() []func() {
-	// A worker that starts and finds no state takes that for a first start, so no run has both.
-	restartOrLoss := w.crash
-	if w.chance(0.3) {
-		restartOrLoss = func() { w.evict(keyspace.OwnPrefix) }
+	faults := []func(){w.crash}
+	if w.losesState {
+		faults = []func(){func() { w.evict(keyspace.OwnPrefix) }, w.flush}
 	}
-	return []func(){
-		restartOrLoss, w.rewind, w.rebalance, w.freeze,
+	return append(faults, w.rewind, w.rebalance, w.freeze,
 		func() { w.evict(keyspace.LockPrefix) },
 		func() { w.evict(w.plan.Rules[w.IntN(len(w.plan.Rules))].Name + ":") },
 		func() { w.write(true) },
 		func() { w.takeDown(toRedis, "Redis") },
 		func() { w.takeDown(toMySQL, "MySQL") },
-	}
+	)
 }
 
 func (w *world) crash() {
@@ -65,7 +64,11 @@ func (w *world) rebalance() {
 // freeze holds up all of a worker's calls, while its partitions go to the other.
 func (w *world) freeze() {
 	i := w.IntN(len(w.workers))
-	w.workers[i].frozenUntil = time.Now().Add(w.upTo(2 * time.Second))
+	longest := 1500 * time.Millisecond
+	if w.chance(0.1) {
+		longest = 2 * lease.JobTTL
+	}
+	w.workers[i].frozenUntil = time.Now().Add(w.upTo(longest))
 	w.log("fault", "%s freezes", w.workers[i].name)
 	for p := range w.stream.topic {
 		if other := w.workers[1-i]; w.stream.topic[p].owner == w.workers[i].process && !other.dead.Load() {
@@ -77,6 +80,7 @@ func (w *world) freeze() {
 func (w *world) takeDown(s server, name string) {
 	w.downUntil[s] = time.Now().Add(w.upTo(1500 * time.Millisecond))
 	w.log("fault", "%s goes down", name)
+	w.after(time.Until(w.downUntil[s]), func() { w.log("fault", "%s may be back", name) })
 }
 
 func (w *world) evict(prefix string) {
@@ -87,6 +91,11 @@ func (w *world) evict(prefix string) {
 		w.redis.Del(key)
 		w.evicted[key] = true
 	}
+}
+
+func (w *world) flush() {
+	w.log("fault", "Redis is flushed")
+	w.redis.FlushAll()
 }
 
 // rewind has Redis lose the writes of the next moments.

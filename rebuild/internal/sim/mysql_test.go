@@ -158,7 +158,15 @@ func (database) EstimateKeys(context.Context, plan.TableScan) int64 { return 0 }
 
 func (db database) Now(ctx context.Context) (time.Time, error) {
 	_, err := db.query(ctx, "SELECT NOW()")
-	return time.Now(), err
+	return db.w.now(), err
+}
+
+// now has the rules registered a while before the run.
+func (w *world) now() time.Time {
+	if time.Since(w.began) < firstMark {
+		return w.began.Add(-time.Minute)
+	}
+	return time.Now()
 }
 
 func (db database) Enter(ctx context.Context, rule *plan.Rule, priority write.Priority) (func(), error) {

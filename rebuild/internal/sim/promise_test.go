@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
@@ -84,8 +85,11 @@ func (w *world) shown(c cell) (version string, cached bool) {
 	if c.shelf != 0 {
 		return w.redis.HGet(c.key, strconv.Itoa(c.id)), w.redis.Exists(c.key)
 	}
-	version, err := w.redis.Get(c.key)
-	return version, err == nil
+	if version, err := w.redis.Get(c.key); err == nil {
+		return version, true
+	}
+	holder, _ := w.redis.Get(lease.Lock(c.key))
+	return "", holder == lease.NotFound
 }
 
 // mayShow reports whether a version is that of the last commit that the watermark has passed, or of a later one.
@@ -103,7 +107,7 @@ func (w *world) mayShow(c cell, shown string, watermark time.Time) bool {
 
 // hasPassed goes by the commit's time. Where readers take no lease, all that is promised is the repair by the recheck.
 func hasPassed(watermark time.Time, c *commit, rule *plan.Rule) bool {
-	if rule.Recheck > 0 {
+	if isPlain(rule) {
 		return !c.ackedAt.IsZero() && watermark.After(c.ackedAt)
 	}
 	return watermark.After(c.change.Origin.Time)

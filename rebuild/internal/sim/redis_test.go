@@ -94,6 +94,18 @@ func (r *memoryRedis) do(args ...string) reply {
 			return r.eval(source, args[2:])
 		}
 		return replyError("NOSCRIPT No matching script")
+	case "hscan":
+		// miniredis would compile the pattern each time.
+		if args[4] == "[^q]*" {
+			names, _ := r.HKeys(args[1])
+			var items []any
+			for _, name := range names {
+				if name[0] != 'q' {
+					items = append(items, name, r.HGet(args[1], name))
+				}
+			}
+			return []any{"0", items}
+		}
 	case "info":
 		return fmt.Sprintf("master_replid:%x\r\n", r.replID)
 	}

@@ -52,12 +52,12 @@ func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 		without safeguards
 		from    uint64
 	}{
-		"the fence":                 {safeguards{fence: true}, 0},
-		"the revoke":                {safeguards{revoke: true}, 54},
-		"the worker's token check":  {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 54},
-		"the client's token check":  {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 54},
-		"delete when in doubt":      {safeguards{deleteInDoubt: true}, 20},
-		"the replay after a rewind": {safeguards{replay: true}, 20},
+		"the fence":                 {safeguards{fence: true}, 1},
+		"the revoke":                {safeguards{revoke: true}, 91},
+		"the worker's token check":  {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 104},
+		"the client's token check":  {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 125},
+		"delete when in doubt":      {safeguards{deleteInDoubt: true}, 30},
+		"the replay after a rewind": {safeguards{replay: true}, 50},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -19,6 +19,9 @@ var (
 	errLost    = errors.New("the reply was lost")
 )
 
+// longestUsual is the longest that a call takes unless it stalls.
+const longestUsual = 30 * time.Millisecond
+
 // server is what a call goes to.
 type server int
 
@@ -61,6 +64,9 @@ type call struct {
 	// effect runs on the scheduler's goroutine while all others are blocked. It returns a line for the trace, or "".
 	effect func(partly bool) string
 
+	// routine is set for what goes on for ever.
+	routine bool
+
 	ctx   context.Context
 	fate  fate
 	at    time.Time
@@ -75,6 +81,8 @@ type scheduler struct {
 	// failures and stalls are the shares of calls that fail, and that take up to seconds.
 	failures, stalls float64
 	downUntil        [toNothing + 1]time.Time
+	// calmAt is when the last call that was held up goes ahead.
+	calmAt time.Time
 	// trace is nil unless the steps are kept.
 	trace *strings.Builder
 	steps int
@@ -130,8 +138,16 @@ func (s *scheduler) after(d time.Duration, do func()) {
 	s.enqueue(&call{effect: func(bool) string { do(); return "" }}, d)
 }
 
+// every is after, again and again.
+func (s *scheduler) every(d time.Duration, do func()) {
+	s.enqueue(&call{routine: true, effect: func(bool) string { do(); s.every(d, do); return "" }}, d)
+}
+
 func (s *scheduler) enqueue(c *call, after time.Duration) {
 	c.at = time.Now().Add(after)
+	if after > longestUsual && c.at.After(s.calmAt) && !c.routine {
+		s.calmAt = c.at
+	}
 	at := slices.IndexFunc(s.queue, func(other *call) bool { return other.at.After(c.at) })
 	if at < 0 {
 		at = len(s.queue)
@@ -172,7 +188,7 @@ func (s *scheduler) delay(c *call) time.Duration {
 	case !c.from.reliable && s.chance(s.stalls):
 		return s.upTo(1500 * time.Millisecond)
 	case s.chance(0.1):
-		return s.upTo(30 * time.Millisecond)
+		return s.upTo(longestUsual)
 	}
 	return s.upTo(2 * time.Millisecond)
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,12 +47,11 @@ func (p *partition) assign(owner *process) {
 	}
 }
 
-// mark notes the time and the binlog's end, twice a second.
-func (w *world) mark() {
-	m := &cdc.Mark{Since: w.stream.lastMark, Time: time.Now(), Partitions: partitions, Watch: w.plan.Watch()}
+// mark notes the time and the binlog's end.
+func (w *world) mark(at time.Time) {
+	m := &cdc.Mark{Since: w.stream.lastMark, Time: at, Partitions: partitions, Watch: w.plan.Watch()}
 	w.stream.binlog, w.stream.lastMark = append(w.stream.binlog, entry{mark: m}), m.Time
 	w.publish()
-	w.after(500*time.Millisecond, w.mark)
 }
 
 // publish passes on the binlog up to the first commit that is not visible yet. That is the fence.
@@ -118,6 +118,11 @@ func (p *partition) ack(first int, entries []entry) {
 
 // replay delivers what the topic has from a time on.
 func (w *world) replay(ctx context.Context, worker *process, from time.Time, sink cdc.Sink) error {
+	// The margin of a catch-up is longer than a run, and would hide a wrong checkpoint. It is needed only
+	// for rechecks that were late, and is not there to take off for a rule whose state is younger than it.
+	if !w.losesState && !slices.ContainsFunc(w.plan.Rules, isPlain) {
+		from = from.Add(10 * time.Second)
+	}
 	var batch cdc.Batch
 	err := w.wait(ctx, &call{from: worker, to: toMySQL, what: func() string { return "replay" }, effect: func(bool) string {
 		batch = cdc.Batch{Ack: func() {}}

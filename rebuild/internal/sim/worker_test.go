@@ -22,20 +22,22 @@ import (
 
 const deployment = "shop"
 
-// plainRecheck is the recheck of the rule whose readers take no lease.
-const plainRecheck = 300 * time.Millisecond
+// recheck is that of the rules which have one.
+const recheck = 300 * time.Millisecond
 
-// specs are the rules that a run draws from. Only plain has a recheck, which could hide a lost change of the others.
+// isPlain reports whether a rule's readers take no lease.
+func isPlain(rule *plan.Rule) bool { return rule.Name == "plain" }
+
+// specs are the rules that a run draws from.
 func specs() []plan.Spec {
 	rule := func(name, key, rebuild string) plan.Spec {
 		return plan.Spec{Name: name, Table: "items", Keys: []string{name + key}, Rebuild: rebuild, Type: plan.String, Value: "version", TTL: -1, Jitter: -1, Recheck: -1}
 	}
-	plain, shelf := rule("plain", ":{id}", plan.Cached), rule("shelf", ":{shelf}", plan.Always)
-	plain.Recheck = plainRecheck
+	shelf := rule("shelf", ":{shelf}", plan.Always)
 	shelf.Type, shelf.Member = plan.Hash, "id"
 	return []plan.Spec{
 		rule("never", ":{id}", plan.Never), rule("cached", ":{id}", plan.Cached), rule("hot", ":{id}", plan.Hot), rule("always", ":{id}", plan.Always),
-		rule("page", ":{id}:*", plan.Never), plain, shelf,
+		rule("page", ":{id}:*", plan.Never), rule("plain", ":{id}", plan.Cached), shelf,
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 )
@@ -22,6 +22,8 @@ const (
 	// busyTime is how long a run has writes and faults, and settleTime how long Redis then has to come right.
 	busyTime   = 1500 * time.Millisecond
 	settleTime = 2 * time.Minute
+	// firstMark comes once the workers have started, as it does when the reader starts with them.
+	firstMark = 200 * time.Millisecond
 )
 
 // world is one run. Only the scheduler's goroutine changes it.
@@ -30,6 +32,9 @@ type world struct {
 	ctx     context.Context
 	without safeguards
 	metrics *telemetry.Metrics
+	// losesState says that the run may lose rebuilder's state, and then no worker crashes.
+	// One that starts and finds no state takes that for a first start.
+	losesState bool
 
 	plan    *plan.Plan
 	table   table
@@ -84,11 +89,14 @@ func (w *world) setUp() {
 	var rules []*plan.Rule
 	for i, drawn := range w.Perm(len(bound()))[:1+w.IntN(2)] {
 		rule := new(*bound()[drawn])
-		rule.Index = i
+		// A recheck can hide a lost change, so most runs have none.
+		if rule.Index = i; isPlain(rule) || w.chance(0.3) {
+			rule.Recheck = recheck
+		}
 		rules, w.cells = append(rules, rule), append(w.cells, cellsOf(rule))
-		w.log("rule", "%s", rule.Keys[0])
+		w.log("rule", "%s, recheck %s", rule.Keys[0], rule.Recheck)
 	}
-	w.plan = plan.New(rules)
+	w.plan, w.losesState = plan.New(rules), w.chance(0.3)
 	for id := 1; id <= rows; id++ {
 		w.table.version++
 		w.table.history[id] = []row{{id: id, shelf: 1 + w.IntN(shelves), version: w.table.version}}
@@ -99,9 +107,12 @@ func (w *world) setUp() {
 		w.stream.topic[i].acked = map[int]bool{}
 		w.stream.topic[i].assign(w.workers[i].process)
 	}
-	// The first mark follows the workers' start, as it does when the reader starts with them.
-	w.stream.lastMark = time.Now()
-	w.after(200*time.Millisecond+w.upTo(time.Millisecond), w.mark)
+	w.stream.lastMark = w.now()
+	w.after(firstMark+w.upTo(time.Millisecond), func() {
+		w.mark(w.stream.lastMark)
+		w.mark(time.Now())
+		w.every(500*time.Millisecond, func() { w.mark(time.Now()) })
+	})
 }
 
 func (w *world) play() error {
@@ -117,16 +128,8 @@ func (w *world) play() error {
 			w.scatter(1+w.IntN(3), fault)
 		}
 	}
-	// Faults that have begun by the end of the busy time take up to a second to strike.
-	calm := time.Now().Add(busyTime + time.Second)
 	w.after(busyTime, func() { w.failures, w.stalls = 0, 0 })
-	// Locks only limit load, and waiting for those of the dead to expire would take most of the run.
-	w.after(busyTime+time.Second, func() {
-		for range len(w.redis.Keys()) {
-			w.evict(keyspace.LockPrefix)
-		}
-	})
-	return w.settle(calm)
+	return w.settle(time.Now().Add(busyTime))
 }
 
 // scatter does something n times within the busy time.
@@ -136,9 +139,9 @@ func (w *world) scatter(n int, do func()) {
 	}
 }
 
-// settle takes steps until Redis has caught up with a time.
+// settle takes steps until all that was held up has gone ahead, and Redis has caught up with that and with a time.
 func (w *world) settle(since time.Time) error {
-	for {
+	for freed := false; ; {
 		w.step()
 		synctest.Wait()
 		if stopped := w.stopped.Load(); stopped != nil {
@@ -147,13 +150,30 @@ func (w *world) settle(since time.Time) error {
 		if err := w.checkPromise(); err != nil {
 			return err
 		}
-		if time.Now().Before(since) {
+		if w.calmAt.After(since) {
+			since = w.calmAt
+		}
+		if time.Since(since) < 2*longestUsual {
 			continue
+		}
+		if !freed && time.Since(since) > time.Second {
+			freed = true
+			w.freeLocks()
 		}
 		if left := w.unsettled(since); left == "" {
 			return nil
 		} else if time.Since(since) > settleTime {
 			return fmt.Errorf("%s after the last fault, %s", settleTime, left)
+		}
+	}
+}
+
+// freeLocks removes those that workers have left behind, whose expiry would take most of the run.
+func (w *world) freeLocks() {
+	for _, key := range w.redis.Keys() {
+		if holder, _ := w.redis.Get(key); strings.HasPrefix(holder, string(lease.Worker)) {
+			w.log("fault", "%s is evicted", key)
+			w.redis.Del(key)
 		}
 	}
 }

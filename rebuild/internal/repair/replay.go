@@ -32,7 +32,7 @@ type Replayed struct {
 // Replay applies again, to some rules, the changes that run delivers, and counts them in p. It leaves the
 // watermark alone. If run returns a [*cdc.GoneError], Replay finishes and then returns it.
 func Replay(ctx context.Context, db Database, rules []*Replayed, run func(context.Context, cdc.Sink) error, p *telemetry.Progress) error {
-	gone := run(ctx, &replayer{db: db, rules: rules, throttled: true, changes: p})
+	gone := run(ctx, &replayer{db: db, rules: rules, command: true, changes: p})
 	if gone != nil && !errors.As(gone, new(*cdc.GoneError)) {
 		return gone
 	}
@@ -64,9 +64,10 @@ func (r *Replayed) finish(ctx context.Context, p *telemetry.Progress) error {
 
 // replayer is the sink for past changes. They get one pass, and the scans that they call for are gathered for the end.
 type replayer struct {
-	db        Database
-	throttled bool
-	changes   *telemetry.Progress
+	db Database
+	// command says that an operator runs it, and not the service.
+	command bool
+	changes *telemetry.Progress
 
 	// mu guards what the rules have left to do.
 	mu    sync.Mutex
@@ -82,7 +83,7 @@ func (p *replayer) Apply(ctx context.Context, batch cdc.Batch) error {
 			return nil
 		}
 		r := p.rules[at]
-		if err := r.Jobs.Writer.Apply(ctx, work, write.Pass{Throttled: p.throttled, Progress: &r.Progress}); err != nil {
+		if err := r.Jobs.Writer.Apply(ctx, work, write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress}); err != nil {
 			return err
 		}
 		p.mu.Lock()

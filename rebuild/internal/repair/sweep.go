@@ -120,10 +120,10 @@ func (j *Jobs) cleanUp(ctx context.Context, p *telemetry.Progress) error {
 			return keys
 		}
 		err := j.scan(ctx, t.Pattern(), func(locked []string) error {
-			return j.Writer.Write(ctx, rule, owned(locked), write.Pass{Throttled: true, Progress: p})
+			return j.Writer.Write(ctx, rule, owned(locked), write.Pass{Throttled: true, Reload: true, Progress: p})
 		}, func(cached []string) error {
 			return j.Writer.Throttle(ctx, owned(cached), func(step []plan.Key) error {
-				return j.Writer.Write(ctx, rule, j.Unproven(ctx, rule, t, step), write.Pass{Progress: p})
+				return j.Writer.Write(ctx, rule, j.Unproven(ctx, rule, t, step), write.Pass{Reload: true, Progress: p})
 			})
 		})
 		if err != nil {

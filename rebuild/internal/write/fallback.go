@@ -51,7 +51,12 @@ func (a *attempt) discard(ctx context.Context, waiting, held []plan.Key) error {
 	if err := a.w.remove(ctx, held, false, a.pass); err != nil {
 		return err
 	}
-	return a.w.retryLater(ctx, a.rule, slices.Concat(waiting, held))
+	keys := slices.Concat(waiting, held)
+	// The locks may still be those of our own slow load, which would end with the process.
+	if a.pass.Reload && a.rule.Rebuild == plan.Always && a.w.Write(ctx, a.rule, keys, Pass{Fill: WantMissing, Orphaned: true}) == nil {
+		return nil
+	}
+	return a.w.retryLater(ctx, a.rule, keys)
 }
 
 // classify names the reason for falling back, and tells the operator of one that no other log line shows.

@@ -32,6 +32,8 @@ type Pass struct {
 	Fill Want
 	// Orphaned says that a process died while it loaded these keys, so a fill does not wait for their locks.
 	Orphaned bool
+	// Reload loads an always key again at once if its rebuild did not finish, since no service may be there to do that later.
+	Reload bool
 	// Progress may be nil.
 	Progress *telemetry.Progress
 }

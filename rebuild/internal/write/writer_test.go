@@ -144,21 +144,23 @@ func TestWhatBecomesOfADirtyKey(t *testing.T) {
 		setUp   func(*script)
 		want    string
 	}{
-		"a rule that only deletes": {plan.Never, Pass{}, func(*script) {}, "invalidate a; |"},
-		"a rebuild":                {plan.Cached, Pass{}, func(*script) {}, "wait a; put a=new; |"},
-		"a key that is not wanted": {plan.Hot, Pass{}, func(s *script) { s.claim = func(Claim) Outcome { return Deleted } }, "wait a; |"},
-		"no row":                   {plan.Cached, Pass{}, func(s *script) { s.rows = 0 }, "wait a; put a=; |"},
-		"several rows":             {plan.Cached, Pass{}, func(s *script) { s.rows = 2 }, "wait a; put a=; |"},
-		"a lease that was lost":    {plan.Cached, Pass{}, func(s *script) { s.put = Refused }, "wait a; put a=new; release; discard a; |"},
-		"a query that fails":       {plan.Cached, Pass{}, failing, "wait a; release; discard a; |"},
-		"the same under always":    {plan.Always, Pass{}, failing, "wait a; release; discard a; retry a; |"},
-		"a caller that gives up":   {plan.Always, Pass{}, func(s *script) { failing(s); s.giveUp = true }, "wait a; release; error; |; discard a; retry a"},
-		"a backfill that fails":    {plan.Always, Pass{Fill: WantAll}, failing, "spare a; release; error; |"},
-		"MySQL is down":            {plan.Cached, Pass{}, func(s *script) { s.down = true }, "invalidate a; |"},
-		"a slow load":              {plan.Cached, Pass{}, func(s *script) { s.loadTime = 2 * rebuildDeadline }, "wait a; discard a; |; put a=new"},
-		"another worker's lock":    {plan.Cached, Pass{}, contested, "wait a; steal a; put a=new; |"},
-		"the same at the recheck":  {plan.Cached, Pass{Revoked: true}, contested, "spare a; discard a; |"},
-		"a dead process's range":   {plan.Always, Pass{Fill: WantAll, Orphaned: true}, contested, "steal a; put a=new; |"},
+		"a rule that only deletes":   {plan.Never, Pass{}, func(*script) {}, "invalidate a; |"},
+		"a rebuild":                  {plan.Cached, Pass{}, func(*script) {}, "wait a; put a=new; |"},
+		"a key that is not wanted":   {plan.Hot, Pass{}, func(s *script) { s.claim = func(Claim) Outcome { return Deleted } }, "wait a; |"},
+		"no row":                     {plan.Cached, Pass{}, func(s *script) { s.rows = 0 }, "wait a; put a=; |"},
+		"several rows":               {plan.Cached, Pass{}, func(s *script) { s.rows = 2 }, "wait a; put a=; |"},
+		"a lease that was lost":      {plan.Cached, Pass{}, func(s *script) { s.put = Refused }, "wait a; put a=new; release; discard a; |"},
+		"a query that fails":         {plan.Cached, Pass{}, failing, "wait a; release; discard a; |"},
+		"the same under always":      {plan.Always, Pass{}, failing, "wait a; release; discard a; retry a; |"},
+		"a caller that gives up":     {plan.Always, Pass{}, func(s *script) { failing(s); s.giveUp = true }, "wait a; release; error; |; discard a; retry a"},
+		"a backfill that fails":      {plan.Always, Pass{Fill: WantAll}, failing, "spare a; release; error; |"},
+		"MySQL is down":              {plan.Cached, Pass{}, func(s *script) { s.down = true }, "invalidate a; |"},
+		"a slow load":                {plan.Cached, Pass{}, func(s *script) { s.loadTime = 2 * rebuildDeadline }, "wait a; discard a; |; put a=new"},
+		"the same in a command":      {plan.Always, Pass{Reload: true}, func(s *script) { s.loadTime = 2 * rebuildDeadline }, "wait a; discard a; steal a; put a=new; |"},
+		"a command that cannot load": {plan.Always, Pass{Reload: true}, failing, "wait a; release; discard a; steal a; release; retry a; |"},
+		"another worker's lock":      {plan.Cached, Pass{}, contested, "wait a; steal a; put a=new; |"},
+		"the same at the recheck":    {plan.Cached, Pass{Revoked: true}, contested, "spare a; discard a; |"},
+		"a dead process's range":     {plan.Always, Pass{Fill: WantAll, Orphaned: true}, contested, "steal a; put a=new; |"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScript()

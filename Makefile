@@ -1,8 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 DOCKER_COMPOSE ?= docker compose
 PACKAGES ?= ./...
-# The tests mostly wait for servers, so more run at once than there are processors.
-TESTFLAGS ?= -race -p 3 -parallel 8
+# Many tests wait for servers, so more run at once than there are processors. Twice as many starve a slow machine.
+TESTFLAGS ?= -race -p 2 -parallel 6
 # MySQL:Redis, a run for each pair.
 MATRIX ?= 8.0:7.0 8.4:valkey 9:8 mariadb:7.0
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

@@ -8,10 +8,22 @@ import (
 )
 
 // The values of Spec.Rebuild.
-const Never, Hot, Cached, Always = "never", "hot", "cached", "always"
+const (
+	Never  = "never"
+	Hot    = "hot"
+	Cached = "cached"
+	Always = "always"
+)
 
 // The values of Spec.Type.
-const JSON, String, Hash, Set, ZSet, List = "json", "string", "hash", "set", "zset", "list"
+const (
+	JSON   = "json"
+	String = "string"
+	Hash   = "hash"
+	Set    = "set"
+	ZSet   = "zset"
+	List   = "list"
+)
 
 // Spec is a rule as it is configured. Package rebuild's Rule documents the fields.
 type Spec struct {

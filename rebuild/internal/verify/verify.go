@@ -49,7 +49,12 @@ type Verifier struct {
 type Fault string
 
 // The faults.
-const Differs, NoRow, Missing, Denied Fault = "differs", "no_row", "missing", "denied"
+const (
+	Differs Fault = "differs"
+	NoRow   Fault = "no_row"
+	Missing Fault = "missing"
+	Denied  Fault = "denied"
+)
 
 // Options says how to verify a rule.
 type Options struct {

@@ -66,7 +66,7 @@ func runAudit(cmd *cobra.Command, cfg *config.Config) (*audit.Report, error) {
 		return nil, err
 	}
 	defer rdb.Close() //nolint:errcheck // Nothing was written.
-	meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: "audit"})
+	meter := progress.Start(cmd.ErrOrStderr(), "audit", "keys")
 	defer meter.Done()
 	options.Progress = meter.Count
 	report, err := audit.Run(ctx, rdb, options)

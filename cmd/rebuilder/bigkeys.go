@@ -85,7 +85,7 @@ bigkeys.string_bytes or bigkeys.members, the biggest first. It reads no value.`,
 			slog.Warn("cannot tell which rules own the keys", "error", schema.Redact(err))
 		}
 		began := time.Now()
-		meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: "bigkeys scan"})
+		meter := progress.Start(cmd.ErrOrStderr(), "bigkeys scan", "keys")
 		scan, err := bigkey.Scan(cmd.Context(), rdb, bigkey.ScanOptions{
 			Limits: bigkey.Limits{StringBytes: cfg.Bigkeys.StringBytes, Members: cfg.Bigkeys.Members}, Top: *top, Rate: *rate, Progress: meter.Count,
 		})

@@ -38,7 +38,7 @@ service.`,
 	out := newOutput(cmd)
 	a.onAnyRedis(cmd, func(cfg *config.Config, rdb redis.UniversalClient, names []string) error {
 		began := time.Now()
-		meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: "bigkeys delete", Unit: "members"})
+		meter := progress.Start(cmd.ErrOrStderr(), "bigkeys delete", "members")
 		options := bigkey.DeleteOptions{DrainAbove: cfg.Bigkeys.Members, Progress: meter.Count}
 		if cfg.Bigkeys.Unlink {
 			options.DrainAbove = -1

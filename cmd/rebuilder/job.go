@@ -95,7 +95,7 @@ func printSummaries(w io.Writer, summaries []rebuild.Summary) {
 func eachRule[R any](cmd *cobra.Command, rules []rebuild.Rule, job func(rule string, report func(rebuild.Progress)) (R, error)) ([]R, error) {
 	results := []R{}
 	for _, rule := range rules {
-		meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: strings.TrimPrefix(cmd.CommandPath(), "rebuilder ") + " " + rule.Name})
+		meter := progress.Start(cmd.ErrOrStderr(), strings.TrimPrefix(cmd.CommandPath(), "rebuilder ")+" "+rule.Name, "keys")
 		result, err := job(rule.Name, meter.Update)
 		meter.Done()
 		if is[rebuild.Problems](err) && len(results) > 0 {

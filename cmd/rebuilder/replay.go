@@ -92,7 +92,7 @@ func (f *replayFlags) run(cmd *cobra.Command, p *service.Parts, rules []string, 
 		}
 		return p.Replay(ctx, span.from, span.to, estimator.Wrap(sink))
 	}
-	meter := progress.Start(cmd.ErrOrStderr(), progress.Options{Label: "replay", Unit: "changes"})
+	meter := progress.Start(cmd.ErrOrStderr(), "replay", "changes")
 	summary, err := p.Worker.Replay(cmd.Context(), rules, deliver, func(at rebuild.Progress) {
 		at.Total = estimator.Total()
 		meter.Update(at)

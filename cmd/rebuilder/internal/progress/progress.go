@@ -3,7 +3,7 @@
 package progress
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,33 +14,19 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
-// Options describes a job.
-type Options struct {
-	// Label names the job, such as "backfill product".
-	Label string
-	// Unit is what it counts, "keys" by default.
-	Unit string
-}
-
 // Meter follows one job. It is safe for concurrent use.
 type Meter struct {
-	began   time.Time
-	stop    func()
-	stopped chan struct{}
+	began time.Time
+	stop  func()
 
 	mu    sync.Mutex
 	state state
 	// logged holds the reasons for holding back that the log has been told. It is nil where a bar shows them.
 	logged map[string]bool
-}
-
-// display draws a job's state. One goroutine uses it.
-type display interface {
-	show(state)
-	clear()
 }
 
 // IsTerminal reports whether w can show a bar.
@@ -49,40 +35,30 @@ func IsTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// Start shows a job on w, which is usually stderr, until Done.
-func Start(w io.Writer, o Options) *Meter {
+// Start shows a job on w, which is usually stderr, until Done. The label names the job, such as
+// "backfill product", and the unit is what it counts. A failure to write does not fail the job.
+func Start(w io.Writer, label, unit string) *Meter {
+	m := &Meter{began: time.Now(), state: state{label: label, unit: unit}}
+	every, draw, erase := 5*time.Second, state.line, ""
 	if IsTerminal(w) {
-		return start(w, o, &bar{w: w, columns: func() int { return columns(w.(*os.File)) }}, 100*time.Millisecond)
+		every, erase = 100*time.Millisecond, EraseLine
+		draw = func(s state) string { return s.bar(columns(w.(*os.File))) }
+	} else {
+		m.logged = map[string]bool{"": true}
 	}
-	m := start(w, o, lines{w}, 5*time.Second)
-	m.logged = map[string]bool{"": true}
+	stopDrawing := lease.Every(context.Background(), every, func(context.Context) { fmt.Fprint(w, draw(m.snapshot())) })
+	m.stop = sync.OnceFunc(func() {
+		stopDrawing()
+		fmt.Fprintln(w, erase+m.snapshot().summary())
+	})
 	return m
 }
 
-func start(w io.Writer, o Options, d display, every time.Duration) *Meter {
-	o.Unit = cmp.Or(o.Unit, "keys")
-	quit := make(chan struct{})
-	m := &Meter{began: time.Now(), stop: sync.OnceFunc(func() { close(quit) }), stopped: make(chan struct{}), state: state{Options: o}}
-	go func() {
-		defer close(m.stopped)
-		m.draw(d, every, quit)
-		_, _ = fmt.Fprintln(w, m.snapshot().summary())
-	}()
-	return m
-}
-
-func (m *Meter) draw(d display, every time.Duration, quit <-chan struct{}) {
-	defer d.clear()
-	ticker := time.NewTicker(every)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			d.show(m.snapshot())
-		case <-quit:
-			return
-		}
+func columns(terminal *os.File) int {
+	if width, _, err := term.GetSize(int(terminal.Fd())); err == nil && width > 0 {
+		return width
 	}
+	return 80
 }
 
 func (m *Meter) snapshot() state {
@@ -100,7 +76,7 @@ func (m *Meter) Update(p rebuild.Progress) {
 	// Plain lines come seldom, and would miss a short hold. What follows a colon varies too much to be news.
 	if reason, _, _ := strings.Cut(p.Holding, ":"); m.logged != nil && !m.logged[reason] {
 		m.logged[reason] = true
-		slog.Info(m.state.Label+" holds back", "reason", p.Holding)
+		slog.Info(m.state.label+" holds back", "reason", p.Holding)
 	}
 }
 
@@ -109,7 +85,4 @@ func (m *Meter) Count(done, total int64) { m.Update(rebuild.Progress{Done: done,
 
 // Done ends the display with a line of totals, whether or not the job
 // succeeded. It may be called again.
-func (m *Meter) Done() {
-	m.stop()
-	<-m.stopped
-}
+func (m *Meter) Done() { m.stop() }

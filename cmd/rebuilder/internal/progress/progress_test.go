@@ -18,7 +18,7 @@ import (
 func TestALogGetsAPlainLineEveryFewSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
-		m := Start(&log, Options{Label: "backfill user"})
+		m := Start(&log, "backfill user", "keys")
 		m.Update(rebuild.Progress{Done: 1000, Resumed: 500, Total: 4000})
 		time.Sleep(6 * time.Second)
 		m.Update(rebuild.Progress{Done: 1000, Resumed: 500, Total: 2000, Holding: "MySQL is busy"})
@@ -36,24 +36,22 @@ backfill user: 3,500 keys in 19.999s, 150/s
 }
 
 func TestAJobThatHasNotMovedPromisesNoEnd(t *testing.T) {
-	assert.Equal(t, "0 of about 10 rows, 0/s", state{Options: Options{Unit: "rows"}, Progress: rebuild.Progress{Total: 10}}.figures())
+	assert.Equal(t, "0 of about 10 rows, 0/s", state{unit: "rows", Progress: rebuild.Progress{Total: 10}}.figures())
 }
 
 func TestATerminalGetsOneLineThatFits(t *testing.T) {
-	s := state{Options: Options{Label: "sweep 商品", Unit: "keys"}, Progress: rebuild.Progress{Done: 50, Total: 100}, elapsed: time.Second}
+	s := state{label: "sweep 商品", unit: "keys", Progress: rebuild.Progress{Done: 50, Total: 100}, elapsed: time.Second}
 	for columns, want := range map[int]string{
 		80: "sweep 商品 50% |████████        | 50 of about 100 keys, 50/s, 1s left",
 		10: "sweep 商",
 	} {
-		var screen strings.Builder
-		(&bar{w: &screen, columns: func() int { return columns }}).show(s)
-		assert.Equal(t, EraseLine+want, screen.String())
+		assert.Equal(t, EraseLine+want, s.bar(columns))
 	}
 }
 
 func TestManyGoroutinesMayReport(t *testing.T) {
 	var log strings.Builder
-	m := Start(&log, Options{Label: "scan"})
+	m := Start(&log, "scan", "keys")
 	var wg sync.WaitGroup
 	for range 100 {
 		wg.Go(func() { m.Count(200, 0) })

@@ -17,7 +17,7 @@ import (
 )
 
 // onAnyRedis makes a command run on the config's Redis, or on the one that --redis names.
-func (a *app) onAnyRedis(cmd *cobra.Command, run func(cfg *config.Config, rdb redis.UniversalClient, args []string) error) {
+func (a *app) onAnyRedis(cmd *cobra.Command, run func(cfg *config.Config, rdb redis.UniversalClient, args []string) error) *cobra.Command {
 	url := cmd.Flags().String("redis", "", "use the Redis at `URL`; a config is then read only if --config is given")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg, err := a.loadForRedis(cmd, *url)
@@ -31,6 +31,7 @@ func (a *app) onAnyRedis(cmd *cobra.Command, run func(cfg *config.Config, rdb re
 		defer rdb.Close() //nolint:errcheck // Each write has had its reply.
 		return run(cfg, rdb, args)
 	}
+	return cmd
 }
 
 // loadForRedis returns the config for a command that needs only a Redis, which --redis may name.

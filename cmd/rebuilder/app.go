@@ -34,13 +34,20 @@ func (a *app) loadAll(cmd *cobra.Command) (*config.Config, error) {
 	return cfg, nil
 }
 
-// loadFor is loadAll for a command whose arguments name rules.
-func (a *app) loadFor(cmd *cobra.Command, rules []string) (*config.Config, error) {
-	cfg, err := a.loadAll(cmd)
-	if err != nil {
-		return nil, err
+// onRules makes a command whose arguments name rules run once the config has been read, and has them all.
+func (a *app) onRules(cmd *cobra.Command, run func(cfg *config.Config, names []string) error) *cobra.Command {
+	cmd.ValidArgsFunction = a.completeRules
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		cfg, err := a.loadAll(cmd)
+		if err != nil {
+			return err
+		}
+		if err := checkRuleNames(cfg, names); err != nil {
+			return err
+		}
+		return run(cfg, names)
 	}
-	return cfg, checkRuleNames(cfg, rules)
+	return cmd
 }
 
 // checkRuleNames returns a usage error if an argument names no rule.

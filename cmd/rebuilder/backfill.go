@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
@@ -34,18 +35,13 @@ copies of it, on any machines, share the work.`,
 		Example: `  rebuilder backfill
   rebuilder backfill product --where "updated_at > NOW() - INTERVAL 7 DAY"
   rebuilder backfill product --dry-run    # only count the keys`,
-		ValidArgsFunction: a.completeRules,
 	}
 	var options rebuild.BackfillOptions
 	cmd.Flags().StringVar(&options.Where, "where", "", "load only the keys of rows that meet the SQL `CONDITION`")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "count the keys, and write nothing")
 	cmd.Flags().BoolVar(&options.Restart, "restart", false, "begin again, where an unfinished backfill would be resumed")
 	out := newOutput(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cfg, err := a.loadFor(cmd, args)
-		if err != nil {
-			return err
-		}
+	return a.onRules(cmd, func(cfg *config.Config, args []string) error {
 		if cmd.Flags().Changed("where") && strings.TrimSpace(options.Where) == "" {
 			return usageErrorf("--where is empty; to load every row, leave it out")
 		}
@@ -70,8 +66,7 @@ copies of it, on any machines, share the work.`,
 			report.outcome = outcomeOf(began, err)
 			return out.conclude(cmd, err, report, report.print)
 		})
-	}
-	return cmd
+	})
 }
 
 func (r backfillReport) print(w io.Writer) {

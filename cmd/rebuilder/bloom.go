@@ -15,11 +15,6 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
-type bloomReport struct {
-	outcome
-	Rules []filterReport `json:"rules"`
-}
-
 type filterReport struct {
 	Rule string `json:"rule"`
 	bloomsync.Status
@@ -48,48 +43,38 @@ by itself when a filter is missing, or spoilt by growth or by deleted rows.`,
 // reportFilters makes a command that does some work on filters, or none, and then shows them.
 func (a *app) reportFilters(cmd *cobra.Command, work func(*cobra.Command, *rebuild.Worker, []rebuild.Rule) error) *cobra.Command {
 	out := newOutput(cmd)
-	cmd.ValidArgsFunction = a.completeRules
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cfg, rules, err := a.loadFiltered(cmd, args)
-		if err != nil {
-			return err
+	return a.onFilters(cmd, func(worker *rebuild.Worker, rules []rebuild.Rule) error {
+		began := time.Now()
+		if work != nil {
+			if err := work(cmd, worker, rules); err != nil {
+				return err
+			}
 		}
-		return withParts(cmd, cfg, func(p *service.Parts) error {
-			began, report := time.Now(), bloomReport{}
-			if work != nil {
-				if err := work(cmd, p.Worker, rules); err != nil {
-					return err
-				}
+		var filters []filterReport
+		for _, rule := range rules {
+			filter, _, _ := worker.Filter(rule.Name)
+			status, err := filter.Status(cmd.Context())
+			if err != nil {
+				return inRule(rule.Name, err)
 			}
-			for _, rule := range rules {
-				filter, _, _ := p.Worker.Filter(rule.Name)
-				status, err := filter.Status(cmd.Context())
-				if err != nil {
-					return inRule(rule.Name, err)
-				}
-				report.Rules = append(report.Rules, filterReport{rule.Name, status})
-			}
-			report.outcome = outcomeOf(began, nil)
-			return out.print(cmd, report, report.print)
-		})
-	}
-	return cmd
+			filters = append(filters, filterReport{rule.Name, status})
+		}
+		return out.print(cmd, rulesReport[filterReport]{outcomeOf(began, nil), filters}, func(w io.Writer) { printFilters(w, filters) })
+	})
 }
 
-// loadFiltered returns the named rules, which must keep a filter, or with no names all that do.
-func (a *app) loadFiltered(cmd *cobra.Command, names []string) (*config.Config, []rebuild.Rule, error) {
-	cfg, err := a.loadFor(cmd, names)
-	if err != nil {
-		return nil, nil, err
-	}
-	rules, lacksFilter := chosenRules(cfg, names), func(r rebuild.Rule) bool { return r.Bloom == nil }
-	if i := slices.IndexFunc(rules, lacksFilter); i >= 0 && len(names) > 0 {
-		return nil, nil, usageErrorf("rule %q keeps no filter; give it bloom: true in %s", rules[i].Name, a.configPath)
-	}
-	if rules = slices.DeleteFunc(rules, lacksFilter); len(rules) == 0 {
-		return nil, nil, usageErrorf("no rule keeps a filter; give one bloom: true in %s", a.configPath)
-	}
-	return cfg, rules, nil
+// onFilters makes a command run on the named rules, which must keep a filter, or with no names on all that do.
+func (a *app) onFilters(cmd *cobra.Command, run func(*rebuild.Worker, []rebuild.Rule) error) *cobra.Command {
+	return a.onRules(cmd, func(cfg *config.Config, names []string) error {
+		rules, lacksFilter := chosenRules(cfg, names), func(r rebuild.Rule) bool { return r.Bloom == nil }
+		if i := slices.IndexFunc(rules, lacksFilter); i >= 0 && len(names) > 0 {
+			return usageErrorf("rule %q keeps no filter; give it bloom: true in %s", rules[i].Name, a.configPath)
+		}
+		if rules = slices.DeleteFunc(rules, lacksFilter); len(rules) == 0 {
+			return usageErrorf("no rule keeps a filter; give one bloom: true in %s", a.configPath)
+		}
+		return withParts(cmd, cfg, func(p *service.Parts) error { return run(p.Worker, rules) })
+	})
 }
 
 func buildFilters(cmd *cobra.Command, worker *rebuild.Worker, rules []rebuild.Rule) error {
@@ -116,8 +101,8 @@ func (c countedKeys) Walk(ctx context.Context, visit func(keys []string) error) 
 	})
 }
 
-func (r bloomReport) print(w io.Writer) {
-	for _, f := range r.Rules {
+func printFilters(w io.Writer, filters []filterReport) {
+	for _, f := range filters {
 		fmt.Fprintf(w, "%s: %s\n", f.Rule, f.condition())
 		if f.Generation == "" {
 			continue

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/bloomsync"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
+	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 const (
@@ -33,35 +33,27 @@ func newBloomCheckCommand(a *app) *cobra.Command {
   unknown  the filter cannot say: it is not built, or the watermark is old`,
 		Example: `  echo shop:product:42 | rebuilder bloom check product
   seq -f 'shop:product:%.0f' 1000 | rebuilder bloom check product | grep -c absent`,
-		Args:              oneArg("rule", "give the keys on stdin, one a line"),
-		ValidArgsFunction: a.completeRules,
+		Args: oneArg("rule", "give the keys on stdin, one a line"),
 	}
 	out := newOutput(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cfg, rules, err := a.loadFiltered(cmd, args)
-		if err != nil {
-			return err
-		}
-		return withParts(cmd, cfg, func(p *service.Parts) error {
-			filter, _, _ := p.Worker.Filter(args[0])
-			template := rules[0].Keys[0]
-			prefix := template[:strings.IndexAny(template, "{}")]
-			w := bufio.NewWriter(cmd.OutOrStdout())
-			return eachBatchOfLines(cmd.Context(), cmd.InOrStdin(), func(keys []string) error {
-				if slices.ContainsFunc(keys, func(key string) bool { return !strings.HasPrefix(key, prefix) }) {
-					slog.Warn("some lines are not keys of the rule; give whole keys, not ids", "key", template)
-					prefix = "" // Once is enough.
-				}
-				answers, err := filter.Check(cmd.Context(), keys...)
-				if err != nil {
-					return err
-				}
-				printAnswers(w, out.json, keys, answers)
-				return w.Flush()
-			})
+	return a.onFilters(cmd, func(worker *rebuild.Worker, rules []rebuild.Rule) error {
+		filter, _, _ := worker.Filter(rules[0].Name)
+		template := rules[0].Keys[0]
+		prefix := template[:strings.IndexAny(template, "{}")]
+		w := bufio.NewWriter(cmd.OutOrStdout())
+		return eachBatchOfLines(cmd.Context(), cmd.InOrStdin(), func(keys []string) error {
+			if slices.ContainsFunc(keys, func(key string) bool { return !strings.HasPrefix(key, prefix) }) {
+				slog.Warn("some lines are not keys of the rule; give whole keys, not ids", "key", template)
+				prefix = "" // Once is enough.
+			}
+			answers, err := filter.Check(cmd.Context(), keys...)
+			if err != nil {
+				return err
+			}
+			printAnswers(w, out.json, keys, answers)
+			return w.Flush()
 		})
-	}
-	return cmd
+	})
 }
 
 func printAnswers(w io.Writer, asJSON bool, keys []string, answers []bloomsync.Answer) {
@@ -93,8 +85,10 @@ func eachBatchOfLines(ctx context.Context, r io.Reader, visit func(lines []strin
 		case <-ctx.Done():
 			return ctx.Err()
 		case first, open := <-lines:
-			if !open {
-				return describeScanError(scanner.Err())
+			if !open && errors.Is(scanner.Err(), bufio.ErrTooLong) {
+				return usageErrorf("a line of the input is over 1 MiB; give one key a line")
+			} else if !open {
+				return scanner.Err()
 			}
 			batch := []string{first}
 			for range len(lines) {
@@ -105,11 +99,4 @@ func eachBatchOfLines(ctx context.Context, r io.Reader, visit func(lines []strin
 			}
 		}
 	}
-}
-
-func describeScanError(err error) error {
-	if errors.Is(err, bufio.ErrTooLong) {
-		return usageErrorf("a line of the input is over 1 MiB; give one key a line")
-	}
-	return err
 }

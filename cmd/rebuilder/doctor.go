@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/doctor"
@@ -29,13 +31,11 @@ advice leaves the exit code at 0.`,
 		if err != nil {
 			return err
 		}
-		switch err := out.print(cmd, report, report.Print); {
-		case err != nil || report.OK:
-			return err
-		case report.BadConfig():
+		err = out.judge(cmd, report.OK, report, report.Print)
+		if errors.Is(err, errFound) && report.BadConfig() {
 			return errBadConfig
 		}
-		return errFound
+		return err
 	}
 	return cmd
 }

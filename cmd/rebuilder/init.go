@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -132,11 +131,17 @@ func loginFix(err error) string {
 
 func (f *initFlags) guess(cmd *cobra.Command, cfg *config.Config) (*scaffold.Draft, error) {
 	ctx := cmd.Context()
-	db, err := openMySQLOnce(ctx, cfg)
+	db, err := schema.Open(connect.MySQL(cfg))
 	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w%s", connect.MySQLName(cfg), err, loginFix(err))
+		return nil, err
 	}
 	defer db.Close()
+	// A server that is down or silent is not waited for.
+	pinging, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := db.PingContext(pinging); err != nil {
+		return nil, fmt.Errorf("connect to %s: %w%s", connect.MySQLName(cfg), err, loginFix(err))
+	}
 	options := scaffold.Options{Database: cfg.MySQL.Database, Sample: f.sample, Rate: cfg.Limits.BackgroundRate, Taken: ruleNames(cfg)}
 	if len(cfg.Rules) > 0 {
 		plan, err := rebuild.Compile(ctx, db, cfg.MySQL.Database, cfg.Rules)
@@ -152,20 +157,6 @@ func (f *initFlags) guess(cmd *cobra.Command, cfg *config.Config) (*scaffold.Dra
 	defer rdb.Close() //nolint:errcheck // Nothing was written.
 	fmt.Fprintf(cmd.ErrOrStderr(), "Sampling up to %d keys of %s.\n", f.sample, connect.RedisName(cfg))
 	return scaffold.Guess(ctx, db, rdb, options)
-}
-
-// openMySQLOnce fails, and does not wait, if the server is down or silent.
-func openMySQLOnce(ctx context.Context, cfg *config.Config) (*sql.DB, error) {
-	db, err := schema.Open(connect.MySQL(cfg))
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	if err := db.PingContext(ctx); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return db, nil
 }
 
 // createFile fails if the file has appeared in the meantime.

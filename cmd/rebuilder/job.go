@@ -47,6 +47,12 @@ type outcome struct {
 	Seconds float64 `json:"seconds"`
 }
 
+// rulesReport is the report of a job that has one result for each rule.
+type rulesReport[R any] struct {
+	outcome
+	Rules []R `json:"rules"`
+}
+
 func outcomeOf(began time.Time, err error) outcome {
 	return outcome{OK: err == nil, Seconds: float64(time.Since(began).Milliseconds()) / 1000}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
@@ -51,7 +52,6 @@ If part of the range is gone, replay applies the rest, names that part and exits
 		Example: `  rebuilder replay --from 2h
   rebuilder replay --from "2030-01-31 14:00" --to "2030-01-31 14:30" product
   rebuilder replay --from earliest --dead-letters`,
-		ValidArgsFunction: a.completeRules,
 	}
 	f := &replayFlags{}
 	cmd.Flags().StringVar(&f.from, "from", "", "start at `WHEN`")
@@ -62,17 +62,12 @@ If part of the range is gone, replay applies the rest, names that part and exits
 	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions([]string{"15m", "2h", "1d", "earliest"}, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{"15m", "2h", "1d", "now"}, cobra.ShellCompDirectiveNoFileComp))
 	out := newOutput(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cfg, err := a.loadFor(cmd, args)
-		if err != nil {
-			return err
-		}
+	return a.onRules(cmd, func(cfg *config.Config, args []string) error {
 		if f.deadLetters && cfg.Kafka == nil {
 			return usageErrorf("--dead-letters reads a Kafka topic, and %s has no kafka", a.configPath)
 		}
 		return withParts(cmd, cfg, func(p *service.Parts) error { return f.run(cmd, p, args, out) })
-	}
-	return cmd
+	})
 }
 
 func (f *replayFlags) run(cmd *cobra.Command, p *service.Parts, rules []string, out *output) error {

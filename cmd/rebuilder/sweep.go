@@ -6,14 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
-
-type sweepReport struct {
-	outcome
-	Rules []rebuild.Summary `json:"rules"`
-}
 
 func newSweepCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -24,15 +20,10 @@ would, at the pace of limits.background_rate. An always rule's missing keys are
 loaded too. If it is interrupted, a running service finishes it.`,
 		Example: `  rebuilder sweep user
   rebuilder sweep product page --json`,
-		Args:              someArgs("rule"),
-		ValidArgsFunction: a.completeRules,
+		Args: someArgs("rule"),
 	}
 	out := newOutput(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cfg, err := a.loadFor(cmd, args)
-		if err != nil {
-			return err
-		}
+	return a.onRules(cmd, func(cfg *config.Config, args []string) error {
 		return withParts(cmd, cfg, func(p *service.Parts) error {
 			began := time.Now()
 			summaries, err := eachRule(cmd, chosenRules(cfg, args), func(rule string, report func(rebuild.Progress)) (rebuild.Summary, error) {
@@ -40,8 +31,7 @@ loaded too. If it is interrupted, a running service finishes it.`,
 				summary.Rule = rule // It is unset if the sweep could not begin.
 				return summary, err
 			})
-			return out.conclude(cmd, err, sweepReport{outcomeOf(began, err), summaries}, func(w io.Writer) { printSummaries(w, summaries) })
+			return out.conclude(cmd, err, rulesReport[rebuild.Summary]{outcomeOf(began, err), summaries}, func(w io.Writer) { printSummaries(w, summaries) })
 		})
-	}
-	return cmd
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -26,14 +27,9 @@ for each change to a table that the rules watch, with the keys that it dirties.
 It writes nothing, and needs neither Redis nor Kafka. Ctrl-C stops it.`,
 		Example: `  rebuilder tail
   rebuilder tail product --json`,
-		ValidArgsFunction: a.completeRules,
 	}
 	out := newOutput(cmd)
-	cmd.RunE = func(cmd *cobra.Command, rules []string) error {
-		cfg, err := a.loadFor(cmd, rules)
-		if err != nil {
-			return err
-		}
+	return a.onRules(cmd, func(cfg *config.Config, rules []string) error {
 		cfg.Rules = chosenRules(cfg, rules) // The other rules' lookups are then not run.
 		parts, err := service.Open(cmd.Context(), cfg)
 		if err != nil {
@@ -57,8 +53,7 @@ It writes nothing, and needs neither Redis nor Kafka. Ctrl-C stops it.`,
 			return nil
 		}
 		return err
-	}
-	return cmd
+	})
 }
 
 // tailLine is one change and its effects.

@@ -12,16 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
-
-type verifyReport struct {
-	outcome
-	Rules []rebuild.Verdict `json:"rules"`
-}
 
 func newVerifyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -40,20 +36,18 @@ cause no false alarm. The exit code is 1 if a key was wrong, even if repaired.`,
 		Example: `  rebuilder verify
   rebuilder verify product --sample 1000
   rebuilder verify product --repair --json`,
-		ValidArgsFunction: a.completeRules,
 	}
 	var options rebuild.VerifyOptions
 	cmd.Flags().IntVar(&options.Sample, "sample", 0, "check only `N` random keys and N rows of each rule")
 	cmd.Flags().BoolVar(&options.Repair, "repair", false, "make the wrong keys dirty")
 	out := newOutput(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if cmd.Flags().Changed("sample") && options.Sample < 1 {
 			return usageErrorf("--sample must be 1 or more; to check every key, leave it out")
 		}
-		cfg, err := a.loadFor(cmd, args)
-		if err != nil {
-			return err
-		}
+		return nil
+	}
+	return a.onRules(cmd, func(cfg *config.Config, args []string) error {
 		return withParts(cmd, cfg, func(p *service.Parts) error {
 			began, findings := time.Now(), newFindingList(cmd, out.json)
 			verdicts, err := eachRule(cmd, chosenRules(cfg, args), func(rule string, show func(rebuild.Progress)) (rebuild.Verdict, error) {
@@ -66,10 +60,9 @@ cause no false alarm. The exit code is 1 if a key was wrong, even if repaired.`,
 			if err == nil && slices.ContainsFunc(verdicts, func(v rebuild.Verdict) bool { return v.Wrong > 0 }) {
 				err = errFound
 			}
-			return cmp.Or(err, findings.end(verifyReport{outcomeOf(began, err), verdicts}))
+			return cmp.Or(err, findings.end(rulesReport[rebuild.Verdict]{outcomeOf(began, err), verdicts}))
 		})
-	}
-	return cmd
+	})
 }
 
 // findingList prints findings as they come, since there may be millions. As JSON they are the report's first field.
@@ -104,7 +97,7 @@ func (l *findingList) add(f rebuild.Finding) {
 	fmt.Fprintf(l.w, "%s", text)
 }
 
-func (l *findingList) end(report verifyReport) error {
+func (l *findingList) end(report rulesReport[rebuild.Verdict]) error {
 	if l.json {
 		rest, _ := json.Marshal(report) // It cannot fail for this type.
 		fmt.Fprintf(l.w, "],%s\n", bytes.TrimPrefix(rest, []byte("{")))

@@ -1,13 +1,9 @@
 package main
 
 import (
-	"context"
-	"database/sql"
-
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/status"
-	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 func newStatusCommand(a *app) *cobra.Command {
@@ -33,12 +29,7 @@ It exits 1 if the cache cannot be trusted or cannot be checked.`,
 		if err != nil {
 			return err
 		}
-		collector, err := status.NewCollector(status.Options{
-			Config: cfg, MaxLag: *maxLag,
-			Plan: func(ctx context.Context, db *sql.DB) (*rebuild.Plan, error) {
-				return rebuild.Compile(ctx, db, cfg.MySQL.Database, cfg.Rules)
-			},
-		})
+		collector, err := status.NewCollector(status.Options{Config: cfg, MaxLag: *maxLag})
 		if err != nil {
 			return err
 		}

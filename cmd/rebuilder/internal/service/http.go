@@ -1,8 +1,6 @@
 package service
 
 import (
-	"context"
-	"database/sql"
 	"fmt"
 	"net"
 	"net/http"
@@ -30,8 +28,8 @@ func newRegistry(o Options) *prometheus.Registry {
 }
 
 // serve answers on the config's address until stop is called.
-func (s *service) serve(ctx context.Context) (stop func(), err error) {
-	collector, err := status.NewCollector(status.Options{Config: s.Config, MaxLag: status.DefaultMaxLag, Plan: s.plan, Reader: s.readerStatus})
+func (s *service) serve() (stop func(), err error) {
+	collector, err := status.NewCollector(status.Options{Config: s.Config, MaxLag: status.DefaultMaxLag, Local: s.local})
 	if err != nil {
 		return nil, err
 	}
@@ -44,30 +42,23 @@ func (s *service) serve(ctx context.Context) (stop func(), err error) {
 	routes := probeRoutes(s.registry, s.unready)
 	page.Route(routes)
 	stopServing := serveOn(listener, routes)
-
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var sampling sync.WaitGroup
-	sampling.Go(func() { page.Run(ctx) })
+	stopSampling := page.Sample()
 	return func() {
 		stopServing()
-		cancel()
-		_ = collector.Close() // It has only read. Closing it first ends a look at a server that is silent.
-		sampling.Wait()
+		stopSampling()
+		_ = collector.Close() // It has only read. This ends a look at a server that is silent.
 	}, nil
 }
 
-func (s *service) plan(context.Context, *sql.DB) (*rebuild.Plan, error) {
+// local returns as much as has started.
+func (s *service) local() (plan *rebuild.Plan, state binlog.Status) {
 	if parts := s.parts.Load(); parts != nil {
-		return parts.Plan, nil
+		plan = parts.Plan
 	}
-	return nil, nil
-}
-
-func (s *service) readerStatus() binlog.Status {
 	if reader := s.reader.Load(); reader != nil {
-		return reader.Status()
+		state = reader.Status()
 	}
-	return binlog.Status{}
+	return plan, state
 }
 
 // probeRoutes are the routes for machines. unready says why the process is not ready, or returns "".
@@ -89,10 +80,7 @@ func probeRoutes(registry *prometheus.Registry, unready func() string) *http.Ser
 
 func serveOn(listener net.Listener, routes http.Handler) (stop func()) {
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		_ = server.Serve(listener) // It ends only by Close.
-	}()
-	return func() { _ = server.Close(); <-stopped }
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // It ends only by Close.
+	return func() { _ = server.Close(); serving.Wait() }
 }

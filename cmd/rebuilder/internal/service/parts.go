@@ -36,16 +36,19 @@ type Parts struct {
 // Open checks a config's rules against MySQL, and fails if that is down. Redis is not
 // contacted yet. Mistakes in the rules come back as [config.Mistakes].
 func Open(ctx context.Context, cfg *config.Config) (*Parts, error) {
-	return open(ctx, cfg, nil, func(compile func() error) error {
-		err := compile()
-		if err != nil && !isMistake(err) && ctx.Err() == nil {
-			return fmt.Errorf("%s: %w", connect.MySQLName(cfg), err)
-		}
-		return err
-	})
+	return open(ctx, cfg, nil, tryOnce)
 }
 
-func open(ctx context.Context, cfg *config.Config, metrics prometheus.Registerer, try func(compile func() error) error) (*Parts, error) {
+// tryOnce is waitFor for a command, which does not wait.
+func tryOnce(ctx context.Context, server string, call func() error) error {
+	err := call()
+	if err != nil && !isMistake(err) && ctx.Err() == nil {
+		return fmt.Errorf("%s: %w", server, err)
+	}
+	return err
+}
+
+func open(ctx context.Context, cfg *config.Config, metrics prometheus.Registerer, try func(context.Context, string, func() error) error) (*Parts, error) {
 	p := &Parts{Config: cfg, MySQL: connect.MySQL(cfg)}
 	var err error
 	if p.DB, err = schema.Open(p.MySQL); err != nil {
@@ -53,7 +56,7 @@ func open(ctx context.Context, cfg *config.Config, metrics prometheus.Registerer
 	}
 	// After a failover, an idle connection would go on describing the old server's tables.
 	p.DB.SetConnMaxIdleTime(time.Second)
-	if err := try(func() error { return p.compile(ctx) }); err != nil {
+	if err := try(ctx, connect.MySQLName(cfg), func() error { return p.compile(ctx) }); err != nil {
 		return nil, errors.Join(err, p.DB.Close())
 	}
 	p.Redis = connect.Redis(cfg)
@@ -75,24 +78,18 @@ func open(ctx context.Context, cfg *config.Config, metrics prometheus.Registerer
 func (p *Parts) compile(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	// Otherwise a database that is missing or forbidden would be blamed on each rule's table.
-	if err := p.DB.PingContext(ctx); err != nil {
-		return blameURL(p.Config, err)
-	}
-	p.Plan, err = rebuild.Compile(ctx, p.DB, p.Config.MySQL.Database, p.Config.Rules)
-	return p.Config.PlaceError(err)
-}
-
-// blameURL turns MySQL's refusal of the database into a mistake in the config.
-func blameURL(cfg *config.Config, err error) error {
 	const unknownDatabase = 1049
-	if refusal, ok := errors.AsType[*mysql.MySQLError](err); ok && refusal.Number == unknownDatabase {
-		return cfg.Place(rebuild.Problems{{
+	// Without the ping, a database that is missing or forbidden would be blamed on each rule's table.
+	switch err = p.DB.PingContext(ctx); {
+	case err == nil:
+		p.Plan, err = rebuild.Compile(ctx, p.DB, p.Config.MySQL.Database, p.Config.Rules)
+	case errors.Is(err, &mysql.MySQLError{Number: unknownDatabase}):
+		err = rebuild.Problems{{
 			Field:   "table",
-			Message: fmt.Sprintf("%s has no database %q; correct the end of mysql.url", connect.MySQLName(cfg), cfg.MySQL.Database),
-		}})
+			Message: fmt.Sprintf("%s has no database %q; correct the end of mysql.url", connect.MySQLName(p.Config), p.Config.MySQL.Database),
+		}}
 	}
-	return err
+	return p.Config.PlaceError(err)
 }
 
 func isMistake(err error) bool { return errors.As(err, new(config.Mistakes)) }

@@ -53,7 +53,7 @@ type service struct {
 // Run runs the service until ctx ends, then drains it and returns nil. It waits for servers that are down.
 func Run(ctx context.Context, o Options) error {
 	s := &service{Options: o, registry: newRegistry(o)}
-	stopServing, err := s.serve(ctx)
+	stopServing, err := s.serve()
 	if err != nil {
 		return err
 	}
@@ -73,9 +73,7 @@ func (s *service) run(ctx context.Context) error {
 	if s.Role != Reader {
 		workerMetrics = s.registry
 	}
-	parts, err := open(ctx, s.Config, workerMetrics, func(compile func() error) error {
-		return waitFor(ctx, connect.MySQLName(s.Config), compile)
-	})
+	parts, err := open(ctx, s.Config, workerMetrics, waitFor)
 	if err != nil {
 		return err
 	}

@@ -35,10 +35,9 @@ const (
 type Options struct {
 	Config *config.Config
 	MaxLag time.Duration
-	// Plan gives the config's rules, bound to their tables, or nil if that is not to be had.
-	Plan func(ctx context.Context, db *sql.DB) (*rebuild.Plan, error)
-	// Reader, if set, gives the state of this process's reader.
-	Reader func() binlog.Status
+	// Local is set in a running service. It gives the state of this process's reader,
+	// and the rules once they are bound to their tables.
+	Local func() (*rebuild.Plan, binlog.Status)
 }
 
 // Collector makes reports, one at a time.
@@ -101,11 +100,12 @@ func (c *Collector) Collect(ctx context.Context) Report {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
 	f := facts{time: time.Now()}
-	if c.Reader != nil {
-		f.local = c.Reader()
+	var plan *rebuild.Plan
+	if c.Local != nil {
+		plan, f.local = c.Local()
 	}
 	var asking sync.WaitGroup
-	asking.Go(func() { f.mysqlErr = describeTimeout(ctx, c.askMySQL(ctx, &f)) })
+	asking.Go(func() { f.mysqlErr = describeTimeout(ctx, c.askMySQL(ctx, plan, &f)) })
 	asking.Go(func() { f.redisErr = describeTimeout(ctx, c.askRedis(ctx, &f)) })
 	if c.Config.Kafka != nil {
 		asking.Go(func() {
@@ -125,7 +125,7 @@ func describeTimeout(ctx context.Context, err error) error {
 	return err
 }
 
-func (c *Collector) askMySQL(ctx context.Context, f *facts) error {
+func (c *Collector) askMySQL(ctx context.Context, plan *rebuild.Plan, f *facts) error {
 	now, err := schema.Now(ctx, c.db)
 	if err != nil {
 		return errors.Unwrap(err)
@@ -140,8 +140,10 @@ func (c *Collector) askMySQL(ctx context.Context, f *facts) error {
 			return err
 		}
 	}
-	plan, err := c.Plan(ctx, c.db)
-	f.misfit, _ = errors.AsType[rebuild.Problems](err)
+	if c.Local == nil {
+		plan, err = rebuild.Compile(ctx, c.db, c.Config.MySQL.Database, c.Config.Rules)
+		f.misfit, _ = errors.AsType[rebuild.Problems](err)
+	}
 	if plan != nil {
 		for _, rule := range plan.Describe() {
 			f.versions = append(f.versions, rule.Version)

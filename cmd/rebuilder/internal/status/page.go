@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rebuilder/rebuilder/internal/lease"
 )
 
 // reportTTL is how long one report serves all who look, so that they cannot load the servers.
@@ -41,7 +43,7 @@ type Page struct {
 	reported time.Time
 }
 
-// NewPage returns a page. Its charts are empty until Run is called.
+// NewPage returns a page. Its charts are empty until Sample is called.
 func NewPage(o PageOptions) *Page {
 	return &Page{options: o, template: template.Must(template.ParseFS(files, "page.html"))}
 }
@@ -63,19 +65,14 @@ func guarded(next http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-// Run samples the metrics until ctx ends.
-func (p *Page) Run(ctx context.Context) {
-	ticker := time.NewTicker(sampleEvery)
-	defer ticker.Stop()
-	for {
+// Sample samples the metrics until stop is called.
+func (p *Page) Sample() (stop func()) {
+	sample := func(context.Context) {
 		families, _ := p.options.Metrics.Gather() // With an error, it still gives what it could gather.
 		p.history.add(read(families, time.Now()))
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
 	}
+	sample(context.Background())
+	return lease.Every(context.Background(), sampleEvery, sample)
 }
 
 // view is what the template is given.

@@ -61,7 +61,7 @@ func TestTheHistoryIsBoundedAndShowsAFrozenWatermarkAgeing(t *testing.T) {
 		keys := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: "rebuilder_keys_total"}, []string{"rule", "outcome"})
 		marks.WithLabelValues("frozen").SetToCurrentTime()
 		p := NewPage(PageOptions{Metrics: registry})
-		go p.Run(t.Context())
+		defer p.Sample()()
 		synctest.Wait()
 		for range maxPoints + 100 {
 			marks.WithLabelValues("moving").SetToCurrentTime()

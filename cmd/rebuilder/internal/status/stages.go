@@ -14,8 +14,6 @@ import (
 
 const unknown = "unknown"
 
-var errDenied = errors.New("an ACL hides it")
-
 func (j *judgement) stages() []Stage {
 	stages := []Stage{j.mysqlStage(), j.readerStage()}
 	if j.cfg.Kafka != nil {
@@ -88,7 +86,7 @@ func (j *judgement) kafkaStage() Stage {
 		j.unavailable(&s, connect.KafkaName(j.cfg), j.kafkaErr)
 		return s
 	case topic.Denied:
-		j.unavailable(&s, "Topic "+topic.Name, errDenied)
+		j.unavailable(&s, "Topic "+topic.Name, errors.New("an ACL hides it"))
 		return s
 	case len(topic.Partitions) == 0:
 		s.State, s.Level = "no topic", j.find(Failing, "Topic "+topic.Name+" does not exist.", "The service creates it when it starts.")

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
@@ -35,10 +36,14 @@ type Options struct {
 
 type auditor struct {
 	Options
-	pace        *rate.Limiter
-	inventory   *inventory
-	refusals    *refusals
-	slow        slowLog
+	start    time.Time
+	pace     *rate.Limiter
+	refusals refusals
+	slow     slowLog
+	// Each key is counted in one group: by its pattern, or by name if it is a rule's or rebuilder's own.
+	patterns    *keypattern.Groups[group]
+	named       map[Subject]*group
+	histogram   histogram
 	done, total int64
 }
 
@@ -46,8 +51,8 @@ type auditor struct {
 func Run(ctx context.Context, rdb redis.UniversalClient, o Options) (*Report, error) {
 	o.BigString, o.BigCollection = cmp.Or(o.BigString, 10<<10), cmp.Or(o.BigCollection, 5000)
 	a := auditor{
-		Options: o, pace: rate.NewLimiter(cmp.Or(rate.Limit(o.Rate), rate.Inf), batchSize),
-		inventory: newInventory(time.Now(), o), refusals: &refusals{}, slow: slowLog{},
+		Options: o, start: time.Now(), pace: rate.NewLimiter(cmp.Or(rate.Limit(o.Rate), rate.Inf), batchSize),
+		slow: slowLog{}, patterns: keypattern.New((*group).merge), named: map[Subject]*group{},
 	}
 	masters, err := keyspace.Masters(ctx, rdb)
 	if err != nil {
@@ -55,7 +60,7 @@ func Run(ctx context.Context, rdb redis.UniversalClient, o Options) (*Report, er
 	}
 	for _, master := range masters {
 		// First, since the audit's own commands could push entries out of the log.
-		if err := a.slow.read(ctx, master, a.refusals); err != nil {
+		if err := a.slow.read(ctx, master, &a.refusals); err != nil {
 			return nil, fmt.Errorf("read the slow log of Redis: %w", err)
 		}
 		a.total += master.DBSize(ctx).Val() // only for progress
@@ -69,17 +74,18 @@ func Run(ctx context.Context, rdb redis.UniversalClient, o Options) (*Report, er
 }
 
 func (a *auditor) walk(ctx context.Context, master redis.UniversalClient) error {
-	p := prober{node: master, bigString: a.BigString, bigCollection: a.BigCollection, refusals: a.refusals}
 	return keyspace.Scan(ctx, master, "*", func(page []string) error {
 		for names := range slices.Chunk(page, batchSize) {
 			if err := a.pace.WaitN(ctx, len(names)); err != nil {
 				return err
 			}
-			keys, err := p.probe(ctx, names)
+			keys, err := a.probe(ctx, master, names)
 			if err != nil {
 				return err
 			}
-			a.inventory.add(keys)
+			for _, k := range keys {
+				a.add(k)
+			}
 			if a.done += int64(len(names)); a.Progress != nil {
 				a.Progress(a.done, max(a.done, a.total))
 			}
@@ -89,12 +95,12 @@ func (a *auditor) walk(ctx context.Context, master redis.UniversalClient) error 
 }
 
 func (a *auditor) report(masters int) *Report {
-	groups := a.inventory.groups()
-	r := &Report{Masters: masters, Groups: []Group{}, Expiry: a.inventory.histogram.bins(), Skipped: a.refusals.skipped()}
+	groups := a.groups()
+	r := &Report{Masters: masters, Groups: []Group{}, Expiry: a.histogram.bins(), Skipped: a.refusals.skipped()}
 	for _, g := range groups {
-		r.Keys += g.keys
-		r.Bytes += g.bytes
-		r.Groups = append(r.Groups, g.summary())
+		r.Keys += g.Keys
+		r.Bytes += g.Bytes
+		r.Groups = append(r.Groups, g.Group)
 	}
 	r.Findings = findings(groups, a.slow, a.Options)
 	r.OK = !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity == Problem })

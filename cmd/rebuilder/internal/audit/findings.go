@@ -18,14 +18,14 @@ const (
 )
 
 // findings runs every check, and returns those that found something, the gravest first.
-func findings(groups []group, slow slowLog, o Options) []Finding {
+func findings(groups []*group, slow slowLog, o Options) []Finding {
 	all := []Finding{{
-		Check: BigKeys, Severity: Problem, Cases: having(groups, isBig, 1),
+		Check: BigKeys, Severity: Problem, Cases: having(groups, BigKeys, 1),
 		Title: fmt.Sprintf("Bigkeys: strings over %s, collections over %s", byteSize(o.BigString), display.Count(o.BigCollection, "member")),
 		Advice: "Reading or freeing one holds up every other client. Cache fewer columns, compress the value, or spread it over " +
 			"several keys (a rule's split does). Remove one with UNLINK or `rebuilder bigkeys delete`, never DEL.",
 	}, {
-		Check: BigKeysWithTTL, Severity: Problem, Cases: having(groups, isBigWithTTL, 1),
+		Check: BigKeysWithTTL, Severity: Problem, Cases: having(groups, BigKeysWithTTL, 1),
 		Title: "Bigkeys with a TTL",
 		Advice: "Redis frees an expired collection in one blocking step, which no slow log shows, and every reader of a bigkey " +
 			"then reloads it at once. Set lazyfree-lazy-expire to yes, or drop the TTL and drain the key yourself.",
@@ -38,21 +38,21 @@ func findings(groups []group, slow slowLog, o Options) []Finding {
 		Title:  "O(N) commands in the slow log",
 		Advice: "Redis serves nobody else while one runs. Once they are mended, SLOWLOG RESET clears this finding.",
 	}, {
-		Check: NoTTL, Severity: Problem, Cases: having(groups, hasNoTTL, 1),
+		Check: NoTTL, Severity: Problem, Cases: having(groups, NoTTL, 1),
 		Title: "Keys with no TTL",
 		Advice: "If one goes stale it stays stale, and the volatile-* eviction policies never free it. " +
 			"Give each cached value a TTL; data that lives only in Redis is rightly without.",
 	}, {
-		Check: OddNames, Severity: Problem, Cases: having(groups, hasOddName, 1),
+		Check: OddNames, Severity: Problem, Cases: having(groups, OddNames, 1),
 		Title: "Names with spaces, quotes or bytes that do not print",
 		Advice: "They break scripts and logs, and often come from unchecked input or a binary serializer. " +
 			"Serialize keys as plain strings, and hash free text.",
 	}, {
-		Check: LongNames, Severity: Advice, Cases: having(groups, hasLongName, 1),
+		Check: LongNames, Severity: Advice, Cases: having(groups, LongNames, 1),
 		Title:  fmt.Sprintf("Names over %d bytes", longName),
 		Advice: "A name takes memory, and travels with every command. Shorten the prefix, or hash the long part.",
 	}, {
-		Check: StrayNames, Severity: Advice, Cases: having(groups, hasStrayName, 1),
+		Check: StrayNames, Severity: Advice, Cases: having(groups, StrayNames, 1),
 		Title:  "Names that stray from business:table:id",
 		Advice: "A prefix for the application and one for the table keep keys from colliding, and let SCAN, ACLs and rules tell them apart.",
 	}, {
@@ -60,12 +60,12 @@ func findings(groups []group, slow slowLog, o Options) []Finding {
 		Title:  "Objects stored as a string for each field",
 		Advice: "Each key costs some 50 bytes beside its name and value. One hash for each object takes a fraction of that, and expires as a whole.",
 	}, {
-		Check: TinyStrings, Severity: Advice, Cases: having(groups, isTiny, manyTinyStrings),
+		Check: TinyStrings, Severity: Advice, Cases: having(groups, TinyStrings, manyTinyStrings),
 		Title: "Very many tiny strings",
 		Advice: "The keys take more memory than the values. If they can share a TTL, " +
 			"put a hundred in each hash, with id / 100 in the key and id % 100 as the field.",
 	}, {
-		Check: LooseEncoding, Severity: Advice, Cases: having(groups, isLoose, manyObjects),
+		Check: LooseEncoding, Severity: Advice, Cases: having(groups, LooseEncoding, manyObjects),
 		Title: "Small hashes and sorted sets that are not packed",
 		Advice: "One long member, or having once been large, costs a collection its compact encoding. Shorten the members, " +
 			"or raise hash-max-listpack-value or zset-max-listpack-value from 64 bytes, and write the keys anew.",
@@ -78,18 +78,18 @@ func findings(groups []group, slow slowLog, o Options) []Finding {
 	return slices.DeleteFunc(all, func(f Finding) bool { return len(f.Cases) == 0 })
 }
 
-// having lists the groups in which at least this many keys have a trait.
-func having(groups []group, which trait, least int64) []Case {
+// having lists the groups in which a check picks out at least this many keys.
+func having(groups []*group, check Check, least int64) []Case {
 	var cases []Case
 	for _, g := range groups {
-		if s := g.noted[which]; s.keys >= least {
+		if s := g.noted[check]; s.keys >= least {
 			cases = append(cases, Case{Subject: g.Subject, Count: s.keys, Example: s.example, Detail: s.detail})
 		}
 	}
 	return cases
 }
 
-func expiringTogether(groups []group) []Case {
+func expiringTogether(groups []*group) []Case {
 	var cases []Case
 	for _, g := range groups {
 		if keys, worst := g.expiries.spikes(); keys > 0 {
@@ -102,12 +102,12 @@ func expiringTogether(groups []group) []Case {
 }
 
 // fieldsAsKeys finds patterns of tiny strings that differ only in a word after the id.
-func fieldsAsKeys(groups []group) []Case {
+func fieldsAsKeys(groups []*group) []Case {
 	var objects []string
-	fields := map[string][]group{}
+	fields := map[string][]*group{}
 	for _, g := range groups {
 		end := strings.LastIndex(g.Pattern, "}") + 1
-		if end == 0 || strings.IndexAny(g.Pattern[end:], ":/|._") != 0 || g.noted[isTiny].keys < manyObjects {
+		if end == 0 || strings.IndexAny(g.Pattern[end:], ":/|._") != 0 || g.noted[TinyStrings].keys < manyObjects {
 			continue
 		}
 		object := g.Pattern[:end+1] // with the separator
@@ -119,8 +119,8 @@ func fieldsAsKeys(groups []group) []Case {
 	for _, object := range objects {
 		c := Case{Subject: Subject{Pattern: object + keypattern.Text}, Detail: display.Count(len(fields[object]), "field")}
 		for _, g := range fields[object] {
-			c.Count += g.noted[isTiny].keys
-			c.Example = g.noted[isTiny].example
+			c.Count += g.noted[TinyStrings].keys
+			c.Example = g.noted[TinyStrings].example
 		}
 		cases = append(cases, c)
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+var lengthCommands = map[string]string{"string": "STRLEN", "hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "stream": "XLEN"}
+
 // key is what was learnt of one key. What Redis withheld is zero.
 type key struct {
 	name, kind, encoding string
@@ -19,33 +21,18 @@ type key struct {
 	expires    time.Time
 }
 
-func (k *key) collection() bool { return k.kind != "string" && lengthCommand(k.kind) != "" }
+func (k *key) collection() bool { return k.kind != "string" && lengthCommands[k.kind] != "" }
 
 // loose reports an encoding with a dictionary entry for each member.
 func (k *key) loose() bool {
 	return k.kind == "hash" && k.encoding == "hashtable" || k.encoding == "skiplist"
 }
 
-// prober asks one node about its keys.
-type prober struct {
-	node                     redis.UniversalClient
-	bigString, bigCollection int64
-	refusals                 *refusals
-}
-
-// probe returns those of the keys that are still there.
-func (p *prober) probe(ctx context.Context, names []string) ([]*key, error) {
-	keys, err := p.describe(ctx, names)
-	if err != nil {
-		return nil, err
-	}
-	return keys, p.measure(ctx, keys)
-}
-
-// describe uses only commands that leave a key's idle time alone.
-func (p *prober) describe(ctx context.Context, names []string) ([]*key, error) {
+// probe returns those of a node's keys that are still there. Up to measure, it
+// uses only commands that leave a key's idle time alone.
+func (a *auditor) probe(ctx context.Context, node redis.UniversalClient, names []string) ([]*key, error) {
 	type replies struct{ kind, ttl, encoding, bytes *redis.Cmd }
-	b := p.newBatch()
+	b := &batch{pipe: node.Pipeline(), refusals: &a.refusals}
 	asked := make([]replies, len(names))
 	for i, name := range names {
 		asked[i] = replies{
@@ -61,7 +48,7 @@ func (p *prober) describe(ctx context.Context, names []string) ([]*key, error) {
 		k := &key{name: names[i], kind: text(r.kind), encoding: text(r.encoding), bytes: number(r.bytes)}
 		switch ttl := number(r.ttl); {
 		case outOfReach(r.kind.Err()) || outOfReach(r.ttl.Err()):
-			p.refusals.keys++
+			a.refusals.keys++
 			continue
 		case k.kind == "none" || ttl == -2:
 			continue
@@ -72,16 +59,16 @@ func (p *prober) describe(ctx context.Context, names []string) ([]*key, error) {
 		}
 		keys = append(keys, k)
 	}
-	return keys, nil
+	return keys, a.measure(ctx, node, keys)
 }
 
 // measure finds the lengths that matter. Without CLIENT NO-TOUCH (Redis 7.2),
 // that counts as a use of those keys.
-func (p *prober) measure(ctx context.Context, keys []*key) error {
-	b := p.newBatch()
+func (a *auditor) measure(ctx context.Context, node redis.UniversalClient, keys []*key) error {
+	b := &batch{pipe: node.Pipeline(), refusals: &a.refusals}
 	lengths := map[*key]*redis.Cmd{}
 	for _, k := range keys {
-		limit, command := p.limit(k), lengthCommand(k.kind)
+		limit, command := a.limit(k), lengthCommands[k.kind]
 		if command == "" { // a module's type, which has only its size to go by
 			k.big = k.bytes > limit
 		} else if k.bytes == 0 || k.bytes > limit || k.loose() { // a member takes at least a byte
@@ -91,32 +78,14 @@ func (p *prober) measure(ctx context.Context, keys []*key) error {
 	err := b.run(ctx)
 	for k, reply := range lengths {
 		k.length = number(reply)
-		k.big = k.length > p.limit(k)
+		k.big = k.length > a.limit(k)
 	}
 	return err
 }
 
-func (p *prober) limit(k *key) int64 {
+func (a *auditor) limit(k *key) int64 {
 	if k.collection() {
-		return p.bigCollection
+		return a.BigCollection
 	}
-	return p.bigString
-}
-
-func lengthCommand(kind string) string {
-	switch kind {
-	case "string":
-		return "STRLEN"
-	case "hash":
-		return "HLEN"
-	case "list":
-		return "LLEN"
-	case "set":
-		return "SCARD"
-	case "zset":
-		return "ZCARD"
-	case "stream":
-		return "XLEN"
-	}
-	return ""
+	return a.BigString
 }

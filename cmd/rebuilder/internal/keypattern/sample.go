@@ -65,11 +65,20 @@ func TakeSample(ctx context.Context, rdb redis.UniversalClient, size, perSecond 
 
 func (s *Sample) add(keys []string, seen map[string]bool) {
 	for _, key := range keys {
-		own := strings.HasPrefix(key, keyspace.OwnPrefix) || strings.HasPrefix(key, keyspace.LockPrefix)
-		if !own && !seen[key] && len(key) <= maxKeyBytes {
+		if OwnPrefix(key) == "" && !seen[key] && len(key) <= maxKeyBytes {
 			s.Keys, seen[key] = append(s.Keys, key), true
 		}
 	}
+}
+
+// OwnPrefix returns the beginning that marks a key as rebuilder's own, or "" for any other key.
+func OwnPrefix(key string) string {
+	for _, prefix := range []string{keyspace.OwnPrefix, keyspace.LockPrefix} {
+		if strings.HasPrefix(key, prefix) {
+			return prefix
+		}
+	}
+	return ""
 }
 
 // Types returns the distinct Redis types of some keys, in order.

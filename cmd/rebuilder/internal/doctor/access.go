@@ -17,6 +17,7 @@ var accessLua string
 
 // checkAccess asks whether the Redis user may write the keys that rebuilder will.
 func (c *checker) checkAccess(ctx context.Context) ([]Finding, error) {
+	user := cmp.Or(c.cfg.Redis.User, "default")
 	var closed []string
 	for _, pattern := range append([]string{keyspace.Prefix(c.cfg.Name) + "*", keyspace.LockPrefix + "*"}, c.rulePatterns()...) {
 		key := strings.NewReplacer(`\\`, `\`, `\`, "", "*", "1").Replace(pattern)
@@ -24,7 +25,7 @@ func (c *checker) checkAccess(ctx context.Context) ([]Finding, error) {
 		if redis.IsPermissionError(err) {
 			return []Finding{{
 				Severity: Problem, Found: "the Redis user may not run scripts", Follows: "no key can be removed or rebuilt",
-				Fix: fmt.Sprintf("ACL SETUSER %s +eval +evalsha", c.redisUser()),
+				Fix: fmt.Sprintf("ACL SETUSER %s +eval +evalsha", user),
 			}}, nil
 		}
 		if err != nil {
@@ -39,10 +40,6 @@ func (c *checker) checkAccess(ctx context.Context) ([]Finding, error) {
 	}
 	return []Finding{{
 		Severity: Problem, Found: "the Redis user may not remove " + strings.Join(closed, ", "), Follows: "dirty keys stay stale",
-		Fix: fmt.Sprintf("ACL SETUSER %s +unlink ~%s", c.redisUser(), strings.Join(closed, " ~")),
+		Fix: fmt.Sprintf("ACL SETUSER %s +unlink ~%s", user, strings.Join(closed, " ~")),
 	}}, nil
-}
-
-func (c *checker) redisUser() string {
-	return cmp.Or(c.cfg.Redis.User, "default")
 }

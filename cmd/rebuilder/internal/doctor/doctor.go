@@ -40,45 +40,8 @@ type checker struct {
 	masters []redis.UniversalClient
 
 	kafka *kafka.Info
-}
 
-// check is one subject. An error from run means that it could not be checked.
-type check struct {
-	name string
-	// needs says what keeps the check from running.
-	needs []func() error
-	run   func(context.Context) ([]Finding, error)
-}
-
-// checks lists those that apply, each after those that find out what it needs.
-func (c *checker) checks() []check {
-	needs := func(all ...func() error) []func() error { return all }
-	all := []check{
-		{"mysql", nil, c.checkMySQL},
-		{configCheck, nil, c.checkConfig},
-		{"binlog", needs(c.hasMySQL), c.checkBinlog},
-		{"binlog_retention", needs(c.hasMySQL), c.checkRetention},
-		{"grants", needs(c.hasMySQL), c.checkGrants},
-		{"fence", needs(c.hasMySQL, c.hasBinlog), c.checkFence},
-		{"cascades", needs(c.hasPlan), c.checkCascades},
-		{"indexes", needs(c.hasPlan), c.checkIndexes},
-		{"key_case", needs(c.hasPlan), c.checkKeyCase},
-		{"redis", needs(c.hasSettings), c.checkRedis},
-		{"templates", needs(c.hasPlan, c.hasRedis), c.checkTemplates},
-		{"existing_values", needs(c.hasPlan, c.hasRedis), c.checkValues},
-		{"redis_access", needs(c.hasRedis), c.checkAccess},
-		{"eviction", needs(c.hasRedis), c.onEachMaster(c.checkEviction)},
-		{"lazy_freeing", needs(c.hasRedis), c.onEachMaster(checkLazyFreeing)},
-		{"risky_commands", needs(c.hasRedis), c.onEachMaster(checkCommands)},
-	}
-	if c.cfg.Kafka == nil {
-		return all
-	}
-	return append(all,
-		check{"kafka", needs(c.hasSettings), c.checkKafka},
-		check{"kafka_retention", needs(c.hasTopic), c.checkKafkaRetention},
-		check{"kafka_replication", needs(c.hasTopic), c.checkKafkaReplication},
-	)
+	report Report
 }
 
 // Run makes every check. The config may be one that came with mistakes, if it HasMySQL.
@@ -86,33 +49,52 @@ func (c *checker) checks() []check {
 func Run(ctx context.Context, cfg *config.Config) (*Report, error) {
 	c := &checker{cfg: cfg}
 	defer c.close()
-	report := &Report{}
-	for _, check := range c.checks() {
-		findings, err := check.attempt(ctx)
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		if err != nil {
-			findings = append(findings, skipped("%v", schema.Redact(err)))
-		}
-		for _, f := range findings {
-			f.Check = check.name
-			report.Findings = append(report.Findings, f)
-		}
-	}
-	report.OK = len(report.with(Problem)) == 0
-	return report, nil
+	c.checks(ctx)
+	c.report.OK = len(c.report.with(Problem)) == 0
+	return &c.report, ctx.Err()
 }
 
-func (c check) attempt(ctx context.Context) ([]Finding, error) {
-	for _, need := range c.needs {
-		if err := need(); err != nil {
-			return nil, err
-		}
+// checks makes those that apply, each after those that find out what it needs.
+func (c *checker) checks(ctx context.Context) {
+	c.check(ctx, "mysql", c.checkMySQL)
+	c.check(ctx, configCheck, c.checkConfig)
+	c.check(ctx, "binlog", c.checkBinlog, c.hasMySQL())
+	c.check(ctx, "binlog_retention", c.checkRetention, c.hasMySQL())
+	c.check(ctx, "grants", c.checkGrants, c.hasMySQL())
+	c.check(ctx, "fence", c.checkFence, c.hasMySQL(), c.hasBinlog())
+	c.check(ctx, "cascades", c.checkCascades, c.hasPlan())
+	c.check(ctx, "indexes", c.checkIndexes, c.hasPlan())
+	c.check(ctx, "key_case", c.checkKeyCase, c.hasPlan())
+	c.check(ctx, "redis", c.checkRedis, c.hasSettings())
+	c.check(ctx, "templates", c.checkTemplates, c.hasPlan(), c.hasRedis())
+	c.check(ctx, "existing_values", c.checkValues, c.hasPlan(), c.hasRedis())
+	c.check(ctx, "redis_access", c.checkAccess, c.hasRedis())
+	c.check(ctx, "eviction", c.onEachMaster(c.checkEviction), c.hasRedis())
+	c.check(ctx, "lazy_freeing", c.onEachMaster(checkLazyFreeing), c.hasRedis())
+	c.check(ctx, "risky_commands", c.onEachMaster(checkCommands), c.hasRedis())
+	if c.cfg.Kafka != nil {
+		c.check(ctx, "kafka", c.checkKafka, c.hasSettings())
+		c.check(ctx, "kafka_retention", c.checkKafkaRetention, c.hasTopic())
+		c.check(ctx, "kafka_replication", c.checkKafkaReplication, c.hasTopic())
 	}
+}
+
+// check reports on one subject. An unmet need, or an error from run, means that it could not be checked.
+func (c *checker) check(ctx context.Context, name string, run func(context.Context) ([]Finding, error), needs ...error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	return c.run(ctx)
+	var findings []Finding
+	err := cmp.Or(ctx.Err(), cmp.Or(needs...))
+	if err == nil {
+		findings, err = run(ctx)
+	}
+	if err != nil {
+		findings = append(findings, skipped("%v", schema.Redact(err)))
+	}
+	for _, f := range findings {
+		f.Check = name
+		c.report.Findings = append(c.report.Findings, f)
+	}
 }
 
 func (c *checker) close() {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 func (c *checker) checkKafka(ctx context.Context) ([]Finding, error) {
@@ -42,4 +44,81 @@ func (c *checker) hasTopic() error {
 // alterTopic returns the command that changes a topic's setting.
 func (c *checker) alterTopic(topic kafka.TopicInfo, setting string) string {
 	return fmt.Sprintf("kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config %s", c.cfg.Kafka.Brokers[0], topic.Name, setting)
+}
+
+// minRetentionBytes is a few million changes in each partition.
+const minRetentionBytes = 1 << 30
+
+func (c *checker) checkKafkaRetention(context.Context) ([]Finding, error) {
+	const swept = "workers that fall further behind lose changes, and every rule is swept"
+	changes, position := c.kafka.Changes, c.kafka.Position
+	s := changes.Settings
+	if s == nil {
+		return nil, fmt.Errorf("needs DescribeConfigs on the topic %s", changes.Name)
+	}
+	var findings []Finding
+	kept := changes.Name + " keeps changes for ever"
+	if s.Retention >= 0 {
+		kept = fmt.Sprintf("%s keeps changes for %s", changes.Name, span(s.Retention))
+	}
+	if s.Retention >= 0 && s.Retention < minRetention {
+		fix := c.alterTopic(changes, fmt.Sprint("retention.ms=", goodRetention.Milliseconds()))
+		findings = append(findings, Finding{Severity: Advice, Found: kept, Follows: swept, Fix: fix})
+	}
+	if s.RetentionBytes >= 0 && s.RetentionBytes < minRetentionBytes {
+		found := fmt.Sprintf("%s keeps %d bytes in each partition", changes.Name, s.RetentionBytes)
+		findings = append(findings, Finding{Severity: Advice, Found: found, Follows: swept, Fix: c.alterTopic(changes, "retention.bytes=-1")})
+	}
+	if s.Compacted {
+		findings = append(findings, Finding{
+			Severity: Problem, Found: changes.Name + " is compacted", Fix: c.alterTopic(changes, "cleanup.policy=delete"),
+			Follows: "a row's earlier changes can vanish before they are read, and the keys of its old values stay stale",
+		})
+	}
+	if p := position.Settings; p != nil && (p.Retention >= 0 || p.RetentionBytes >= 0) {
+		findings = append(findings, Finding{
+			Severity: Problem, Found: position.Name + " lets its messages expire", Fix: c.alterTopic(position, "cleanup.policy=compact"),
+			Follows: "a reader that is down for long enough loses its place in the binlog",
+		})
+	}
+	return orFine(findings, "%s", kept), nil
+}
+
+func (c *checker) checkKafkaReplication(context.Context) ([]Finding, error) {
+	var findings []Finding
+	for _, topic := range []kafka.TopicInfo{c.kafka.Changes, c.kafka.Position} {
+		if len(topic.Partitions) > 0 {
+			findings = append(findings, c.judgeReplication(topic))
+		}
+	}
+	return findings, nil
+}
+
+func (c *checker) judgeReplication(topic kafka.TopicInfo) Finding {
+	const restart = "bring back the brokers that are down"
+	replicas, inSync, needed := math.MaxInt, math.MaxInt, 1
+	for _, p := range topic.Partitions {
+		if replicas, inSync = min(replicas, p.Replicas), min(inSync, p.InSync); p.Leader < 0 {
+			inSync = 0
+		}
+	}
+	if topic.Settings != nil {
+		needed = min(topic.Settings.MinInSync, replicas)
+	}
+	f := Finding{Severity: Advice, Found: fmt.Sprintf("%s has %s, with %d in sync", topic.Name, display.Count(replicas, "replica"), inSync)}
+	switch {
+	case inSync < needed:
+		f.Severity, f.Follows, f.Fix = Problem, "a partition takes no messages, so changes stop", restart
+	case inSync < replicas:
+		f.Follows, f.Fix = "another lost broker can stop changes, or lose some", restart
+	case replicas == 1:
+		f.Follows = "changes stop while that broker is down, and are lost with its disk"
+		f.Fix = "spread it over three brokers with kafka-reassign-partitions.sh; kafka.replication_factor: 3 does so for new topics"
+	case topic.Settings != nil && needed < 2:
+		f.Found += ", but min.insync.replicas is 1"
+		f.Follows, f.Fix = "a change that only one broker has counts as published, and is lost with it", c.alterTopic(topic, "min.insync.replicas=2")
+	default:
+		f.Severity = Fine
+	}
+	return f
 }

@@ -116,16 +116,3 @@ func (s keySample) extent() string {
 	}
 	return fmt.Sprintf(" of the %d sampled", len(s.Keys))
 }
-
-// rulePatterns returns a glob for each template.
-func (c *checker) rulePatterns() (patterns []string) {
-	if c.plan == nil {
-		return nil
-	}
-	for _, rule := range c.plan.Describe() {
-		for _, template := range rule.Templates {
-			patterns = append(patterns, template.Pattern)
-		}
-	}
-	return patterns
-}

@@ -1,0 +1,107 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
+	"github.com/rebuilder/rebuilder/rebuild"
+)
+
+func (c *checker) checkConfig(ctx context.Context) ([]Finding, error) {
+	err := c.hasMySQL()
+	if err == nil {
+		c.plan, err = rebuild.Compile(ctx, c.db, c.cfg.MySQL.Database, c.cfg.Rules)
+	}
+	problems, judged := errors.AsType[rebuild.Problems](err)
+	mistakes, _ := errors.AsType[config.Mistakes](c.cfg.Place(problems))
+	var findings []Finding
+	for _, m := range mistakes {
+		c.plan = nil
+		findings = append(findings, Finding{Severity: Problem, Where: m.Where(), Found: m.Message, Follows: "rebuilder will not start"})
+	}
+	if err != nil && !judged {
+		return findings, fmt.Errorf("the rules' tables and columns: %w", err)
+	}
+	if len(c.cfg.Rules) == 0 && len(findings) == 0 {
+		return []Finding{{
+			Severity: Advice, Found: "there is no rule", Follows: "no key is kept right",
+			Fix: "add one, or have `rebuilder init --more` guess some from the keys in Redis",
+		}}, nil
+	}
+	return orFine(findings, "%s, with every table and column found", display.Count(len(c.cfg.Rules), "rule")), nil
+}
+
+// about ties a finding to a field of a rule.
+func (c *checker) about(rule int, field string, f Finding) Finding {
+	f.Where, f.Found = c.cfg.Locate(rule, field), fmt.Sprintf("rule %q: %s", c.cfg.Rules[rule].Name, f.Found)
+	return f
+}
+
+func (c *checker) checkCascades(context.Context) ([]Finding, error) {
+	var findings []Finding
+	for i, rule := range c.plan.Describe() {
+		for _, cascade := range rule.Cascades {
+			if !cascade.Sweeps {
+				continue
+			}
+			f := Finding{
+				Severity: Advice,
+				Found:    fmt.Sprintf("a change in %s cascades to %s, and this server does not log the rows", cascade.Parent, cascade.Child),
+				Follows:  "their keys cannot be known, so each such change sweeps the rule",
+				Fix:      "have the application change the child rows first, or use MySQL 9.6 or later with innodb_native_foreign_keys off",
+			}
+			if c.cfg.Rules[i].IgnoreCascades {
+				f.Follows = "with on_cascade: ignore, their keys stay stale until they expire"
+			}
+			findings = append(findings, c.about(i, "table", f))
+		}
+	}
+	return orFine(findings, "no foreign key changes rows whose keys cannot be known"), nil
+}
+
+func (c *checker) checkKeyCase(context.Context) ([]Finding, error) {
+	var findings []Finding
+	for i, rule := range c.plan.Describe() {
+		for _, column := range rule.CaseInsensitive {
+			findings = append(findings, c.about(i, "key", Finding{
+				Severity: Advice, Found: fmt.Sprintf("the key column %q ignores case", column),
+				Follows: `an application that asks for "abc" caches the row "ABC" under a key that no change makes dirty`,
+				Fix: fmt.Sprintf("if it makes keys from its input, lower their case there and write {%s|lower}; "+
+					"or give the column a collation such as utf8mb4_bin", column),
+			}))
+		}
+	}
+	return orFine(findings, "no key depends on how a value is capitalised"), nil
+}
+
+func (c *checker) checkValues(ctx context.Context) ([]Finding, error) {
+	if !slices.ContainsFunc(c.cfg.Rules, func(r rebuild.Rule) bool { return r.Rebuild != "" && r.Rebuild != rebuild.Never }) {
+		return []Finding{fine("the rules only delete")}, nil
+	}
+	worker, err := rebuild.NewWorker(rebuild.Options{
+		Plan: c.plan, Name: c.cfg.Name, MySQL: c.mysql, Redis: c.rdb,
+		Queries: c.cfg.Limits.Queries, BackgroundRate: c.cfg.Limits.BackgroundRate, Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer worker.Close() //nolint:errcheck // Nothing was written.
+	err = worker.CheckExisting(ctx)
+	problems, judged := errors.AsType[rebuild.Problems](err)
+	if err != nil && !judged {
+		return nil, err
+	}
+	var findings []Finding
+	for _, p := range problems {
+		findings = append(findings, Finding{
+			Severity: Problem, Where: c.cfg.Locate(p.Rule, p.Field), Found: p.Message,
+			Follows: "a rebuild would break the readers of those keys, so rebuilder refuses the rule when it first sees it",
+		})
+	}
+	return orFine(findings, "the keys sampled hold what their rules would write"), nil
+}

@@ -4,6 +4,7 @@ package config
 
 import (
 	"crypto/tls"
+	_ "embed"
 	"log/slog"
 
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -143,3 +144,10 @@ func (Secret) GoString() string { return stars }
 
 // MarshalText keeps the password out of JSON and logs.
 func (Secret) MarshalText() ([]byte, error) { return []byte(stars), nil }
+
+//go:embed schema.json
+var schema string
+
+// Schema returns the JSON Schema of a config file. It lets an editor complete
+// and check fields; [Load] checks more.
+func Schema() string { return schema }

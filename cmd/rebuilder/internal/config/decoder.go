@@ -22,12 +22,7 @@ type decoder struct {
 	// muted is set while trying a misspelt field as the one probably meant.
 	muted bool
 	// reported keeps a mistake under an anchor from being told once for each use.
-	reported map[diagnostic]bool
-}
-
-type diagnostic struct {
-	Position
-	message string
+	reported map[Mistake]bool
 }
 
 // field is a value with its name in messages, such as "mysql.url".
@@ -61,12 +56,13 @@ func isFieldName(text string) bool {
 
 func (d *decoder) fail(at Position, format string, args ...any) {
 	d.failures++
-	c := diagnostic{at, fmt.Sprintf(format, args...)}
-	if d.muted || d.reported[c] {
+	m := Mistake{File: d.file, Position: at, Message: fmt.Sprintf(format, args...)}
+	if d.muted || d.reported[m] {
 		return
 	}
-	d.reported[c] = true
-	d.mistakes = append(d.mistakes, Mistake{File: d.file, Position: at, Message: d.rule + c.message})
+	d.reported[m] = true
+	m.Message = d.rule + m.Message
+	d.mistakes = append(d.mistakes, m)
 }
 
 // succeeds reports whether read finds no mistake.
@@ -97,6 +93,9 @@ func (d *decoder) mapping(f field, known fields) outcome {
 	}
 	return read
 }
+
+// section returns a reader of a mapping whose fields are all optional.
+func (d *decoder) section(known fields) func(field) { return func(f field) { d.mapping(f, known) } }
 
 func (f field) child(name string, value *node) field {
 	if f.name != "" {

@@ -40,7 +40,7 @@ func load(path string, env environment, optional []Optional) (*Config, error) {
 		c.source.mistakes = Mistakes{*mistake}
 		return c, c.Place(nil)
 	}
-	d := &decoder{source: &c.source, env: env, reported: map[diagnostic]bool{}}
+	d := &decoder{source: &c.source, env: env, reported: map[Mistake]bool{}}
 	d.config(c, root, optional)
 	c.source.mistakes = append(c.source.mistakes, c.source.place(rebuild.Validate(c.Rules), affectsValidate)...)
 	return c, c.Place(nil)

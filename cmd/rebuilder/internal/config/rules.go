@@ -47,7 +47,7 @@ func (d *decoder) ruleFields(r *rebuild.Rule) fields {
 		"where":      verbatim(d, &r.Where),
 		"columns":    func(f field) { r.Columns = d.columns(f) },
 		"rebuild":    verbatim(d, &r.Rebuild),
-		"hot_within": parsed(d, &r.HotWithin, "a duration such as 60s", parseHotWithin),
+		"hot_within": parsed(d, &r.HotWithin, "a duration such as 60s", notZero(ParseDuration, "so no key could be hot; write rebuild: never for that")),
 		"type":       verbatim(d, &r.Type),
 		"value":      verbatim(d, &r.Value),
 		"member":     verbatim(d, &r.Member),
@@ -117,7 +117,7 @@ func (d *decoder) bloom(f field) *rebuild.Bloom {
 	var rate float64
 	on, _ := d.switchOrMapping(f, fields{
 		"capacity": d.count(&capacity, 1),
-		"rate":     parsed(d, &rate, "a percentage such as 1%", parseBloomRate),
+		"rate":     parsed(d, &rate, "a percentage such as 1%", notZero(parseShare, "which no filter can reach; try 1% or 0.1%")),
 	})
 	if !on {
 		return nil
@@ -150,18 +150,13 @@ func parseTTL(text string) (time.Duration, error) {
 	return ttl, nil
 }
 
-func parseHotWithin(text string) (time.Duration, error) {
-	within, err := ParseDuration(text)
-	if err == nil && within == 0 {
-		err = errors.New("is zero, so no key could be hot; write rebuild: never for that")
+// notZero refuses a zero, with a reason that follows "is zero, ".
+func notZero[T time.Duration | float64](parse func(string) (T, error), reason string) func(string) (T, error) {
+	return func(text string) (T, error) {
+		value, err := parse(text)
+		if err == nil && value == 0 {
+			err = errors.New("is zero, " + reason)
+		}
+		return value, err
 	}
-	return within, err
-}
-
-func parseBloomRate(text string) (float64, error) {
-	rate, err := parseShare(text)
-	if err == nil && rate == 0 {
-		err = errors.New("is zero, which no filter can reach; try 1% or 0.1%")
-	}
-	return rate, err
 }

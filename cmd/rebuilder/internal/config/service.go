@@ -10,8 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 // A name stands unescaped in Redis keys, globs and hash tags, and in Kafka's topics.
@@ -24,17 +22,27 @@ func (d *decoder) config(c *Config, root *node, optional []Optional) {
 	// Fields named x-... are a place to define anchors.
 	root.entries = slices.DeleteFunc(root.entries, func(e entry) bool { return strings.HasPrefix(e.name, "x-") })
 	var name string
+	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
 	known := fields{
-		"name":    parsed(d, &name, "text", parseName),
-		"mysql":   func(f field) { c.MySQL = d.mysql(f) },
-		"redis":   func(f field) { d.redis(f, &c.Redis) },
-		"kafka":   func(f field) { c.Kafka = d.kafka(f) },
-		"listen":  parsed(d, &c.Listen, "HOST:PORT", parseListen),
-		"limits":  func(f field) { d.limits(f, &c.Limits) },
-		"bigkeys": func(f field) { d.bigkeys(f, &c.Bigkeys) },
-		"verify":  func(f field) { d.mapping(f, fields{"rate": d.count(&c.Verify.Rate, 0)}) },
-		"log":     func(f field) { d.log(f, &c.Log) },
-		"rules":   func(f field) { c.Rules = d.ruleList(f) },
+		"name":   parsed(d, &name, "text", parseName),
+		"mysql":  func(f field) { c.MySQL = d.mysql(f) },
+		"redis":  func(f field) { d.redis(f, &c.Redis) },
+		"kafka":  func(f field) { c.Kafka = d.kafka(f) },
+		"listen": parsed(d, &c.Listen, "HOST:PORT", parseListen),
+		"limits": d.section(fields{"queries": d.count(&c.Limits.Queries, 1), "background_rate": d.count(&c.Limits.BackgroundRate, 0)}),
+		"bigkeys": d.section(fields{
+			"string_bytes": d.size(&c.Bigkeys.StringBytes),
+			"members":      d.count(&c.Bigkeys.Members, 1),
+			"strategy":     d.either(&c.Bigkeys.Unlink, "drain", "unlink"),
+			"max_bytes":    d.size(&c.Bigkeys.MaxBytes),
+			"max_members":  d.count(&c.Bigkeys.MaxMembers, 1),
+		}),
+		"verify": d.section(fields{"rate": d.count(&c.Verify.Rate, 0)}),
+		"log": d.section(fields{
+			"level":  d.choice([]string{"debug", "info", "warn", "error"}, func(word string) { c.Log.Level = levels[word] }),
+			"format": d.either(&c.Log.JSON, "text", "json"),
+		}),
+		"rules": func(f field) { c.Rules = d.ruleList(f) },
 	}
 	if !slices.ContainsFunc(root.entries, func(e entry) bool { return known[e.name] != nil }) {
 		d.fail(root.Position, "this file has no settings for rebuilder; it needs mysql, redis and rules, which `rebuilder init` can write")
@@ -56,28 +64,6 @@ func (d *decoder) requireSections(top field, read outcome, optional []Optional) 
 	if !slices.Contains(optional, WithoutRules) {
 		d.require(top, read, "rules", `[{name: user, table: users, key: "user:{id}"}]`)
 	}
-}
-
-func (d *decoder) limits(f field, l *Limits) {
-	d.mapping(f, fields{"queries": d.count(&l.Queries, 1), "background_rate": d.count(&l.BackgroundRate, 0)})
-}
-
-func (d *decoder) bigkeys(f field, b *rebuild.Bigkeys) {
-	d.mapping(f, fields{
-		"string_bytes": d.size(&b.StringBytes),
-		"members":      d.count(&b.Members, 1),
-		"strategy":     d.either(&b.Unlink, "drain", "unlink"),
-		"max_bytes":    d.size(&b.MaxBytes),
-		"max_members":  d.count(&b.MaxMembers, 1),
-	})
-}
-
-func (d *decoder) log(f field, l *Log) {
-	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
-	d.mapping(f, fields{
-		"level":  d.choice([]string{"debug", "info", "warn", "error"}, func(word string) { l.Level = levels[word] }),
-		"format": d.either(&l.JSON, "text", "json"),
-	})
 }
 
 func parseName(text string) (string, error) {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -97,10 +98,7 @@ func isPort(text string) bool {
 func withPort(hosts []host, fallback string) []string {
 	var joined []string
 	for _, h := range hosts {
-		if h.port == "" {
-			h.port = fallback
-		}
-		joined = append(joined, net.JoinHostPort(h.name, h.port))
+		joined = append(joined, net.JoinHostPort(h.name, cmp.Or(h.port, fallback)))
 	}
 	return joined
 }

@@ -66,3 +66,6 @@ func (s scramSession) Next(_ context.Context, challenge []byte) (done bool, resp
 	reply, err := s.Step(string(challenge))
 	return s.Done(), []byte(reply), err
 }
+
+// KafkaName names Kafka in messages. cfg.Kafka must be set.
+func KafkaName(cfg *config.Config) string { return at("Kafka", cfg.Kafka.Brokers) }

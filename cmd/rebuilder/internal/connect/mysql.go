@@ -1,3 +1,6 @@
+// Package connect turns settings into clients for MySQL, Redis and Kafka.
+// Nothing is dialled until a client is used. What the drivers would print goes
+// to slog's default logger, at debug level.
 package connect
 
 import (
@@ -5,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -73,3 +77,8 @@ func nowhere(server, field string) func(context.Context, string, string) (net.Co
 type mysqlLogger struct{}
 
 func (mysqlLogger) Print(v ...any) { slog.Debug("MySQL driver", "said", fmt.Sprint(v...)) }
+
+// MySQLName names the source in messages. Like the others, it holds no secret.
+func MySQLName(cfg *config.Config) string { return at("MySQL", cfg.MySQL.Hosts) }
+
+func at(server string, hosts []string) string { return server + " at " + strings.Join(hosts, ",") }

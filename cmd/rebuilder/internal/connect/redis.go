@@ -119,3 +119,15 @@ type redisLogger struct{}
 func (redisLogger) Printf(ctx context.Context, format string, v ...any) {
 	slog.DebugContext(ctx, "Redis driver", "said", fmt.Sprintf(format, v...))
 }
+
+// RedisName names Redis in messages.
+func RedisName(cfg *config.Config) string {
+	switch r := cfg.Redis; {
+	case r.Sentinel != nil:
+		return at("Redis "+r.Sentinel.Master+" through Sentinel", r.Hosts)
+	case r.Cluster:
+		return at("Redis Cluster", r.Hosts)
+	default:
+		return at("Redis", r.Hosts)
+	}
+}

@@ -100,16 +100,15 @@ func Regexp(pattern string) *regexp.Regexp {
 	}) + `$`)
 }
 
-// Cut takes a pattern apart. There is a literal, with its braces still doubled,
-// before each placeholder and after the last.
-func Cut(pattern string) (literals, placeholders []string) {
-	literals = []string{""}
+// Literals returns the text before each placeholder of a pattern and after the last, with its braces still doubled.
+func Literals(pattern string) []string {
+	literals := []string{""}
 	for _, part := range placeholder.FindAllString(pattern, -1) {
 		if part[0] == '{' && part != "{{" {
-			literals, placeholders = append(literals, ""), append(placeholders, part)
+			literals = append(literals, "")
 		} else {
 			literals[len(literals)-1] += part
 		}
 	}
-	return literals, placeholders
+	return literals
 }

@@ -41,7 +41,7 @@ func familiesOf(keys []string) []*family {
 
 func newFamily(pattern string, keys int64, samples []string) *family {
 	f := &family{pattern: pattern, keys: keys, samples: samples}
-	literals, _ := keypattern.Cut(pattern)
+	literals := keypattern.Literals(pattern)
 	f.literals = []string{literals[0]}
 	for hole, literal := range literals[1:] {
 		if value, fixed := f.constant(hole); fixed {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/schema"
@@ -77,7 +76,10 @@ func (g *guess) probe(ctx context.Context, db *sql.DB, key *keytmpl.Key) (int, e
 	for _, sample := range g.samples {
 		if values, ok := key.Values(sample); ok && len(values) > 0 {
 			made, _ := key.Render(values)
-			selects, asked, args = append(selects, one), append(asked, made), append(args, g.arguments(values)...)
+			selects, asked = append(selects, one), append(asked, made)
+			for i, c := range g.columns {
+				args = append(args, c.Arg(values[i]))
+			}
 		}
 	}
 	if len(selects) == 0 || g.unindexed {
@@ -98,13 +100,6 @@ func (g *guess) probe(ctx context.Context, db *sql.DB, key *keytmpl.Key) (int, e
 		}
 	}
 	return hits, rows.Err()
-}
-
-func (g *guess) arguments(values []cdc.Value) (args []any) {
-	for i, c := range g.columns {
-		args = append(args, c.Arg(values[i]))
-	}
-	return args
 }
 
 // stored is what Redis tells of some keys without their values being read.

@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -59,10 +60,7 @@ func findRun(words, name []string) (run, bool) {
 
 // freeName makes a rule's name of some text.
 func freeName(text string, taken []string) string {
-	base := strings.Trim(fmt.Sprintf("%.80s", unsafeInName.ReplaceAllString(text, "_")), "_")
-	if base == "" {
-		base = "rule"
-	}
+	base := cmp.Or(strings.Trim(fmt.Sprintf("%.80s", unsafeInName.ReplaceAllString(text, "_")), "_"), "rule")
 	name := base
 	for i := 2; slices.Contains(taken, name); i++ {
 		name = fmt.Sprint(base, "_", i)

@@ -43,13 +43,13 @@ type Statement struct {
 
 // Describe returns the rules, in order.
 func (p *Plan) Describe() []RuleInfo {
-	return convert(p.binder.Plan().Rules, func(r *plan.Rule) RuleInfo {
+	return plan.Map(p.binder.Plan().Rules, func(r *plan.Rule) RuleInfo {
 		_, identity := r.Fingerprint()
 		return RuleInfo{
 			Name: r.Name, Table: r.Definition.Table, CaseInsensitive: r.CaseInsensitive(), Version: identity,
-			Templates:  convert(r.Templates, func(t *plan.Template) TemplateInfo { return TemplateInfo{t.Text.String(), t.Pattern(), t.Owns} }),
-			Cascades:   convert(r.Cascades(), func(c plan.Cascade) CascadeInfo { return CascadeInfo(c) }),
-			Statements: convert(r.Statements(), func(s plan.Statement) Statement { return Statement(s) }),
+			Templates:  plan.Map(r.Templates, func(t *plan.Template) TemplateInfo { return TemplateInfo{t.Text.String(), t.Pattern(), t.Owns} }),
+			Cascades:   plan.Map(r.Cascades(), func(c plan.Cascade) CascadeInfo { return CascadeInfo(c) }),
+			Statements: plan.Map(r.Statements(), func(s plan.Statement) Statement { return Statement(s) }),
 		}
 	})
 }

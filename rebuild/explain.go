@@ -37,7 +37,7 @@ func (w *Worker) Explain(ctx context.Context, key string) (Explanation, error) {
 	}
 	e, err := w.verifiers[owners[0].Index].Explain(ctx, owners[0], key)
 	return Explanation{
-		Rules: convert(owners, func(r *plan.Rule) string { return r.Name }), Template: e.Template, SQL: e.SQL, Args: e.Args,
+		Rules: plan.Map(owners, func(r *plan.Rule) string { return r.Name }), Template: e.Template, SQL: e.SQL, Args: e.Args,
 		Type: e.Type, Items: e.Items, Cut: e.Cut, Note: e.Note, Filter: e.Filter, Fault: Fault(e.Fault),
 	}, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/repair"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/verify"
@@ -74,7 +75,7 @@ func (w *Worker) command(ctx context.Context, rules []*repair.Jobs, writes bool,
 			return &telemetry.Progress{}, err
 		}
 	}
-	if err := verify.CheckFormats(ctx, convert(rules, func(j *repair.Jobs) *verify.Verifier { return w.verifiers[j.Index] }), statuses); err != nil {
+	if err := verify.CheckFormats(ctx, plan.Map(rules, func(j *repair.Jobs) *verify.Verifier { return w.verifiers[j.Index] }), statuses); err != nil {
 		return &telemetry.Progress{}, exported(err)
 	}
 	p, stop := follow(ctx, report)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/repair"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 )
@@ -24,10 +25,10 @@ func (w *Worker) Replay(ctx context.Context, rules []string, run func(context.Co
 	}
 	var replayed []*repair.Replayed
 	p, err := w.command(ctx, chosen, true, progress, func(p *telemetry.Progress) error {
-		replayed = convert(chosen, func(j *repair.Jobs) *repair.Replayed { return &repair.Replayed{Jobs: j} })
+		replayed = plan.Map(chosen, func(j *repair.Jobs) *repair.Replayed { return &repair.Replayed{Jobs: j} })
 		return repair.Replay(ctx, w.db, replayed, run, p)
 	})
-	return ReplaySummary{Changes: p.Handled(), Rules: convert(replayed, func(r *repair.Replayed) Summary {
+	return ReplaySummary{Changes: p.Handled(), Rules: plan.Map(replayed, func(r *repair.Replayed) Summary {
 		s := summarize(r.Jobs.Telemetry.Name, &r.Progress)
 		s.Swept = r.Sweep
 		return s

@@ -110,24 +110,14 @@ type Bloom struct {
 }
 
 func specsOf(rules []Rule) []plan.Spec {
-	specs := make([]plan.Spec, len(rules))
-	for i, r := range rules {
-		specs[i] = plan.Spec{
+	return plan.Map(rules, func(r Rule) plan.Spec {
+		return plan.Spec{
 			Name: r.Name, Table: r.Table, Keys: r.Keys, Where: r.Where, Columns: r.Columns, Rebuild: string(r.Rebuild), HotWithin: r.HotWithin,
 			Type: string(r.Type), Value: r.Value, Member: r.Member, Score: r.Score, OrderBy: r.OrderBy, Split: r.Split, Query: r.Query,
-			DependsOn: convert(r.DependsOn, func(d Dependency) plan.Dependency { return plan.Dependency(d) }),
+			DependsOn: plan.Map(r.DependsOn, func(d Dependency) plan.Dependency { return plan.Dependency(d) }),
 			TTL:       r.TTL, Jitter: r.Jitter, Recheck: r.Recheck, Bloom: (*plan.Bloom)(r.Bloom), IgnoreCascades: r.IgnoreCascades,
 		}
-	}
-	return specs
-}
-
-// convert turns each of a part's values into this package's, or the other way. Nil stays nil.
-func convert[From, To any](from []From, one func(From) To) (to []To) {
-	for _, v := range from {
-		to = append(to, one(v))
-	}
-	return to
+	})
 }
 
 // Validate returns the mistakes in rules that show without a server. [Compile] finds the rest.
@@ -149,11 +139,11 @@ type Problems []Problem //nolint:errname // It is a list first: Validate returns
 
 // Error implements error.
 func (ps Problems) Error() string {
-	return strings.Join(convert(ps, func(p Problem) string { return p.Message }), "\n")
+	return strings.Join(plan.Map(ps, func(p Problem) string { return p.Message }), "\n")
 }
 
 func problemsOf(found plan.Problems) Problems {
-	return convert(found, func(p plan.Problem) Problem { return Problem(p) })
+	return plan.Map(found, func(p plan.Problem) Problem { return Problem(p) })
 }
 
 // exported returns an error as it is, except for the parts' list of mistakes.

@@ -110,7 +110,7 @@ func NewWorker(o Options) (*Worker, error) {
 		Redis: o.Redis, State: w.state, DB: db,
 		Store: store.New(o.Redis, store.Options{Name: o.Name, Limits: limits, Unlink: o.Bigkeys.Unlink, BackgroundRate: o.BackgroundRate}),
 	}
-	lanes := convert(db.Plan().Rules, func(rule *plan.Rule) *lane.Lane {
+	lanes := plan.Map(db.Plan().Rules, func(rule *plan.Rule) *lane.Lane {
 		filter := bloomsync.Options{Redis: o.Redis, Name: o.Name, Rule: rule.Name, Logger: o.Logger}
 		if rule.Bloom != nil {
 			filter.Capacity, filter.Rate = rule.Bloom.Capacity, rule.Bloom.Rate

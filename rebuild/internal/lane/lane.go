@@ -56,10 +56,7 @@ func (l *Lane) pass(ctx context.Context, work *plan.Work, p write.Pass) error {
 		return err
 	}
 	if prefixes := work.Prefixes.Keys; len(prefixes) > 0 {
-		entries := make([]state.Entry, len(prefixes))
-		for i, prefix := range prefixes {
-			entries[i].Key = prefix.Name
-		}
+		entries := plan.Map(prefixes, func(prefix plan.Key) state.Entry { return state.Entry{Key: prefix.Name} })
 		if err := l.stored.Enqueue(ctx, state.Prefixes, "keys that end in * are dirty", entries); err != nil {
 			return err
 		}

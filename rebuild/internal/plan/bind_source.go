@@ -189,10 +189,4 @@ func (b *binder) bindOrder() []string {
 	return columns
 }
 
-func quoteAll(names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = schema.Quote(name)
-	}
-	return strings.Join(quoted, ", ")
-}
+func quoteAll(names []string) string { return strings.Join(Map(names, schema.Quote), ", ") }

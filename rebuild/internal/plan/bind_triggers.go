@@ -118,10 +118,7 @@ func (t *Template) mayRespell(sources []schema.Column) bool {
 // respelling returns the trigger that asks the rule's table how it spells a mapped row's key.
 func (b *binder) respelling(mapped *Trigger, sources []schema.Column) *Trigger {
 	columns := mapped.template.Columns
-	conditions := make([]string, len(columns))
-	for i, c := range columns {
-		conditions[i] = schema.Quote(c.Name) + " = ?"
-	}
+	conditions := Map(columns, func(c schema.Column) string { return schema.Quote(c.Name) + " = ?" })
 	from := fmt.Sprintf("(SELECT %s FROM %s WHERE %s) AS t", quoteAll(ColumnNames(columns)), schema.QuoteTable(b.Definition.Table), strings.Join(conditions, " AND "))
 	return &Trigger{table: mapped.table, template: mapped.template, columns: mapped.columns, Lookup: &Lookup{From: from, parameters: sources, Results: columns}}
 }

@@ -100,10 +100,7 @@ func EncodeValues(values []cdc.Value) string {
 	if values == nil {
 		return ""
 	}
-	stored := make([]storedValue, len(values))
-	for i, v := range values {
-		stored[i] = storedValue{v.Kind, []byte(v.Data)}
-	}
+	stored := Map(values, func(v cdc.Value) storedValue { return storedValue{v.Kind, []byte(v.Data)} })
 	text, _ := json.Marshal(stored) // It cannot fail for this type.
 	return string(text)
 }
@@ -117,9 +114,5 @@ func DecodeValues(text string) ([]cdc.Value, error) {
 	if err := json.Unmarshal([]byte(text), &stored); err != nil {
 		return nil, fmt.Errorf("read a stored place: %w", err)
 	}
-	values := make([]cdc.Value, len(stored))
-	for i, v := range stored {
-		values[i] = cdc.Value{Kind: v.Kind, Data: string(v.Data)}
-	}
-	return values, nil
+	return Map(stored, func(v storedValue) cdc.Value { return cdc.Value{Kind: v.Kind, Data: string(v.Data)} }), nil
 }

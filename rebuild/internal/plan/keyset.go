@@ -104,13 +104,7 @@ func (t *Template) Parse(key string) Key {
 }
 
 // Names returns the names of keys.
-func Names(dirty []Key) []string {
-	keys := make([]string, len(dirty))
-	for i, k := range dirty {
-		keys[i] = k.Name
-	}
-	return keys
-}
+func Names(dirty []Key) []string { return Map(dirty, func(k Key) string { return k.Name }) }
 
 // Owned returns those of some names that the template owns, as keys.
 func (t *Template) Owned(names []string) (keys []Key) {
@@ -124,6 +118,18 @@ func (t *Template) Owned(names []string) (keys []Key) {
 
 // IsOpaque reports whether the key's rows are unknown, as when its text has a column only hashed.
 func (k Key) IsOpaque() bool { return k.Rows == nil }
+
+// Map returns what one makes of each item. Nil stays nil.
+func Map[From, To any](items []From, one func(From) To) []To {
+	if items == nil {
+		return nil
+	}
+	made := make([]To, len(items))
+	for i, item := range items {
+		made[i] = one(item)
+	}
+	return made
+}
 
 // Divide returns the items that pass a test, and the others.
 func Divide[T any](items []T, test func(T) bool) (passed, others []T) {

@@ -167,9 +167,5 @@ func columnsOf(t *schema.Table, names []string) []schema.Column {
 
 // ColumnNames returns the names of columns.
 func ColumnNames(columns []schema.Column) []string {
-	names := make([]string, len(columns))
-	for i, c := range columns {
-		names[i] = c.Name
-	}
-	return names
+	return Map(columns, func(c schema.Column) string { return c.Name })
 }

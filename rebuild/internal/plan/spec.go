@@ -91,11 +91,7 @@ type Problems []Problem //nolint:errname // It is a list first: Validate returns
 
 // Error implements error.
 func (ps Problems) Error() string {
-	lines := make([]string, len(ps))
-	for i, p := range ps {
-		lines[i] = p.Message
-	}
-	return strings.Join(lines, "\n")
+	return strings.Join(Map(ps, func(p Problem) string { return p.Message }), "\n")
 }
 
 // Problem describes a mistake in one of the rule's fields.

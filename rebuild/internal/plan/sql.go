@@ -101,19 +101,12 @@ func (b *Rule) ExistsQuery(t *Template, keys []Key, intact bool) (string, []any)
 }
 
 func valuesOf(keys []Key) [][]cdc.Value {
-	tuples := make([][]cdc.Value, len(keys))
-	for i, k := range keys {
-		tuples[i] = k.Rows.Values
-	}
-	return tuples
+	return Map(keys, func(k Key) []cdc.Value { return k.Rows.Values })
 }
 
 // RowsQuery selects, by primary key, the columns that lead to the key.
 func (t *Trigger) RowsQuery(primaryKeys [][]cdc.Value) (string, []any) {
-	matchers := make([]matcher, len(t.table.PrimaryKey))
-	for i, c := range columnsOf(t.table, t.table.PrimaryKey) {
-		matchers[i].Column = c
-	}
+	matchers := Map(columnsOf(t.table, t.table.PrimaryKey), func(c schema.Column) matcher { return matcher{Column: c} })
 	s := &statement{}
 	s.WriteString("SELECT " + quoteAll(t.columns) + " FROM " + schema.QuoteTable(t.table.Table) + " WHERE ")
 	s.anyOf(matchers, primaryKeys)
@@ -147,11 +140,9 @@ type matcher struct {
 }
 
 func (t *Template) matchers() []matcher {
-	matchers := make([]matcher, len(t.Columns))
-	for i, c := range t.Columns {
-		matchers[i] = matcher{Column: c, fold: t.Text.FoldsCase(c.Name) && c.Collation != "" && !c.CaseInsensitive()}
-	}
-	return matchers
+	return Map(t.Columns, func(c schema.Column) matcher {
+		return matcher{Column: c, fold: t.Text.FoldsCase(c.Name) && c.Collation != "" && !c.CaseInsensitive()}
+	})
 }
 
 func (m matcher) wrap(operand string) string {

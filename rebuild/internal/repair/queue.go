@@ -15,10 +15,7 @@ import (
 // RetryLater returns the function with which a rule's writer queues the always keys that it leaves without a value.
 func RetryLater(stored *state.Rule) func(context.Context, []plan.Key) error {
 	return func(ctx context.Context, keys []plan.Key) error {
-		entries := make([]state.Entry, len(keys))
-		for i, k := range keys {
-			entries[i] = state.Entry{Key: k.Name, Data: plan.EncodeValues(k.Rows.Values)}
-		}
+		entries := plan.Map(keys, func(k plan.Key) state.Entry { return state.Entry{Key: k.Name, Data: plan.EncodeValues(k.Rows.Values)} })
 		return stored.Enqueue(ctx, state.Retry, "keys could not be rebuilt", entries)
 	}
 }

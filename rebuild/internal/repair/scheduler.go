@@ -71,11 +71,7 @@ func isFatal(err error) bool {
 }
 
 func (s *Scheduler) poll(ctx context.Context, rules []*scheduled) ([]state.Status, error) {
-	stored := make([]*state.Rule, len(rules))
-	for i, r := range rules {
-		stored[i] = r.Stored
-	}
-	return s.State.Poll(ctx, stored)
+	return s.State.Poll(ctx, plan.Map(rules, func(r *scheduled) *state.Rule { return r.Stored }))
 }
 
 // Run starts jobs until ctx ends or Redis holds a newer format, and then waits for them. It follows Prepare.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
@@ -61,11 +62,7 @@ func (s rangeScan) Next(ctx context.Context, from []cdc.Value) (bounds, error) {
 
 // Read calls visit with each row of a range. The row is reused.
 func (s rangeScan) Read(ctx context.Context, r bounds, visit func(row []cdc.Value)) error {
-	columns := make([]string, len(s.Select))
-	for i, c := range s.Select {
-		columns[i] = schema.Quote(c.Name)
-	}
-	query, args := s.query(columns, r)
+	query, args := s.query(plan.Map(plan.ColumnNames(s.Select), schema.Quote), r)
 	return s.Pool.each(ctx, s.Priority, query, args, visit)
 }
 

@@ -31,11 +31,7 @@ func (q check) examine(ctx context.Context, keys []plan.Key) ([]comparison, erro
 		return nil, err
 	}
 	_, cached, err := q.divideByPresence(ctx, rowless)
-	faulty := make([]comparison, len(cached))
-	for i, k := range cached {
-		faulty[i] = comparison{key: k, fault: NoRow, cached: 1}
-	}
-	return faulty, err
+	return plan.Map(cached, func(k plan.Key) comparison { return comparison{key: k, fault: NoRow, cached: 1} }), err
 }
 
 func (q check) divideByPresence(ctx context.Context, keys []plan.Key) (absent, present []plan.Key, err error) {

@@ -225,9 +225,5 @@ func (a *attempt) at(p progress) []int {
 }
 
 func (a *attempt) pick(places []int) []plan.Key {
-	keys := make([]plan.Key, len(places))
-	for i, at := range places {
-		keys[i] = a.keys[at]
-	}
-	return keys
+	return plan.Map(places, func(at int) plan.Key { return a.keys[at] })
 }

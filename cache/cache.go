@@ -138,7 +138,7 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load func(ctx con
 	if err = m.run(ctx, usable); errors.Is(err, ErrOverloaded) && c.fallback != nil {
 		err = c.fallBack(ctx, m.pending(), values)
 	}
-	return values, cmp.Or(err, cmp.Or(c.decodeInto(values, hits), c.decodeInto(values, m.found)))
+	return values, cmp.Or(err, c.decodeInto(values, hits), c.decodeInto(values, m.found))
 }
 
 // Invalidate is for after a commit that inserted, changed or deleted the keys'

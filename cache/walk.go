@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -48,10 +49,8 @@ func (h *Hash) requireParts(ctx context.Context, parts []string) error {
 	if err != nil {
 		return fmt.Errorf("cache: walking a hash: %w", err)
 	}
-	for _, cmd := range cmds {
-		if cmd.Val() == 0 {
-			return ErrNotCached
-		}
+	if slices.ContainsFunc(cmds, func(exists *redis.IntCmd) bool { return exists.Val() == 0 }) {
+		return ErrNotCached
 	}
 	return nil
 }

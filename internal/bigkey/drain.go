@@ -13,7 +13,7 @@ import (
 const drainBatch = 500
 
 // drain removes a collection's members in batches, resting as long as it works, and then unlinks what is left.
-func drain(ctx context.Context, rdb redis.Cmdable, key string, removed func(members int)) error {
+func drain(ctx context.Context, rdb redis.UniversalClient, key string, removed func(members int)) error {
 	kind, err := rdb.Type(ctx, key).Result()
 	if err != nil {
 		return err
@@ -33,7 +33,7 @@ func drain(ctx context.Context, rdb redis.Cmdable, key string, removed func(memb
 }
 
 // drainStep removes one batch. The next cursor is 0 after the last.
-func drainStep(ctx context.Context, rdb redis.Cmdable, key, kind string, cursor uint64) (removed int64, next uint64, err error) {
+func drainStep(ctx context.Context, rdb redis.UniversalClient, key, kind string, cursor uint64) (removed int64, next uint64, err error) {
 	var (
 		scan   *redis.ScanCmd
 		remove string
@@ -59,10 +59,7 @@ func drainStep(ctx context.Context, rdb redis.Cmdable, key, kind string, cursor 
 	for i := 0; i < len(items); i += stride {
 		args = append(args, items[i])
 	}
-	pipe := rdb.Pipeline()
-	reply := pipe.Do(ctx, args...)
-	_, _ = pipe.Exec(ctx)
-	removed, err = reply.Int64()
+	removed, err = rdb.Do(ctx, args...).Int64()
 	return removed, next, err
 }
 

@@ -58,14 +58,7 @@ func Scan(ctx context.Context, rdb redis.UniversalClient, pattern string, visit 
 	return nil
 }
 
+var globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `\`, `\\`)
+
 // Escape makes text match only itself in a glob pattern.
-func Escape(text string) string {
-	var b strings.Builder
-	for i := range len(text) {
-		if strings.IndexByte(`*?[]\`, text[i]) >= 0 {
-			b.WriteByte('\\')
-		}
-		b.WriteByte(text[i])
-	}
-	return b.String()
-}
+func Escape(text string) string { return globEscaper.Replace(text) }

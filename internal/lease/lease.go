@@ -13,6 +13,7 @@ import (
 	"errors"
 	mathrand "math/rand/v2"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -99,21 +100,18 @@ func Watchdog(ctx context.Context, rdb redis.Cmdable, token string, ttl time.Dur
 // Every calls tick at each interval until stop is called, which waits for it.
 func Every(ctx context.Context, interval time.Duration, tick func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
+	var ticking sync.WaitGroup
+	ticking.Go(func() {
+		for ticks := time.Tick(interval); ; {
 			select {
-			case <-ticker.C:
+			case <-ticks:
 				tick(ctx)
 			case <-ctx.Done():
 				return
 			}
 		}
-	}()
-	return func() { cancel(); <-done }
+	})
+	return func() { cancel(); ticking.Wait() }
 }
 
 // JobTTL is how long a job's lock outlives a holder that crashed.

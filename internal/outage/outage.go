@@ -73,10 +73,8 @@ func (s *Server) Down() bool { return s.downSince.Load() != nil }
 
 // Sleep pauses for d, and returns early with an error if ctx ends.
 func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

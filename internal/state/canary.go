@@ -43,9 +43,7 @@ func (s *Store) Canaries(ctx context.Context) ([]Canary, error) {
 	}
 	highest := map[string]int{}
 	for _, r := range ranges {
-		if slot, seen := highest[r.Nodes[0].ID]; !seen || r.End > slot {
-			highest[r.Nodes[0].ID] = r.End
-		}
+		highest[r.Nodes[0].ID] = max(highest[r.Nodes[0].ID], r.End)
 	}
 	var canaries []Canary
 	for node, slot := range highest {

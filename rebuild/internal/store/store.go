@@ -5,6 +5,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,9 +117,7 @@ func (s *Store) run(ctx context.Context, script *redis.Script, calls []keyspace.
 		letters, err := reply.Text()
 		if err != nil {
 			letters = strings.Repeat(string(write.Refused), len(calls[i].Keys)/keysEach)
-			if first == nil {
-				first = fmt.Errorf("redis: %w", err)
-			}
+			first = cmp.Or(first, fmt.Errorf("redis: %w", err))
 		}
 		outcomes = append(outcomes, []write.Outcome(letters)...)
 	}

@@ -9,7 +9,7 @@ type Progress struct {
 	// Resumed counts what other runs did. Total is an estimate, or zero if there is none.
 	Resumed, Total atomic.Int64
 
-	holding atomic.Pointer[string]
+	holding atomic.Value
 }
 
 // Add counts keys. It does nothing on a nil Progress.
@@ -25,12 +25,10 @@ func (p *Progress) Add(stored, deleted, other int) {
 func (p *Progress) Handled() int64 { return p.Stored.Load() + p.Deleted.Load() + p.Other.Load() }
 
 // Hold says why the work is waiting, or with "" that it is not.
-func (p *Progress) Hold(reason string) { p.holding.Store(&reason) }
+func (p *Progress) Hold(reason string) { p.holding.Store(reason) }
 
 // Holding returns the last reason given to Hold.
 func (p *Progress) Holding() string {
-	if reason := p.holding.Load(); reason != nil {
-		return *reason
-	}
-	return ""
+	reason, _ := p.holding.Load().(string)
+	return reason
 }

@@ -151,7 +151,7 @@ func (f *Filter) abandon(ctx context.Context, g *generation) {
 		}
 	})
 	if err == nil && !l.Current.is(g.ID) {
-		_ = f.unlinkShards(ctx, g, allShards(g))
+		_ = f.unlinkShards(ctx, g)
 		_ = f.purge(ctx, l)
 	}
 }

@@ -45,7 +45,7 @@ func (f *Filter) purge(ctx context.Context, l list) error {
 		return nil
 	}
 	for _, g := range l.Retired {
-		if err := f.unlinkShards(ctx, &g, allShards(&g)); err != nil {
+		if err := f.unlinkShards(ctx, &g); err != nil {
 			return err
 		}
 	}

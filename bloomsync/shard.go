@@ -58,8 +58,8 @@ func (f *Filter) inspect(ctx context.Context, g *generation, shards []int) (c fi
 	return c, missing, err
 }
 
-func (f *Filter) unlinkShards(ctx context.Context, g *generation, shards []int) error {
-	_, err := pipelined(ctx, f.rdb, shards, pipelineSize, func(p redis.Pipeliner, shard int) *redis.IntCmd {
+func (f *Filter) unlinkShards(ctx context.Context, g *generation) error {
+	_, err := pipelined(ctx, f.rdb, allShards(g), pipelineSize, func(p redis.Pipeliner, shard int) *redis.IntCmd {
 		return p.Unlink(ctx, f.shardKey(g, shard))
 	})
 	return err

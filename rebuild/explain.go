@@ -31,7 +31,7 @@ type Explanation struct {
 
 // Explain finds a key's rules and rows, and compares them with Redis. It writes nothing.
 func (w *Worker) Explain(ctx context.Context, key string) (Explanation, error) {
-	owners := w.db.Plan().Owners(key)
+	owners, _ := plan.Divide(w.db.Plan().Rules, func(r *plan.Rule) bool { return r.Owns(key) })
 	if len(owners) == 0 {
 		return Explanation{}, nil
 	}

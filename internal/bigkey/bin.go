@@ -44,11 +44,7 @@ func (b *Bin) Reserve(ctx context.Context, key string) (string, error) {
 
 // Hold keeps a name from being drained for another HoldTime.
 func (b *Bin) Hold(ctx context.Context, name string) error {
-	return b.rdb.ZAdd(ctx, b.Index(), held(name)).Err()
-}
-
-func held(name string) redis.Z {
-	return redis.Z{Member: name, Score: float64(time.Now().Add(HoldTime).UnixMilli())}
+	return b.rdb.ZAdd(ctx, b.Index(), after(name, HoldTime)).Err()
 }
 
 // Release lets whatever is under a name be drained now.
@@ -118,7 +114,7 @@ func (b *Bin) Recover(ctx context.Context) error {
 func (b *Bin) search(ctx context.Context) error {
 	return keyspace.Scan(ctx, b.rdb, keyspace.Escape(b.prefix)+"aside:*", func(names []string) error {
 		for _, name := range names {
-			if err := b.rdb.ZAddNX(ctx, b.Index(), held(name)).Err(); err != nil {
+			if err := b.rdb.ZAddNX(ctx, b.Index(), after(name, HoldTime)).Err(); err != nil {
 				return err
 			}
 		}

@@ -41,12 +41,6 @@ func after(key string, ttl time.Duration) redis.Z {
 	return redis.Z{Member: key, Score: float64(time.Now().Add(ttl).UnixMilli())}
 }
 
-// Of returns a key's deadline, or redis.Nil.
-func (d *Deadlines) Of(ctx context.Context, key string) (time.Time, error) {
-	ms, err := d.rdb.ZScore(ctx, d.key, key).Result()
-	return time.UnixMilli(int64(ms)), err
-}
-
 // Expire calls remove for each key whose deadline has come, unless it has since been given a TTL.
 func (d *Deadlines) Expire(ctx context.Context, remove func(key string) error) error {
 	_ = d.rdb.Touch(ctx, d.key).Err() // Our other commands leave it looking unused, and so first to be evicted.

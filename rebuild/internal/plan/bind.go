@@ -88,16 +88,13 @@ type relation struct {
 
 func relationOf(t *schema.Table) relation { return relation{"table " + t.String(), t.Columns} }
 
-func (r relation) column(name string) (schema.Column, bool) {
-	return (&schema.Table{Columns: r.columns}).Column(name)
-}
-
 // findColumns reports each name that a relation lacks. It returns false if there was one.
 func (b *binder) findColumns(field string, in relation, names ...string) ([]schema.Column, bool) {
+	table := schema.Table{Columns: in.columns}
 	columns, all := make([]schema.Column, len(names)), true
 	for i, name := range names {
 		var ok bool
-		if columns[i], ok = in.column(name); !ok {
+		if columns[i], ok = table.Column(name); !ok {
 			b.report.add(field, "%s has no column %q%s", in.name, name, suggest.DidYouMean(name, ColumnNames(in.columns)))
 			all = false
 		}

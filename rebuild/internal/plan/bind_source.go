@@ -78,7 +78,7 @@ func (b *binder) bindQuery() (relation, bool) {
 	for _, t := range b.Templates {
 		returned, ok := b.findColumns("query", result, t.Text.Columns()...)
 		for _, c := range returned {
-			if own, _ := relationOf(b.Definition).column(c.Name); ok && !spellAlike(own.Type, c.Type) {
+			if own, _ := b.Definition.Column(c.Name); ok && !spellAlike(own.Type, c.Type) {
 				b.report.add("query", "it returns the key's column %q as %s, but keys are made from the table's, which is %s, so none would be found; "+
 					"return that column as it is, and give the converted value another name", own.Name, c.Type, own.Type)
 			}

@@ -116,6 +116,9 @@ func (t *Template) Owned(names []string) (keys []Key) {
 	return keys
 }
 
+// Opaque returns a key whose rows are unknown.
+func Opaque(name string) Key { return Key{Name: name} }
+
 // IsOpaque reports whether the key's rows are unknown, as when its text has a column only hashed.
 func (k Key) IsOpaque() bool { return k.Rows == nil }
 

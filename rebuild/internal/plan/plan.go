@@ -55,9 +55,3 @@ func (p *Plan) Watch() cdc.Watch {
 	}
 	return watch
 }
-
-// Owners returns the rules that own a key.
-func (p *Plan) Owners(key string) []*Rule {
-	owners, _ := Divide(p.Rules, func(b *Rule) bool { return b.Owns(key) })
-	return owners
-}

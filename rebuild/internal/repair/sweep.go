@@ -142,12 +142,8 @@ func (j *Jobs) cleanUp(ctx context.Context, p *telemetry.Progress) error {
 // removeChosen deletes the keys that match a pattern and pass a test.
 func (j *Jobs) removeChosen(ctx context.Context, rule *plan.Rule, pattern string, chosen func(name string) bool, p *telemetry.Progress) error {
 	remove := func(names []string) error {
-		var keys []plan.Key
-		for _, name := range names {
-			if chosen(name) {
-				keys = append(keys, plan.Key{Name: name})
-			}
-		}
+		names, _ = plan.Divide(names, chosen)
+		keys := plan.Map(names, plan.Opaque)
 		return j.Writer.Write(ctx, rule, keys, write.Pass{Throttled: true, Progress: p})
 	}
 	return j.scan(ctx, pattern, remove, remove)

@@ -28,8 +28,8 @@ const busyThreads = 32
 // DB runs the queries of a binder's rules.
 type DB struct {
 	*Pool
-	binder *Binder
-	rules  []*share
+	*Binder
+	rules []*share
 }
 
 // share is one rule's part of the pool. However slow the rule's queries are, they leave a
@@ -44,7 +44,7 @@ type share struct {
 // Open returns a DB that runs up to queries at once, which the caller closes. It does not connect.
 func Open(config *mysql.Config, binder *Binder, queries int, metrics *telemetry.Metrics, log *slog.Logger) (*DB, error) {
 	pool, err := openPool(config, queries, log)
-	db := &DB{Pool: pool, binder: binder}
+	db := &DB{Pool: pool, Binder: binder}
 	for _, rule := range binder.Plan().Rules {
 		db.rules = append(db.rules, &share{
 			all: semaphore.NewWeighted(int64(max(1, queries-1))), background: semaphore.NewWeighted(int64(max(1, queries-2))),
@@ -53,9 +53,6 @@ func Open(config *mysql.Config, binder *Binder, queries int, metrics *telemetry.
 	}
 	return db, err
 }
-
-// Plan returns the rules as they are bound now.
-func (db *DB) Plan() *plan.Plan { return db.binder.Plan() }
 
 // Rebind binds rules to their tables as they are now. If MySQL does not answer, they are left stale.
 func (db *DB) Rebind(ctx context.Context, rules ...*plan.Rule) {
@@ -66,7 +63,7 @@ func (db *DB) Rebind(ctx context.Context, rules ...*plan.Rule) {
 			db.rules[rule.Index].stale.Store(stale)
 		}
 	}
-	if setStale(false); db.binder.Refresh(ctx, db.SQL(), rules) != nil {
+	if setStale(false); db.Refresh(ctx, db.SQL(), rules) != nil {
 		setStale(true)
 	}
 }
@@ -87,7 +84,7 @@ func (db *DB) CheckCondition(ctx context.Context, rule *plan.Rule, where string)
 	if where == "" {
 		return nil, nil
 	}
-	if _, mistake = sqltext.ParseWhere(where, db.binder.database); mistake == nil {
+	if _, mistake = sqltext.ParseWhere(where, db.database); mistake == nil {
 		_, err = db.Describe(ctx, "SELECT 1 FROM "+schema.QuoteTable(rule.Definition.Table)+" WHERE ("+where+"\n)")
 	}
 	if refusal := schema.Refusal(err); refusal != nil {

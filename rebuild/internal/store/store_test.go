@@ -56,6 +56,11 @@ func (f fixture) is(what string, got, want write.Outcome) {
 	}
 }
 
+func (f fixture) untilDeadline(key string) time.Duration {
+	ms := must(f.rdb.ZScore(f.Context(), "rebuilder:shop:deadlines:v1", key).Result())
+	return time.Until(time.UnixMilli(int64(ms)))
+}
+
 func (f fixture) keys() []string {
 	var keys []string
 	err := keyspace.Scan(f.Context(), f.rdb, "*", func(page []string) error {
@@ -146,7 +151,7 @@ func TestABigCollectionIsSwappedWholeAndHasADeadlineForATTL(t *testing.T) {
 			f.Fatalf("a half-built collection shows, or: %v", err)
 		}
 		f.is("finish", must(building.Finish(ctx, write.Value{Key: "big", Items: members(15, 25), TTL: time.Hour})), write.Stored)
-		if size, ttl := f.rdb.SCard(ctx, "big").Val(), f.rdb.TTL(ctx, "big").Val(); size != 25 || ttl != -1 || time.Until(must(f.deadlines.Of(ctx, "big"))) < 50*time.Minute {
+		if size, ttl := f.rdb.SCard(ctx, "big").Val(), f.rdb.TTL(ctx, "big").Val(); size != 25 || ttl != -1 || f.untilDeadline("big") < 50*time.Minute {
 			f.Errorf("%d members, TTL %v, or no deadline", size, ttl)
 		}
 
@@ -197,7 +202,7 @@ func TestAPatchNeverCreatesAKeyAndMindsTheLimits(t *testing.T) {
 	f.rdb.SAdd(ctx, "key", members(0, bigMembers))
 	f.rdb.Expire(ctx, "key", 10*time.Minute)
 	f.is("growing big", patch(members(bigMembers, bigMembers+2), "0"), write.Stored)
-	if left := time.Until(must(f.deadlines.Of(ctx, "key"))); f.rdb.TTL(ctx, "key").Val() != -1 || left > 10*time.Minute || left < 5*time.Minute || f.rdb.SCard(ctx, "key").Val() != bigMembers+1 {
+	if left := f.untilDeadline("key"); f.rdb.TTL(ctx, "key").Val() != -1 || left > 10*time.Minute || left < 5*time.Minute || f.rdb.SCard(ctx, "key").Val() != bigMembers+1 {
 		t.Errorf("a key that grew big has its deadline in %v, or still a TTL, or the wrong members", left)
 	}
 	f.is("growing too big", patch(members(100, 100+bigMembers)), write.Refused)

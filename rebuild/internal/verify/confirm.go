@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -126,15 +127,12 @@ func isLoading(s state.Status) bool {
 
 // confirmOpaque is confirm for cached keys that no row of the table gave. Their locks show whether
 // a change has touched them since before a second scan, which finds the rows that were inserted behind the first.
-func (q check) confirmOpaque(ctx context.Context, keys []string) ([]comparison, error) {
-	p := q.newProbe(ctx, keys, lease.TTL)
+// It takes those that it finds out of rowless.
+func (q check) confirmOpaque(ctx context.Context, rowless map[string]bool) ([]comparison, error) {
+	p := q.newProbe(ctx, slices.Collect(maps.Keys(rowless)), lease.TTL)
 	defer p.release(ctx)
 	defer q.Store.Renew(ctx, p.token, p.keys)()
 
-	rowless := make(map[string]bool, len(keys))
-	for _, key := range keys {
-		rowless[key] = true
-	}
 	q.progress.Hold("walking the table again, for keys that no row gave")
 	err := q.DB.ScanKeys(ctx, q.Writer.TableScan(q.rule), func(found []plan.Key) error {
 		return q.Writer.Throttle(ctx, found, func(step []plan.Key) error {
@@ -150,11 +148,8 @@ func (q check) confirmOpaque(ctx context.Context, keys []string) ([]comparison, 
 	if err != nil {
 		return nil, err
 	}
-	var suspects []plan.Key
-	for key := range rowless {
-		suspects = append(suspects, plan.Key{Name: key})
-	}
-	if _, suspects, err = q.divideByPresence(ctx, suspects); err != nil {
+	_, suspects, err := q.divideByPresence(ctx, plan.Map(slices.Collect(maps.Keys(rowless)), plan.Opaque))
+	if err != nil {
 		return nil, err
 	}
 	revoked, err := p.revoked(ctx)

@@ -2,9 +2,7 @@ package verify
 
 import (
 	"context"
-	"maps"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
@@ -50,7 +48,7 @@ func (v *fullCheck) run(ctx context.Context) error {
 		v.verdict.NotComparable += int64(len(v.opaque))
 		return nil
 	}
-	wrong, err := v.confirmOpaque(ctx, slices.Collect(maps.Keys(v.opaque)))
+	wrong, err := v.confirmOpaque(ctx, v.opaque)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (s *Status) recordMark(partition int, m cdc.Mark, by Fingerprint, covered b
 
 	last := s.marks[partition]
 	if since.After(last.time) {
-		s.askCatchUp("a stretch of changes was not applied to the rule", last.time)
+		s.askCatchUp("some changes were not applied to the rule", last.time)
 	}
 	switch {
 	case last.by == Fingerprint{}:

@@ -88,9 +88,9 @@ func (s *Scheduler) replayLost(ctx context.Context, rules []*Replayed) error {
 		s.Log.Info("catch-up is done", "changes", changes.Handled())
 		return nil
 	}
-	s.Log.Warn("the lost stretch cannot be replayed, so its rules are swept", "error", err)
+	s.Log.Warn("the missed changes cannot be replayed, so their rules are swept", "error", err)
 	for _, r := range rules {
-		r.Sweep = "a lost stretch could not be replayed"
+		r.Sweep = "missed changes could not be replayed"
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (r *Replayed) handOver(ctx context.Context) error {
 		return r.Jobs.Stored.Ask(ctx, state.Request{Kind: state.Sweep, Reason: r.Sweep, Unbounded: true})
 	}
 	if r.cleanup {
-		if err := r.Jobs.Stored.Ask(ctx, state.Request{Kind: state.Cleanup, Reason: "a lost stretch was replayed", Unbounded: true}); err != nil {
+		if err := r.Jobs.Stored.Ask(ctx, state.Request{Kind: state.Cleanup, Reason: "missed changes were replayed", Unbounded: true}); err != nil {
 			return err
 		}
 	}

@@ -72,14 +72,8 @@ func (t *translator) refreshWatch(ctx context.Context) (err error) {
 	return nil
 }
 
-func (t *translator) newParser() *dump.Parser {
-	config := replication.BinlogSyncerConfig{RowsEventDecodeFunc: rowdecode.Capture}
-	t.decoder.Configure(&config)
-	return dump.NewParser(t.server, config)
-}
-
 func (t *translator) run(ctx context.Context) error {
-	parser := t.newParser()
+	parser := dump.NewParser(t.server, rowdecode.Capture)
 	defer parser.Close()
 	after, _ := t.from.gtids()
 	handle := func(e dump.Event) error { return t.handle(ctx, e) }

@@ -13,6 +13,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
 )
 
@@ -134,7 +135,7 @@ func (t *translator) release(ctx context.Context, e dump.Event, p prepared, kept
 
 // reread passes on the changes of the XA transaction that begins at a place, over a second connection.
 func (t *translator) reread(ctx context.Context, at logpos.Coordinate) error {
-	parser := t.newParser()
+	parser := dump.NewParser(t.server, rowdecode.Capture)
 	defer parser.Close()
 	handle := func(e dump.Event) error {
 		if e.Header.EventType == replication.XA_PREPARE_LOG_EVENT {

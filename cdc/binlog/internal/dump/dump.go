@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"math/rand/v2"
 	"time"
 
@@ -120,7 +119,7 @@ func start(syncer *replication.BinlogSyncer, flavor string, r Request) (*replica
 		}
 		return syncer.StartSyncGTID(after)
 	}
-	if r.From.Offset > math.MaxUint32 {
+	if !r.From.Requestable() {
 		return nil, &RefusedError{Message: "it cannot start past 4 GiB into a file"}
 	}
 	return syncer.StartSync(mysql.Position{Name: r.From.File, Pos: uint32(r.From.Offset)})

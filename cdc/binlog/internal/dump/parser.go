@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 )
@@ -21,25 +22,22 @@ type Event struct {
 type Parser struct {
 	parser    *replication.BinlogParser
 	checksums bool
-	payloads  payloadReader
+	zstd      *zstd.Decoder
 }
 
-// NewParser returns a parser with the decoding options of config. Close it after use.
-func NewParser(s *server.Server, config replication.BinlogSyncerConfig) *Parser {
+// NewParser returns a parser that leaves row events to decodeRows, and has them
+// write JSON as MySQL does. Close it after use.
+func NewParser(s *server.Server, decodeRows func(*replication.RowsEvent, []byte) error) *Parser {
 	p := &Parser{parser: replication.NewBinlogParser()}
 	p.parser.SetFlavor(flavor(s))
-	p.parser.SetParseTime(config.ParseTime)
-	p.parser.SetTimestampStringLocation(config.TimestampStringLocation)
-	p.parser.SetUseDecimal(config.UseDecimal)
-	p.parser.SetUseFloatWithTrailingZero(config.UseFloatWithTrailingZero)
-	p.parser.SetRenderJSONAsMySQLText(config.RenderJSONAsMySQLText)
-	p.parser.SetTableMapOptionalMetaDecodeFunc(config.TableMapOptionalMetaDecodeFunc)
-	p.parser.SetRowsEventDecodeFunc(config.RowsEventDecodeFunc)
+	p.parser.SetRenderJSONAsMySQLText(true)
+	p.parser.SetRowsEventDecodeFunc(decodeRows)
+	p.zstd, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) // fails only for a bad option
 	return p
 }
 
 // Close releases the parser's buffers.
-func (p *Parser) Close() { p.payloads.close() }
+func (p *Parser) Close() { p.zstd.Close() }
 
 // Parse yields the event, or each of those in a compressed transaction.
 func (p *Parser) Parse(e *replication.BinlogEvent, yield func(Event) error) error {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
-	"github.com/klauspost/compress/zstd"
 )
 
 // largestEvent is the server's limit for a packet, with room for a header.
@@ -19,8 +18,8 @@ var errPayload = errors.New("malformed transaction payload")
 // parsePayload inflates a compressed transaction one event at a time, where
 // go-mysql would decode all of it at once.
 func (p *Parser) parsePayload(e *replication.BinlogEvent, yield func(Event) error) error {
-	events, err := p.payloads.open(p.body(e.RawData))
-	defer p.payloads.release()
+	events, err := p.openPayload(p.body(e.RawData))
+	defer func() { _ = p.zstd.Reset(nil) }() // lets go of the compressed bytes
 	for err == nil {
 		var header *replication.EventHeader
 		var raw []byte
@@ -58,10 +57,8 @@ func (p *Parser) nextInner(events io.Reader) (*replication.EventHeader, []byte, 
 	return header, raw, nil
 }
 
-type payloadReader struct{ zstd *zstd.Decoder }
-
-// open skips the payload's fields, each a type, a length and a value, and returns its events.
-func (r *payloadReader) open(body []byte) (io.Reader, error) {
+// openPayload skips the payload's fields, each a type, a length and a value, and returns its events.
+func (p *Parser) openPayload(body []byte) (io.Reader, error) {
 	compressed := true
 	for len(body) > 0 && body[0] != replication.OTW_PAYLOAD_HEADER_END_MARK {
 		if len(body) < 3 || len(body) < 2+int(body[1]) {
@@ -79,28 +76,5 @@ func (r *payloadReader) open(body []byte) (io.Reader, error) {
 	if !compressed {
 		return bytes.NewReader(body[1:]), nil
 	}
-	return r.inflate(bytes.NewReader(body[1:]))
-}
-
-func (r *payloadReader) inflate(compressed io.Reader) (io.Reader, error) {
-	if r.zstd == nil {
-		var err error
-		if r.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)); err != nil {
-			return nil, err
-		}
-	}
-	return r.zstd, r.zstd.Reset(compressed)
-}
-
-// release lets go of the compressed bytes.
-func (r *payloadReader) release() {
-	if r.zstd != nil {
-		_ = r.zstd.Reset(nil)
-	}
-}
-
-func (r *payloadReader) close() {
-	if r.zstd != nil {
-		r.zstd.Close()
-	}
+	return p.zstd, p.zstd.Reset(bytes.NewReader(body[1:]))
 }

@@ -35,11 +35,6 @@ func New(db *sql.DB, allColumns bool) *Decoder {
 	return &Decoder{db: db, allColumns: allColumns, tables: map[cdc.Table]*table{}}
 }
 
-// Configure sets the options that Decode relies on, other than [Capture].
-func (d *Decoder) Configure(cfg *replication.BinlogSyncerConfig) {
-	cfg.RenderJSONAsMySQLText = true
-}
-
 // Start prepares for a new connection to the binlog. Call it after loading the
 // position; resumed says that another decoder read the events before that position.
 func (d *Decoder) Start(ctx context.Context, resumed bool) error {
@@ -93,9 +88,10 @@ func (d *Decoder) Guessed(t cdc.Table, at cdc.Origin) bool {
 	return d.guesses.reach(d.watch.spell(t), positionOf(at))
 }
 
-// Decode appends the changes of an event that went through [Capture]. Rows that
-// cannot be read or named become one [cdc.OpUnknown]. An error means that MySQL
-// did not answer: nothing was appended, and the call may be repeated.
+// Decode appends the changes of an event that went through [Capture], in a parser
+// with RenderJSONAsMySQLText. Rows that cannot be read or named become one
+// [cdc.OpUnknown]. An error means that MySQL did not answer: nothing was appended,
+// and the call may be repeated.
 func (d *Decoder) Decode(ctx context.Context, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
 	if d.server == nil {
 		if err := d.meetServer(ctx); err != nil {

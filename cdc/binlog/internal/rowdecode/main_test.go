@@ -82,12 +82,11 @@ func (f *fixture) connect() {
 	number, _ := strconv.ParseUint(port, 10, 16)
 	cfg := replication.BinlogSyncerConfig{
 		ServerID: 1<<31 | rand.Uint32(), Host: host, Port: uint16(number), User: f.Config.User, Password: f.Config.Passwd,
-		RowsEventDecodeFunc: rowdecode.Capture, DisableRetrySync: true, Logger: slog.New(slog.DiscardHandler),
+		RowsEventDecodeFunc: rowdecode.Capture, RenderJSONAsMySQLText: true, DisableRetrySync: true, Logger: slog.New(slog.DiscardHandler),
 	}
 	if f.Server.MariaDB {
 		cfg.Flavor = mysql.MariaDBFlavor
 	}
-	f.decoder.Configure(&cfg)
 	syncer := replication.NewBinlogSyncer(cfg)
 	f.t.Cleanup(syncer.Close)
 	f.at = f.end()

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // Options says what to read, and from where.
@@ -54,7 +55,7 @@ func (o *Options) complete() error {
 	if o.Watch == nil {
 		return errors.New("binlog: Options.Watch is nil: set it to say which tables to read")
 	}
-	_, err := statement.NewClassifier(nil, o.IgnoreStatements)
+	_, err := statement.NewClassifier(nil, schema.Server{}, o.IgnoreStatements)
 	return err
 }
 

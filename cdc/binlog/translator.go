@@ -14,6 +14,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // translator turns the events of one binlog connection into changes and progress in a batcher.
@@ -42,20 +43,25 @@ type translator struct {
 
 // newTranslator prepares to read from a position. Resumed says that an earlier translator read up to it.
 func newTranslator(ctx context.Context, o Options, s *server.Server, source *fence.Source, from *position, resumed bool) (*translator, error) {
+	facts, err := schema.LoadServer(ctx, s.DB)
+	if err != nil {
+		return nil, fmt.Errorf("read MySQL's version: %w", err)
+	}
 	t := &translator{
 		server: s, source: source, log: o.Logger, askWatch: o.Watch, from: from,
-		decoder: rowdecode.New(s.DB, o.AllColumns),
+		decoder: rowdecode.New(s.DB, facts, o.AllColumns),
 		xa:      pendingXA{prepared: from.Prepared},
 	}
-	var err error
-	if t.classifier, err = statement.NewClassifier(s.DB, o.IgnoreStatements); err != nil {
+	if t.classifier, err = statement.NewClassifier(s.DB, facts, o.IgnoreStatements); err != nil {
 		return nil, err
 	}
 	if t.out, err = newBatcher(from, t.awaitsRepair); err != nil {
 		return nil, err
 	}
-	if err := t.decoder.Start(ctx, resumed && !s.NamesColumns); err != nil {
-		return nil, err
+	if resumed && !s.NamesColumns {
+		if err := t.decoder.Resume(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if err := t.refreshWatch(ctx); err != nil {
 		return nil, err

@@ -71,7 +71,7 @@ func (d *Decoder) readTable(ctx context.Context, name cdc.Table) (t *table, err 
 	if t.from, err = d.server.binlogEnd(ctx); err != nil {
 		return nil, err
 	}
-	if t.definition, err = schema.Load(ctx, d.db, name); err != nil && !errors.Is(err, schema.ErrNoTable) {
+	if t.definition, err = schema.Load(ctx, d.server.db, name); err != nil && !errors.Is(err, schema.ErrNoTable) {
 		return nil, err
 	}
 	t.horizon, err = d.server.binlogEnd(ctx)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
+	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -33,10 +34,8 @@ func TestAReaderThatIsBehindOwnsUpToItsGuess(t *testing.T) {
 	assert.True(t, f.decoder.Guessed(cdc.Table{}, events[1].origin))
 	assert.False(t, f.decoder.Guessed(cdc.Table{Database: f.Name, Name: "other"}, events[1].origin))
 
-	require.NoError(t, f.decoder.Start(t.Context(), false))
-	assert.True(t, f.decoder.Guessed(f.table, events[1].origin), "after a reconnect")
 	f.restart(true, "id")
-	assert.True(t, f.decoder.Guessed(f.table, events[1].origin), "after a restart between the row and the DDL")
+	assert.True(t, f.decoder.Guessed(f.table, events[1].origin), "after a restart or a reconnect between the row and the DDL")
 
 	assert.Equal(t, "1", idOf(f.decode(events[2])[0]))
 	later := f.log("ALTER TABLE t MODIFY id INT FIRST")[0]
@@ -188,8 +187,8 @@ func TestWatchesIgnoresCaseOnlyIfTheServerMay(t *testing.T) {
 	assert.Equal(t, folds, f.decoder.Watches([]byte(f.Name), []byte("T")))
 	assert.False(t, f.decoder.Watches([]byte("other"), []byte("t")))
 
-	unstarted := rowdecode.New(f.db, false)
-	assert.False(t, unstarted.Watches([]byte(f.Name), []byte("t")))
-	unstarted.SetWatch(cdc.Watch{f.table: nil})
-	assert.True(t, unstarted.Watches([]byte(f.Name), []byte("T")))
+	folding := rowdecode.New(f.db, schema.Server{FoldsCase: true}, false)
+	assert.False(t, folding.Watches([]byte(f.Name), []byte("t")))
+	folding.SetWatch(cdc.Watch{f.table: nil})
+	assert.True(t, folding.Watches([]byte(f.Name), []byte("T")))
 }

@@ -16,59 +16,43 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-// Decoder decodes the row events of one binlog, in order. Apart from Watches,
-// its methods must be called from one goroutine at a time.
+// Decoder decodes the row events of one binlog connection, in order. It is not safe for concurrent use.
 type Decoder struct {
-	db         *sql.DB
+	server     server
 	allColumns bool
 
 	watch   watchList
-	server  *server // nil before the first use
 	tables  map[cdc.Table]*table
 	guesses guesses
 	rows    rowReader
 }
 
-// New returns a decoder that reads the catalog from db, a pool from
-// [schema.Open]. With allColumns its changes carry whole rows.
-func New(db *sql.DB, allColumns bool) *Decoder {
-	return &Decoder{db: db, allColumns: allColumns, tables: map[cdc.Table]*table{}}
+// New returns a decoder that reads the catalog from db, a pool from [schema.Open]
+// for the server that facts describe. With allColumns its changes carry whole rows.
+func New(db *sql.DB, facts schema.Server, allColumns bool) *Decoder {
+	return &Decoder{
+		server: server{Server: facts, db: db, charsets: map[string]*charset{}}, allColumns: allColumns,
+		tables: map[cdc.Table]*table{}, guesses: guesses{byTable: map[cdc.Table]position{}},
+	}
 }
 
-// Start prepares for a new connection to the binlog. Call it after loading the
-// position; resumed says that another decoder read the events before that position.
-func (d *Decoder) Start(ctx context.Context, resumed bool) error {
-	if err := d.meetServer(ctx); err != nil {
-		return err
-	}
-	d.Forget(cdc.Table{})
+// Resume says that another decoder read the events before this one's first. Call
+// it after loading the position, and before Decode.
+func (d *Decoder) Resume(ctx context.Context) error {
 	end, err := d.server.binlogEnd(ctx)
-	if err != nil {
-		return err
-	}
-	d.guesses.start(end, resumed)
-	return nil
-}
-
-func (d *Decoder) meetServer(ctx context.Context) error {
-	s, err := newServer(ctx, d.db)
-	if err != nil {
-		return err
-	}
-	d.server = s
-	d.watch.exactCase.Store(!s.FoldsCase)
-	return nil
+	d.guesses.inherited, d.guesses.latest = end, end
+	return err
 }
 
 // SetWatch sets the tables and columns to decode.
 func (d *Decoder) SetWatch(watch cdc.Watch) {
-	d.watch.set(watch)
+	d.watch = newWatchList(watch, d.server.FoldsCase)
 	for _, t := range d.tables {
 		t.layout = nil
 	}
 }
 
-// Watches reports whether a table is watched. Any goroutine may call it.
+// Watches reports whether a table is watched.
 func (d *Decoder) Watches(database, table []byte) bool {
 	return d.watch.find(database, table) != nil
 }
@@ -93,11 +77,6 @@ func (d *Decoder) Guessed(t cdc.Table, at cdc.Origin) bool {
 // [cdc.OpUnknown]. An error means that MySQL did not answer: nothing was appended,
 // and the call may be repeated.
 func (d *Decoder) Decode(ctx context.Context, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
-	if d.server == nil {
-		if err := d.meetServer(ctx); err != nil {
-			return into, err
-		}
-	}
 	w := d.watch.find(e.Table.Schema, e.Table.Table)
 	if w == nil {
 		return into, nil

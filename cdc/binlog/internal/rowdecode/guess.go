@@ -2,7 +2,6 @@ package rowdecode
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
 )
@@ -33,30 +32,12 @@ func (p position) before(q position) bool {
 //
 // So a decoder that resumes takes the binlog's end as the horizon of every table.
 type guesses struct {
-	started   bool
 	inherited position
 	byTable   map[cdc.Table]position
 	latest    position // the latest of all the above
 }
 
-// start pulls every horizon back to end. One that lies beyond it belongs to
-// another server's binlog, or to one that was reset, and would never be passed.
-func (g *guesses) start(end position, resumed bool) {
-	if resumed || end.before(g.latest) || g.latest != (position{}) && !sameLog(end.file, g.latest.file) {
-		*g = guesses{inherited: end, latest: end}
-	}
-	g.started = true
-}
-
-// sameLog reports whether two files differ only in their numbers.
-func sameLog(a, b string) bool {
-	return strings.TrimRight(a, "0123456789") == strings.TrimRight(b, "0123456789")
-}
-
 func (g *guesses) note(t cdc.Table, horizon position) {
-	if g.byTable == nil {
-		g.byTable = map[cdc.Table]position{}
-	}
 	if g.byTable[t].before(horizon) {
 		g.byTable[t] = horizon
 	}
@@ -66,12 +47,8 @@ func (g *guesses) note(t cdc.Table, horizon position) {
 }
 
 func (g *guesses) reach(t cdc.Table, at position) bool {
-	switch {
-	case !g.started:
-		return true
-	case t == cdc.Table{}:
+	if t == (cdc.Table{}) {
 		return at.before(g.latest)
-	default:
-		return at.before(g.inherited) || at.before(g.byTable[t])
 	}
+	return at.before(g.inherited) || at.before(g.byTable[t])
 }

@@ -28,7 +28,7 @@ func (d *Decoder) labelsOf(t cdc.Table, c schema.Column) labels {
 		l.doubtful[i] = time.Time{}
 	}
 	l.find = func(ctx context.Context, i int) (string, bool, error) {
-		label, ok, err := schema.FindLabel(ctx, d.db, t, c, i)
+		label, ok, err := schema.FindLabel(ctx, d.server.db, t, c, i)
 		if err != nil || !ok {
 			return "", false, err
 		}

@@ -53,7 +53,7 @@ func (d *Decoder) newLayout(ctx context.Context, w *watched, m *replication.Tabl
 		}
 	}
 	if len(m.ColumnName) > 0 {
-		err = l.nameFromEvent(ctx, d.server, m, t)
+		err = l.nameFromEvent(ctx, &d.server, m, t)
 	} else {
 		err = d.nameFromCatalog(l, t)
 	}

@@ -72,9 +72,13 @@ func shared(t testing.TB) *testenv.MySQLServer { return testenv.MySQL(t).Server 
 
 // restart replaces the decoder, as a new process would.
 func (f *fixture) restart(resumed bool, columns ...string) {
-	f.decoder = rowdecode.New(f.db, len(columns) == 0)
+	facts, err := schema.LoadServer(f.t.Context(), f.db)
+	require.NoError(f.t, err)
+	f.decoder = rowdecode.New(f.db, facts, len(columns) == 0)
 	f.decoder.SetWatch(cdc.Watch{f.table: columns})
-	require.NoError(f.t, f.decoder.Start(f.t.Context(), resumed))
+	if resumed {
+		require.NoError(f.t, f.decoder.Resume(f.t.Context()))
+	}
 }
 
 func (f *fixture) connect() {

@@ -16,14 +16,6 @@ type server struct {
 	charsets map[string]*charset
 }
 
-func newServer(ctx context.Context, db *sql.DB) (*server, error) {
-	facts, err := schema.LoadServer(ctx, db)
-	if err != nil {
-		return nil, fmt.Errorf("read MySQL's version: %w", err)
-	}
-	return &server{Server: facts, db: db, charsets: map[string]*charset{}}, nil
-}
-
 func (s *server) binlogEnd(ctx context.Context) (position, error) {
 	var end position
 	var ignored sql.NullString

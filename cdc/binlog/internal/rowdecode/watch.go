@@ -3,7 +3,6 @@ package rowdecode
 import (
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/rebuilder/rebuilder/cdc"
 )
@@ -15,33 +14,24 @@ type watched struct {
 
 // watchList finds watched tables by the names in events.
 type watchList struct {
-	index atomic.Pointer[watchIndex]
-	// exactCase is set once the server is known to tell names apart by case.
-	exactCase atomic.Bool
-}
-
-type watchIndex struct {
 	exact, folded map[cdc.Table]*watched
+	foldsCase     bool
 }
 
-func (l *watchList) set(watch cdc.Watch) {
-	index := watchIndex{exact: map[cdc.Table]*watched{}, folded: map[cdc.Table]*watched{}}
+func newWatchList(watch cdc.Watch, foldsCase bool) watchList {
+	l := watchList{exact: map[cdc.Table]*watched{}, folded: map[cdc.Table]*watched{}, foldsCase: foldsCase}
 	for table, columns := range watch {
 		w := &watched{table: table, columns: slices.Clone(columns)}
-		index.exact[table], index.folded[fold(table)] = w, w
+		l.exact[table], l.folded[fold(table)] = w, w
 	}
-	l.index.Store(&index)
+	return l
 }
 
 func (l *watchList) find(database, name []byte) *watched {
-	index := l.index.Load()
-	if index == nil {
-		return nil
-	}
-	if w := index.exact[cdc.Table{Database: string(database), Name: string(name)}]; w != nil || l.exactCase.Load() {
+	if w := l.exact[cdc.Table{Database: string(database), Name: string(name)}]; w != nil || !l.foldsCase {
 		return w
 	}
-	return index.folded[fold(cdc.Table{Database: string(database), Name: string(name)})]
+	return l.folded[fold(cdc.Table{Database: string(database), Name: string(name)})]
 }
 
 // spell returns a table's name as the watch spells it.

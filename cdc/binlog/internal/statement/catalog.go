@@ -30,7 +30,6 @@ const (
 // catalog answers questions about the server as it is today, and caches the answers.
 type catalog struct {
 	db      *sql.DB
-	facts   *schema.Server
 	tables  map[cdc.Table]tableFacts
 	parents map[cdc.Table]map[cdc.Table]verbs
 	since   time.Time
@@ -53,17 +52,6 @@ func (c *catalog) expire() {
 	if time.Since(c.since) > cacheTTL || len(c.tables) >= maxCached {
 		c.forget()
 	}
-}
-
-func (c *catalog) server(ctx context.Context) (*schema.Server, error) {
-	if c.facts == nil {
-		facts, err := schema.LoadServer(ctx, c.db)
-		if err != nil {
-			return nil, err
-		}
-		c.facts = &facts
-	}
-	return c.facts, nil
 }
 
 func (c *catalog) table(ctx context.Context, name cdc.Table) (tableFacts, error) {

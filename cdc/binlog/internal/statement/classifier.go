@@ -33,6 +33,7 @@ type Effect struct {
 
 // Classifier classifies the statements of one binlog, in order. It is not safe for concurrent use.
 type Classifier struct {
+	server    schema.Server
 	catalog   *catalog
 	ignore    ignoreList
 	temporary temporaryTables
@@ -44,12 +45,12 @@ type Classifier struct {
 // NewClassifier returns a classifier that asks db about tables. It does not
 // connect. Ignore lists tables whose text statements touch nothing watched, as
 // "table" or "database.table" with * as a wildcard.
-func NewClassifier(db *sql.DB, ignore []string) (*Classifier, error) {
+func NewClassifier(db *sql.DB, server schema.Server, ignore []string) (*Classifier, error) {
 	list, err := parseIgnoreList(ignore)
 	if err != nil {
 		return nil, err
 	}
-	return &Classifier{catalog: newCatalog(db), ignore: list, temporary: temporaryTables{}, trusted: map[string]bool{}}, nil
+	return &Classifier{server: server, catalog: newCatalog(db), ignore: list, temporary: temporaryTables{}, trusted: map[string]bool{}}, nil
 }
 
 // Classify says what an event did. An error means that MySQL did not answer: call again.
@@ -79,21 +80,17 @@ type statement struct {
 }
 
 func (c *Classifier) classify(ctx context.Context, e *replication.QueryEvent, watch cdc.Watch) (Effect, error) {
-	server, err := c.catalog.server(ctx)
-	if err != nil {
-		return Effect{}, err
-	}
-	s := statement{Classifier: c, session: readSession(e), report: report{watch: watch, foldCase: server.FoldsCase}}
-	charset := server.Charsets[uint64(s.session.collation)]
-	s.cursor = newCursor(e, s.session.dialect(server.MariaDB), charset)
+	s := statement{Classifier: c, session: readSession(e), report: report{watch: watch, foldCase: c.server.FoldsCase}}
+	charset := c.server.Charsets[uint64(s.session.collation)]
+	s.cursor = newCursor(e, s.session.dialect(c.server.MariaDB), charset)
 	generated := s.token.Is("CREATE", "DROP") && s.decode != nil && !isASCII(e.Query)
 	if err := s.dispatch(ctx); err != nil || !generated {
 		return s.effect, err
 	}
 	// The server writes some of these itself, in UTF-8, yet labels them with the
 	// client's character set. Nothing tells them apart, so both readings count.
-	s.cursor = newCursor(e, s.session.dialect(server.MariaDB), "utf8mb4")
-	err = s.dispatch(ctx)
+	s.cursor = newCursor(e, s.session.dialect(c.server.MariaDB), "utf8mb4")
+	err := s.dispatch(ctx)
 	return s.effect, err
 }
 

@@ -6,11 +6,13 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 func TestTransactionControlNeedsNoServer(t *testing.T) {
 	t.Parallel()
-	c, err := NewClassifier(nil, nil)
+	c, err := NewClassifier(nil, schema.Server{}, nil)
 	require.NoError(t, err)
 	for text, want := range map[string]Effect{
 		"BEGIN":                          {Control: Begin},
@@ -31,7 +33,7 @@ func TestTransactionControlNeedsNoServer(t *testing.T) {
 }
 
 func TestBeginAndCommitDoNotAllocate(t *testing.T) {
-	c, err := NewClassifier(nil, nil)
+	c, err := NewClassifier(nil, schema.Server{}, nil)
 	require.NoError(t, err)
 	for _, text := range []string{"BEGIN", "COMMIT"} {
 		e := &replication.QueryEvent{Query: []byte(text)}

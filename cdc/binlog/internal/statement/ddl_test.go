@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func TestDDLReportsTheWatchedTablesItTouches(t *testing.T) {
@@ -121,9 +120,7 @@ func TestRelayoutIsSetWhereOldRowsMayNotFitTodaysColumns(t *testing.T) {
 func TestNamesFoldCaseWhereTheServerDoes(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "", "Beat*")
-	_, err := f.classifier.catalog.server(t.Context())
-	require.NoError(t, err)
-	f.classifier.catalog.facts.FoldsCase = true // MySQL takes the setting only when its data folder is made
+	f.classifier.server.FoldsCase = true // MySQL takes the setting only when its data folder is made
 	f.expect(t, map[string][]string{
 		"rows:items": {"TRUNCATE " + strings.ToUpper(f.Name) + ".ITEMS", "DELETE FROM Items"},
 		"rows:größe": {"TRUNCATE GRÖßE"},

@@ -32,9 +32,8 @@ func (emptyCatalog) Connect(context.Context) (driver.Conn, error) {
 func classifyText(t *testing.T, text string, status []byte) Effect {
 	db := sql.OpenDB(emptyCatalog{})
 	defer db.Close()
-	c, err := NewClassifier(db, nil)
+	c, err := NewClassifier(db, schema.Server{Charsets: map[uint64]string{1: "gbk", 2: "latin1"}}, nil)
 	require.NoError(t, err)
-	c.catalog.facts = &schema.Server{Charsets: map[uint64]string{1: "gbk", 2: "latin1"}}
 	effect, err := c.Classify(t.Context(), &replication.QueryEvent{Schema: []byte("shop"), Query: []byte(text), StatusVars: status}, cdc.Watch{items: nil})
 	require.NoError(t, err)
 	for _, change := range effect.Changes {

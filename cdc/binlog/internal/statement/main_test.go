@@ -52,7 +52,9 @@ func (f *fixture) connectAs(t *testing.T, user, password string, ignore ...strin
 	db, err := schema.Open(config)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	f.classifier, err = NewClassifier(db, ignore)
+	server, err := schema.LoadServer(t.Context(), db)
+	require.NoError(t, err)
+	f.classifier, err = NewClassifier(db, server, ignore)
 	require.NoError(t, err)
 	return db
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 const shop = `
@@ -107,7 +109,7 @@ func TestTemporaryTablesBelongToOneConnection(t *testing.T) {
 func TestABadIgnoreEntryIsRefused(t *testing.T) {
 	t.Parallel()
 	for _, entry := range []string{"", "a.", ".a", "a.b.c", "`a`", " a", "\xff"} {
-		_, err := NewClassifier(nil, []string{entry})
+		_, err := NewClassifier(nil, schema.Server{}, []string{entry})
 		assert.ErrorContains(t, err, "database.table", entry)
 	}
 }

@@ -1,5 +1,7 @@
 package rowdecode
 
+import "github.com/go-mysql-org/go-mysql/mysql"
+
 // A DECIMAL is stored in groups of nine digits, counted outwards from the point,
 // each a big-endian number. The first bit is set unless the value is negative,
 // in which case every bit is inverted.
@@ -41,7 +43,7 @@ func appendDecimal(text, data []byte, precision, scale int) []byte {
 
 func appendGroup(text, data []byte, digits int) (longer, rest []byte) {
 	size := decimalSize(digits)
-	return appendDigits(text, bigEndian(data[:size]), digits), data[size:]
+	return appendDigits(text, mysql.BFixedLengthInt(data[:size]), digits), data[size:]
 }
 
 // appendDigits appends the last digits of n, with leading zeros.

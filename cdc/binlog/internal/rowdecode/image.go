@@ -115,7 +115,7 @@ func (l *layout) cut(cells []cell, data []byte, present, edits bitmap) (rest []b
 		if len(data) < c.prefix {
 			return nil, false
 		}
-		end := c.size + c.prefix + int(littleEndian(data[:c.prefix]))
+		end := c.size + c.prefix + int(mysql.FixedLengthInt(data[:c.prefix]))
 		if len(data) < end {
 			return nil, false
 		}
@@ -137,18 +137,4 @@ func (l *layout) cutEdits(data []byte) (edits bitmap, rest []byte, ok bool) {
 	default:
 		return nil, nil, false
 	}
-}
-
-func littleEndian(data []byte) (n uint64) {
-	for i, b := range data {
-		n |= uint64(b) << (8 * i)
-	}
-	return n
-}
-
-func bigEndian(data []byte) (n uint64) {
-	for _, b := range data {
-		n = n<<8 | uint64(b)
-	}
-	return n
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"net/netip"
 	"strconv"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
 )
 
 // isMariaDBBinary picks the types that are logged as BINARY(n) and selected as text.
@@ -35,7 +37,7 @@ func appendUUID(text []byte, data [16]byte) []byte {
 func appendINET6(text []byte, data [16]byte) []byte {
 	var groups [8]uint64
 	for i := range groups {
-		groups[i] = bigEndian(data[2*i : 2*i+2])
+		groups[i] = mysql.BFixedLengthInt(data[2*i : 2*i+2])
 	}
 	start, length := longestZeros(groups)
 	switch {

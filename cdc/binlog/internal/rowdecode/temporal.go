@@ -15,24 +15,24 @@ func (s *storage) appendTemporal(text, data []byte) []byte {
 		}
 		return strconv.AppendUint(text, 1900+uint64(data[0]), 10)
 	case mysql.MYSQL_TYPE_DATE:
-		n := littleEndian(data)
+		n := mysql.FixedLengthInt(data)
 		return appendDate(text, n>>9, n>>5&15, n&31)
 	case mysql.MYSQL_TYPE_DATETIME2:
-		n := bigEndian(data[:5]) &^ (1 << 39) // the sign, which is never negative
+		n := mysql.BFixedLengthInt(data[:5]) &^ (1 << 39) // the sign, which is never negative
 		text = append(appendDate(text, n>>22/13, n>>22%13, n>>17&31), ' ')
-		return s.appendFraction(appendClock(text, n>>12&31, n>>6&63, n&63), bigEndian(data[5:]))
+		return s.appendFraction(appendClock(text, n>>12&31, n>>6&63, n&63), mysql.BFixedLengthInt(data[5:]))
 	case mysql.MYSQL_TYPE_TIMESTAMP2:
-		return s.appendFraction(appendTimestamp(text, bigEndian(data[:4]), bigEndian(data[4:]) == 0), bigEndian(data[4:]))
+		return s.appendFraction(appendTimestamp(text, mysql.BFixedLengthInt(data[:4]), mysql.BFixedLengthInt(data[4:]) == 0), mysql.BFixedLengthInt(data[4:]))
 	case mysql.MYSQL_TYPE_TIME2:
 		return s.appendTime(text, data)
 	default:
-		return s.appendOldTemporal(text, littleEndian(data))
+		return s.appendOldTemporal(text, mysql.FixedLengthInt(data))
 	}
 }
 
 // appendTime reads one signed number, clock and fraction together, stored with half its range added.
 func (s *storage) appendTime(text, data []byte) []byte {
-	text, n := appendSign(text, int64(bigEndian(data))-1<<(8*len(data)-1))
+	text, n := appendSign(text, int64(mysql.BFixedLengthInt(data))-1<<(8*len(data)-1))
 	fractionBits := 8 * (len(data) - 3)
 	clock := n >> fractionBits
 	return s.appendFraction(appendClock(text, clock>>12, clock>>6&63, clock&63), n&(1<<fractionBits-1))

@@ -30,7 +30,7 @@ func (c *column) appendValue(ctx context.Context, text, data []byte, e *replicat
 	case mysql.MYSQL_TYPE_VARCHAR, mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_GEOMETRY, mysql.MYSQL_TYPE_VECTOR:
 		return c.charset.appendUTF8(ctx, text, data)
 	case mysql.MYSQL_TYPE_BIT:
-		return strconv.AppendUint(text, bigEndian(data), 10), nil
+		return strconv.AppendUint(text, mysql.BFixedLengthInt(data), 10), nil
 	case mysql.MYSQL_TYPE_FLOAT:
 		return schema.AppendFloat(text, float64(math.Float32frombits(binary.LittleEndian.Uint32(data))), 32), nil
 	case mysql.MYSQL_TYPE_DOUBLE:
@@ -38,9 +38,9 @@ func (c *column) appendValue(ctx context.Context, text, data []byte, e *replicat
 	case mysql.MYSQL_TYPE_NEWDECIMAL:
 		return appendDecimal(text, data, c.width, c.scale), nil
 	case mysql.MYSQL_TYPE_ENUM:
-		return c.labels.appendEnum(ctx, text, littleEndian(data))
+		return c.labels.appendEnum(ctx, text, mysql.FixedLengthInt(data))
 	case mysql.MYSQL_TYPE_SET:
-		return c.labels.appendSet(ctx, text, littleEndian(data))
+		return c.labels.appendSet(ctx, text, mysql.FixedLengthInt(data))
 	case mysql.MYSQL_TYPE_JSON:
 		return appendJSON(text, data, e)
 	default:
@@ -49,7 +49,7 @@ func (c *column) appendValue(ctx context.Context, text, data []byte, e *replicat
 }
 
 func appendInteger(text, data []byte, unsigned bool) []byte {
-	n := littleEndian(data)
+	n := mysql.FixedLengthInt(data)
 	if unsigned {
 		return strconv.AppendUint(text, n, 10)
 	}

@@ -3,7 +3,6 @@ package keytmpl
 import (
 	"encoding/hex"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -134,17 +133,9 @@ func parseValue(text string, c schema.Column) (cdc.Value, bool) {
 		raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
 		return cdc.Value{Kind: cdc.Binary, Data: string(raw)}, err == nil
 	case isInteger(c):
-		return cdc.Value{Kind: cdc.Number, Data: text}, fits64Bits(text)
+		v := cdc.Value{Kind: cdc.Number, Data: text}
+		return v, c.Arg(v) != nil // nil if it does not fit 64 bits
 	default:
 		return cdc.Value{Kind: cdc.Text, Data: text}, true
 	}
-}
-
-func fits64Bits(digits string) bool {
-	if digits[0] == '-' {
-		_, err := strconv.ParseInt(digits, 10, 64)
-		return err == nil
-	}
-	_, err := strconv.ParseUint(digits, 10, 64)
-	return err == nil
 }

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/suggest"
 )
 
@@ -79,7 +80,7 @@ func (t transform) apply(buf []byte, start int) []byte {
 		sum := sha256.Sum256(text)
 		return hex.AppendEncode(buf[:start], sum[:])
 	case toUUID:
-		return appendUUID(buf[:start], [uuidSize]byte(text))
+		return schema.AppendUUID(buf[:start], [uuidSize]byte(text))
 	default:
 		return t.applyCase(buf, start)
 	}
@@ -96,16 +97,6 @@ func (t transform) applyCase(buf []byte, start int) []byte {
 		case t == toLower && 'A' <= c && c <= 'Z', t == toUpper && 'a' <= c && c <= 'z':
 			buf[i] ^= 'a' - 'A'
 		}
-	}
-	return buf
-}
-
-func appendUUID(buf []byte, id [uuidSize]byte) []byte {
-	for i := range id {
-		if i == 4 || i == 6 || i == 8 || i == 10 {
-			buf = append(buf, '-')
-		}
-		buf = hex.AppendEncode(buf, id[i:i+1])
 	}
 	return buf
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"encoding/hex"
 	"fmt"
 	"math"
 	"strconv"
@@ -66,4 +67,13 @@ func AppendFloat(text []byte, f float64, bits int) []byte {
 		text = append(text[:n-2], text[n-1])
 	}
 	return text
+}
+
+// AppendUUID appends 16 bytes as a UUID is written, without allocating.
+func AppendUUID(text []byte, id [16]byte) []byte {
+	start := 0
+	for _, end := range [...]int{4, 6, 8, 10} {
+		text, start = append(hex.AppendEncode(text, id[start:end]), '-'), end
+	}
+	return hex.AppendEncode(text, id[start:])
 }

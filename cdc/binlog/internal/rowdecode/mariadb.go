@@ -1,11 +1,12 @@
 package rowdecode
 
 import (
-	"encoding/hex"
 	"net/netip"
 	"strconv"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // isMariaDBBinary picks the types that are logged as BINARY(n) and selected as text.
@@ -16,20 +17,12 @@ func (c *column) isMariaDBBinary() bool {
 func appendMariaDBBinary(text []byte, dataType string, data [16]byte) []byte {
 	switch dataType {
 	case "uuid":
-		return appendUUID(text, data)
+		return schema.AppendUUID(text, data)
 	case "inet6":
 		return appendINET6(text, data)
 	default:
 		return netip.AddrFrom4([4]byte(data[:4])).AppendTo(text)
 	}
-}
-
-func appendUUID(text []byte, data [16]byte) []byte {
-	start := 0
-	for _, end := range [...]int{4, 6, 8, 10} {
-		text, start = append(hex.AppendEncode(text, data[start:end]), '-'), end
-	}
-	return hex.AppendEncode(text, data[start:])
 }
 
 // appendINET6 differs from netip, as MariaDB does: it shortens even a single

@@ -108,8 +108,8 @@ type Column struct {
 	// DoubtfulLabels indexes the Labels in which "?" may stand for a character
 	// that MySQL 8's catalog cannot show, such as an emoji; see [FindLabel]. Since
 	// its values cannot be listed, the Type of a column that has any is Text.
-	DoubtfulLabels                 []int
-	Nullable, Invisible, Generated bool
+	DoubtfulLabels      []int
+	Nullable, Generated bool
 }
 
 // CaseInsensitive reports whether comparing with the column ignores case.

@@ -91,7 +91,7 @@ func (t *Table) loadColumns(ctx context.Context, db *sql.DB) error {
 	err := Each(ctx, db, `
 		SELECT COLUMN_NAME, LOWER(DATA_TYPE), COLUMN_TYPE, COALESCE(CHARACTER_SET_NAME, ''), COALESCE(COLLATION_NAME, ''),
 			IF(DATA_TYPE = 'binary', CHARACTER_OCTET_LENGTH, 0), COALESCE(NUMERIC_SCALE, DATETIME_PRECISION, 0),
-			IS_NULLABLE = 'YES', COALESCE(EXTRA, ''), COALESCE(GENERATION_EXPRESSION, '') <> ''
+			IS_NULLABLE = 'YES', COALESCE(GENERATION_EXPRESSION, '') <> ''
 		FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION`,
 		[]any{t.Database, t.Name}, func(rows *sql.Rows) error {
 			c, err := scanColumn(rows)
@@ -106,11 +106,10 @@ func (t *Table) loadColumns(ctx context.Context, db *sql.DB) error {
 
 func scanColumn(rows *sql.Rows) (Column, error) {
 	var c Column
-	var definition, extra string
+	var definition string
 	err := rows.Scan(&c.Name, &c.DataType, &definition, &c.Charset, &c.Collation,
-		&c.Length, &c.Scale, &c.Nullable, &extra, &c.Generated)
+		&c.Length, &c.Scale, &c.Nullable, &c.Generated)
 	c.Type = typeOf(c.DataType)
-	c.Invisible = strings.Contains(extra, "INVISIBLE")
 	if c.Type == Enum || c.Type == Set {
 		c.Labels = parseLabels(definition)
 	} else {

@@ -30,7 +30,7 @@ func TestLoadDescribesColumnsAndKeys(t *testing.T) {
 		{Name: "sku", Type: schema.Text, DataType: "varchar", Charset: "latin1", Collation: "latin1_swedish_ci", Nullable: true},
 		{Name: "at", Type: schema.DateTime, DataType: "datetime", Scale: 3, Nullable: true},
 		{Name: "long_text", Type: schema.Text, DataType: "longtext", Charset: "utf8mb4", Collation: "utf8mb4_bin", Nullable: true},
-		{Name: "secret", Type: schema.Integer, DataType: "int", Nullable: true, Invisible: true},
+		{Name: "secret", Type: schema.Integer, DataType: "int", Nullable: true},
 		{Name: "twice", Type: schema.Integer, DataType: "int", Nullable: true, Generated: true},
 	} {
 		assert.Contains(t, table.Columns, want)

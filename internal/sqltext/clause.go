@@ -11,13 +11,13 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 )
 
-// Clause describes a condition or an ordering. Its text may end in a line
-// comment, so whoever embeds it puts a line break after it.
+// Clause describes what a condition, an ordering or a query names. The text of the
+// first two may end in a line comment, so whoever embeds it puts a line break after it.
 type Clause struct {
 	// Columns lists every column named, without its qualifier. If Tables is not
 	// empty, some may belong to those.
 	Columns []string
-	// Tables lists the real tables that its subqueries read.
+	// Tables lists the real tables read anywhere in it, as it spells them.
 	Tables []cdc.Table
 	// Functions lists the calls that are not to built-in functions.
 	Functions []string
@@ -74,5 +74,5 @@ func describe(node ast.Node, what, defaultDatabase string) (Clause, error) {
 	if found.effect != "" {
 		return Clause{}, fmt.Errorf("the %s %s", what, found.effect)
 	}
-	return Clause{Columns: found.columns, Tables: found.tables, Functions: found.functions}, nil
+	return found.Clause, nil
 }

@@ -12,7 +12,7 @@ import (
 
 // Tables returns the real tables that a parsed statement names, each once.
 func Tables(node ast.Node, defaultDatabase string) []cdc.Table {
-	return collect(node, defaultDatabase).tables
+	return collect(node, defaultDatabase).Tables
 }
 
 // TableOf returns the table that a parsed name refers to.
@@ -26,9 +26,7 @@ type names struct {
 	// scopes holds the common table expressions in view, for each enclosing query.
 	scopes [][]string
 
-	tables    []cdc.Table
-	columns   []string
-	functions []string
+	Clause
 	// effect describes something that a plain read does not do.
 	effect string
 }
@@ -53,12 +51,11 @@ func (n *names) Enter(node ast.Node) (ast.Node, bool) {
 	case *ast.TableName:
 		n.table(node)
 	case *ast.ColumnName:
-		n.columns = addName(n.columns, node.Name.O)
+		n.Columns = addName(n.Columns, node.Name.O)
 	case *ast.FuncCallExpr:
 		n.function(node)
-	case *ast.SelectStmt, *ast.VariableExpr:
-		n.effect = cmp.Or(n.effect, effectOf(node))
 	}
+	n.effect = cmp.Or(n.effect, effectOf(node))
 	return node, false
 }
 
@@ -88,8 +85,8 @@ func (n *names) table(name *ast.TableName) {
 	if name.Schema.O == "" && slices.ContainsFunc(n.scopes, inScope) {
 		return
 	}
-	if table := TableOf(name, n.database); !slices.Contains(n.tables, table) {
-		n.tables = append(n.tables, table)
+	if table := TableOf(name, n.database); !slices.Contains(n.Tables, table) {
+		n.Tables = append(n.Tables, table)
 	}
 }
 
@@ -99,9 +96,9 @@ func (n *names) function(call *ast.FuncCallExpr) {
 		return // the parser's own names for built-in syntax
 	}
 	if call.Schema.O != "" {
-		n.functions = addName(n.functions, call.Schema.O+"."+call.FnName.O)
+		n.Functions = addName(n.Functions, call.Schema.O+"."+call.FnName.O)
 	} else if !BuiltIn([]byte(call.FnName.O)) {
-		n.functions = addName(n.functions, call.FnName.O)
+		n.Functions = addName(n.Functions, call.FnName.O)
 	}
 }
 

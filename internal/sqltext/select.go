@@ -4,18 +4,13 @@ import (
 	"errors"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
-
-	"github.com/rebuilder/rebuilder/cdc"
 )
 
 // Select describes a query.
 type Select struct {
-	// Tables lists the real tables read anywhere in it, as it spells them.
-	Tables []cdc.Table
+	Clause
 	// Limit says that a LIMIT applies to the whole result.
 	Limit bool
-	// Functions lists the calls that are not to built-in functions.
-	Functions []string
 }
 
 // ParseSelect describes sql, which must be exactly one read-only SELECT or
@@ -35,11 +30,8 @@ func ParseSelect(sql, defaultDatabase string) (Select, error) {
 	if !isQuery(statement) {
 		return Select{}, errors.New("the query must be a SELECT")
 	}
-	found := collect(statement, defaultDatabase)
-	if found.effect != "" {
-		return Select{}, errors.New("the query " + found.effect)
-	}
-	return Select{Tables: found.tables, Limit: limited(statement), Functions: found.functions}, nil
+	found, err := describe(statement, "query", defaultDatabase)
+	return Select{Clause: found, Limit: limited(statement)}, err
 }
 
 func limited(node ast.Node) bool {

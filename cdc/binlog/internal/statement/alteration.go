@@ -62,15 +62,6 @@ func (a *alteration) apply(spec *ast.AlterTableSpec) {
 	case ast.AlterTableImportTablespace, ast.AlterTableDiscardTablespace,
 		ast.AlterTableImportPartitionTablespace, ast.AlterTableDiscardPartitionTablespace:
 		a.rewrite("a tablespace of the table was discarded or imported")
-	default:
-		if !keepsValues(spec.Tp) {
-			a.rewrite(unparsedClause)
-		}
-	}
-}
-
-func keepsValues(kind ast.AlterTableType) bool {
-	switch kind {
 	case ast.AlterTableDropPrimaryKey, ast.AlterTableDropIndex, ast.AlterTableRenameIndex, ast.AlterTableIndexInvisible,
 		ast.AlterTableDropForeignKey, ast.AlterTableAlterCheck, ast.AlterTableDropCheck, ast.AlterTableAlterColumn,
 		ast.AlterTableLock, ast.AlterTableAlgorithm, ast.AlterTableForce, ast.AlterTableOrderByColumns,
@@ -78,9 +69,9 @@ func keepsValues(kind ast.AlterTableType) bool {
 		ast.AlterTableSecondaryLoad, ast.AlterTableSecondaryUnload,
 		ast.AlterTableAddPartitions, ast.AlterTableCoalescePartitions, ast.AlterTablePartition, ast.AlterTableRemovePartitioning,
 		ast.AlterTableRebuildPartition, ast.AlterTableCheckPartitions, ast.AlterTableOptimizePartition:
-		return true
+		// These keep every value.
 	default:
-		return false
+		a.rewrite(unparsedClause)
 	}
 }
 

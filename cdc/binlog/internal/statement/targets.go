@@ -1,6 +1,7 @@
 package statement
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -137,8 +138,5 @@ func pick(from *ast.TableRefsClause, names []string, database string) []cdc.Tabl
 }
 
 func goesBy(source *ast.TableSource, table *ast.TableName, name string) bool {
-	if source.AsName.O != "" {
-		return name == "" || strings.EqualFold(source.AsName.O, name)
-	}
-	return name == "" || strings.EqualFold(table.Name.O, name)
+	return name == "" || strings.EqualFold(cmp.Or(source.AsName.O, table.Name.O), name)
 }

@@ -7,6 +7,7 @@
 package cdc
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -64,12 +65,7 @@ type Change struct {
 
 // Index returns the place of a column in Columns, or -1. Like MySQL, it ignores case.
 func (c *Change) Index(column string) int {
-	for i, name := range c.Columns {
-		if name == column || strings.EqualFold(name, column) {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(c.Columns, func(name string) bool { return name == column || strings.EqualFold(name, column) })
 }
 
 // Origin says where and when a change was logged.

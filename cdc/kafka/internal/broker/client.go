@@ -43,7 +43,7 @@ type Client struct {
 	name      string
 	api       *kafkago.Client
 	transport *kafkago.Transport
-	closed    <-chan struct{}
+	life      context.Context // ends with Close
 	hangUp    context.CancelFunc
 
 	server   *outage.Server
@@ -71,7 +71,7 @@ func New(config Config) *Client {
 		name:      name,
 		api:       &kafkago.Client{Addr: kafkago.TCP(config.Brokers...), Transport: transport, Timeout: requestTimeout},
 		transport: transport,
-		closed:    life.Done(),
+		life:      life,
 		hangUp:    hangUp,
 		server:    outage.New(name, config.Logger),
 	}

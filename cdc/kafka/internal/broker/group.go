@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,9 +117,7 @@ type countingBalancer struct {
 
 func (b *countingBalancer) AssignGroups(members []kafkago.GroupMember, partitions []kafkago.Partition) kafkago.GroupMemberAssignments {
 	// -1 differs from any real count, so a generation with nothing to assign is ended when there is.
-	if b.assigned.Store(-1); len(partitions) > 0 {
-		b.assigned.Store(int32(len(partitions)))
-	}
+	b.assigned.Store(int32(cmp.Or(len(partitions), -1)))
 	return b.RangeGroupBalancer.AssignGroups(members, partitions)
 }
 

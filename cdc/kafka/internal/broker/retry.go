@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"syscall"
 	"time"
 
@@ -72,15 +73,11 @@ func (c *Client) withFix(err error) error {
 		return fmt.Errorf("%w: %s", err, fix)
 	case Denied(err):
 		return fmt.Errorf("%w: grant the ACLs listed in docs/kafka.md", err)
-	case hungUp(err) && !c.admitted.Load():
+	case isAny(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET) && !c.admitted.Load():
 		// A proxy in front of a broker that is down does the same, so this is waited out.
 		return fmt.Errorf("%w: if the broker is up, check that the TLS and SASL settings match its listener", err)
 	}
 	return err
-}
-
-func hungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // Denied reports whether an ACL refused the request.
@@ -95,10 +92,8 @@ func Transient(err error) bool {
 }
 
 func (c *Client) incurable(err error) bool {
-	select {
-	case <-c.closed:
+	if c.life.Err() != nil {
 		return true
-	default:
 	}
 	if admissionFix(err) != "" {
 		// Once credentials have worked, a refusal is more likely a broker going down mid-handshake.
@@ -124,13 +119,8 @@ func admissionFix(err error) string {
 	return ""
 }
 
-func isAny(err error, codes ...kafkago.Error) bool {
-	for _, code := range codes {
-		if errors.Is(err, code) {
-			return true
-		}
-	}
-	return false
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
 func codeError(code int16) error {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,11 +70,8 @@ func (c *Client) Ensure(ctx context.Context, spec TopicSpec) ([]Partition, error
 
 func (c *Client) create(ctx context.Context, spec TopicSpec) error {
 	topic := kafkago.TopicConfig{
-		Topic: spec.Name, NumPartitions: spec.Partitions, ReplicationFactor: -1,
+		Topic: spec.Name, NumPartitions: spec.Partitions, ReplicationFactor: cmp.Or(spec.Replication, -1),
 		ConfigEntries: []kafkago.ConfigEntry{{ConfigName: "cleanup.policy", ConfigValue: "delete"}},
-	}
-	if spec.Replication > 0 {
-		topic.ReplicationFactor = spec.Replication
 	}
 	if spec.Compacted {
 		topic.ConfigEntries[0].ConfigValue = "compact"

@@ -26,7 +26,7 @@ type Queue struct {
 
 // Add appends a copy of r. No batch will exceed limit bytes, unless r alone does.
 func (q *Queue) Add(r *Record, limit int) {
-	if headerSize+len(q.open)+r.size() > min(limit, batchSize) {
+	if len(q.open)+r.Size() > min(limit, batchSize) {
 		q.seal()
 	}
 	if q.count == 0 {

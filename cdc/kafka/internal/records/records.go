@@ -30,10 +30,8 @@ func (r *Record) Header(name string) (value []byte, ok bool) {
 }
 
 // Size returns at least the number of bytes that a batch of only r takes.
-func (r *Record) Size() int { return headerSize + r.size() }
-
-func (r *Record) size() int {
-	size := 36 + len(r.Key) + len(r.Value) // 36: six varints at their longest, and a flag byte
+func (r *Record) Size() int {
+	size := headerSize + 36 + len(r.Key) + len(r.Value) // 36: six varints at their longest, and a flag byte
 	for _, h := range r.Headers {
 		size += 10 + len(h.Key) + len(h.Value)
 	}

@@ -25,13 +25,17 @@ func (p *pipeline) newFencer(s *server.Server, source *fence.Source) *fencer {
 	return &fencer{pipeline: p, server: s, source: source}
 }
 
-// pass moves one batch.
-func (f *fencer) pass(ctx context.Context, out *batcher) error {
-	b, err := out.take(ctx)
-	if err != nil {
-		return err
+// run moves batches until something fails.
+func (f *fencer) run(ctx context.Context, out *batcher) error {
+	for {
+		b, err := out.take(ctx)
+		if err != nil {
+			return err
+		}
+		if err := f.send(ctx, b); err != nil {
+			return err
+		}
 	}
-	return f.send(ctx, b)
 }
 
 func (f *fencer) send(ctx context.Context, b batch) error {

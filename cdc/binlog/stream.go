@@ -32,13 +32,7 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 	stages.Go(func() error { return t.run(ctx) })
 	stages.Go(func() error { return sampleEnds(ctx, s, t.out) })
 	stages.Go(func() error { return f.replicas.awaitReturn(ctx, s) })
-	stages.Go(func() error {
-		for g := f.newFencer(s, source); ; {
-			if err := g.pass(ctx, t.out); err != nil {
-				return err
-			}
-		}
-	})
+	stages.Go(func() error { return f.newFencer(s, source).run(ctx, t.out) })
 	return stages.Wait()
 }
 

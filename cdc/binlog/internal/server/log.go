@@ -11,6 +11,11 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
+var errLogOff = &SetupError{
+	Err: errors.New("the binlog is off"),
+	Fix: "start the server with --log-bin (on a managed service, turn on automated backups)",
+}
+
 // End returns where the binlog ends. Transactions before it may not be readable yet.
 func (s *Server) End(ctx context.Context) (logpos.Coordinate, error) {
 	status, err := s.logStatus(ctx)
@@ -23,14 +28,14 @@ func (s *Server) End(ctx context.Context) (logpos.Coordinate, error) {
 
 func (s *Server) logStatus(ctx context.Context) (map[string]string, error) {
 	if !s.Logs {
-		return nil, errLogOff()
+		return nil, errLogOff
 	}
 	rows, err := schema.NamedRows(ctx, s.DB, s.endStatement)
 	if err != nil {
 		return nil, NeedsGrant(err, "REPLICATION CLIENT")
 	}
 	if len(rows) == 0 {
-		return nil, errLogOff()
+		return nil, errLogOff
 	}
 	return rows[0], nil
 }
@@ -39,7 +44,7 @@ func (s *Server) logStatus(ctx context.Context) (map[string]string, error) {
 func (s *Server) Files(ctx context.Context) ([]logpos.Coordinate, error) {
 	rows, err := schema.NamedRows(ctx, s.DB, "SHOW BINARY LOGS")
 	if Code(err) == gomysql.ER_NO_BINARY_LOGGING || err == nil && len(rows) == 0 {
-		return nil, errLogOff()
+		return nil, errLogOff
 	}
 	if err != nil {
 		return nil, NeedsGrant(err, "REPLICATION CLIENT")
@@ -94,11 +99,4 @@ func (s *Server) set(ctx context.Context, variable string) (*logpos.Set, error) 
 		return nil, err
 	}
 	return logpos.ParseSet(text, s.MariaDB)
-}
-
-func errLogOff() error {
-	return &SetupError{
-		Err: errors.New("the binlog is off"),
-		Fix: "start the server with --log-bin (on a managed service, turn on automated backups)",
-	}
 }

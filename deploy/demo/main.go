@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/rebuilder/rebuilder/internal/localserver"
 )
 
 type options struct {
@@ -45,7 +47,7 @@ func run(o options) error {
 	case at.mysql == "" || at.redis == "" || at.rebuilder == "":
 		return errors.New("give all of -mysql, -redis and -rebuilder, or none")
 	default:
-		if err := await(ctx, "rebuilder to be ready", func() error { return ready(ctx, at.rebuilder) }); err != nil {
+		if err := await(ctx, "rebuilder to be ready", localserver.Answers("http://"+at.rebuilder+"/readyz")); err != nil {
 			return err
 		}
 		return show(ctx, at, o.keep, "")

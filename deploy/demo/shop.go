@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 // shop stands for the application: it writes to MySQL and reads from Redis.
@@ -74,7 +76,7 @@ func (s *shop) prepare(ctx context.Context, scene scene) error {
 }
 
 func (s *shop) awaitValue(ctx context.Context, key, want string) error {
-	return await(ctx, key+" to be "+want, func() error {
+	return await(ctx, key+" to be "+want, func(ctx context.Context) error {
 		got, err := s.read(ctx, key)
 		if err == nil && got != want {
 			return fmt.Errorf("it is %s", got)
@@ -105,16 +107,12 @@ func (s *shop) readSortedSet(ctx context.Context, key string) (string, error) {
 }
 
 // await polls until check passes, for a minute at most.
-func await(ctx context.Context, what string, check func() error) error {
-	for end := time.Now().Add(time.Minute); ; time.Sleep(200 * time.Microsecond) {
-		err := check()
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case time.Now().After(end):
-			return fmt.Errorf("waited a minute for %s: %w", what, err)
+func await(ctx context.Context, what string, check func(context.Context) error) error {
+	end := time.Now().Add(time.Minute)
+	return outage.Poll(ctx, 200*time.Microsecond, func() (bool, error) {
+		if err := check(ctx); err != nil {
+			return time.Now().After(end), fmt.Errorf("waited a minute for %s: %w", what, err)
 		}
-	}
+		return true, nil
+	})
 }

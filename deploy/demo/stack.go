@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -69,14 +68,12 @@ func (s *stack) startRebuilder(ctx context.Context, binary string) (err error) {
 	if binary, err = filepath.Abs(binary); err != nil {
 		return err
 	}
-	if s.rebuilder, err = localserver.NewProcess("demo", 1); err != nil {
+	if s.rebuilder, err = localserver.NewRebuilder(binary, "run"); err != nil {
 		return err
 	}
 	if err := os.WriteFile(s.config(), []byte(s.configText()), 0o600); err != nil {
 		return err
 	}
-	s.rebuilder.Command = []string{binary, "run", "--config", s.config()}
-	s.rebuilder.Ready = func(ctx context.Context) error { return ready(ctx, s.rebuilder.Addr()) }
 	return s.rebuilder.Start(ctx)
 }
 
@@ -94,7 +91,7 @@ func (s *stack) configText() string {
 	return os.Expand(text, func(name string) string { return values[name] })
 }
 
-func (s *stack) config() string { return s.rebuilder.Path("rebuilder.yaml") }
+func (s *stack) config() string { return s.rebuilder.Path(localserver.ConfigFile) }
 
 func (s *stack) addresses() addresses {
 	return addresses{mysql: "root@" + s.mysql.Addr(), redis: s.redis.Addr(), rebuilder: s.rebuilder.Addr()}
@@ -109,20 +106,4 @@ func (s *stack) close() {
 	if s.kafka != nil {
 		s.kafka.Close()
 	}
-}
-
-func ready(ctx context.Context, addr string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+"/readyz", nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("/readyz answers %s", response.Status)
-	}
-	return nil
 }

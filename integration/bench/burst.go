@@ -23,13 +23,13 @@ func (b *bench) burst(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		loads.add(float64(loaded), float64(updates))
+		loads.add(loaded, float64(updates))
 		selects.add(float64(selected), float64(updates))
 	}
 	return nil
 }
 
-func (b *bench) burstRound(ctx context.Context, updates int) (loads, selects int, err error) {
+func (b *bench) burstRound(ctx context.Context, updates int) (loads float64, selects int, err error) {
 	if err := b.loadBare(ctx, hotKeys, byRange); err != nil {
 		return 0, 0, err
 	}
@@ -54,7 +54,7 @@ func (b *bench) burstRound(ctx context.Context, updates int) (loads, selects int
 	if err != nil {
 		return 0, 0, err
 	}
-	loads, err = s.metric(ctx, "rebuilder_queries_total")
+	loads, err = s.Metric(ctx, "rebuilder_queries_total")
 	after, selectsErr := b.selects(ctx)
 	return loads, after - before, errors.Join(err, selectsErr)
 }

@@ -75,14 +75,9 @@ func (b *bench) filter(ctx context.Context) error {
 	}
 	for _, callers := range []int{16, 1} {
 		speed := b.compare(fmt.Sprintf("Filter lookup, %d at a time", callers), "Redisson's RBloomFilter", "lookups/s", atLeast(1))
-		for round := -warmUps; round < b.repeats; round++ {
-			var ourRate, theirRate float64
-			if err := inTurn(round, side(ours, callers, &ourRate), side(theirs, callers, &theirRate)); err != nil {
-				return err
-			}
-			if round >= 0 {
-				speed.add(ourRate, theirRate)
-			}
+		var ourRate, theirRate float64
+		if err := b.rounds(warmUps, func() { speed.add(ourRate, theirRate) }, side(ours, callers, &ourRate), side(theirs, callers, &theirRate)); err != nil {
+			return err
 		}
 	}
 	return nil

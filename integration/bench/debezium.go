@@ -49,11 +49,8 @@ func startConnect(ctx context.Context, broker string) (*localserver.Process, err
 	}
 	p.Command = slices.Concat([]string{java}, jvmOptions("256M", "2G"),
 		[]string{"-cp", jars, "org.apache.kafka.connect.cli.ConnectStandalone", p.Path("worker.properties")})
-	p.Ready = func(ctx context.Context) error {
-		_, err := call(ctx, http.MethodGet, "http://"+p.Addr()+"/health", "")
-		return err
-	}
-	err = os.WriteFile(p.Path("worker.properties"), fmt.Appendf(nil, `bootstrap.servers=%s
+	p.Ready = localserver.Answers("http://" + p.Addr() + "/health")
+	return p.FirstStart(ctx, os.WriteFile(p.Path("worker.properties"), fmt.Appendf(nil, `bootstrap.servers=%s
 listeners=http://%s
 offset.storage.file.filename=%s
 plugin.discovery=service_load
@@ -61,15 +58,7 @@ key.converter=org.apache.kafka.connect.json.JsonConverter
 key.converter.schemas.enable=false
 value.converter=org.apache.kafka.connect.json.JsonConverter
 value.converter.schemas.enable=false
-`, broker, p.Addr(), p.Path("offsets")), 0o600)
-	if err == nil {
-		err = p.Start(ctx)
-	}
-	if err != nil {
-		p.Close()
-		return nil, err
-	}
-	return p, nil
+`, broker, p.Addr(), p.Path("offsets")), 0o600))
 }
 
 // connector is Debezium following the items table. Its JVM stays warm while it is stopped.
@@ -99,10 +88,10 @@ func (b *bench) startConnector(ctx context.Context, tuning map[string]string) (*
 	if c.topic, err = b.openTopic(ctx, name+".bench.items"); err != nil {
 		return nil, err
 	}
-	if _, err := call(ctx, http.MethodPut, c.url+"/config", string(body)); err != nil {
+	if _, _, err := localserver.Call(ctx, http.MethodPut, c.url+"/config", string(body)); err != nil {
 		return nil, err
 	}
-	b.atEnd = append(b.atEnd, func() { _, _ = call(context.Background(), http.MethodDelete, c.url, "") })
+	b.atEnd = append(b.atEnd, func() { _, _, _ = localserver.Call(context.Background(), http.MethodDelete, c.url, "") })
 	return c, await(ctx, "Debezium's first change", 500*time.Millisecond, func() (bool, error) {
 		if _, err := c.status(ctx); err != nil {
 			return false, err
@@ -116,7 +105,7 @@ func (b *bench) startConnector(ctx context.Context, tuning map[string]string) (*
 }
 
 func (c *connector) status(ctx context.Context) (string, error) {
-	status, _ := call(ctx, http.MethodGet, c.url+"/status", "") // There is none just after it was made.
+	_, status, _ := localserver.Call(ctx, http.MethodGet, c.url+"/status", "") // There is none just after it was made.
 	if strings.Contains(status, `"FAILED"`) {
 		return "", fmt.Errorf("the connector failed: %.3000s", status)
 	}
@@ -124,7 +113,7 @@ func (c *connector) status(ctx context.Context) (string, error) {
 }
 
 func (c *connector) stop(ctx context.Context) error {
-	if _, err := call(ctx, http.MethodPut, c.url+"/stop", ""); err != nil {
+	if _, _, err := localserver.Call(ctx, http.MethodPut, c.url+"/stop", ""); err != nil {
 		return err
 	}
 	return await(ctx, "Debezium to stop", 50*time.Millisecond, func() (bool, error) {
@@ -134,6 +123,6 @@ func (c *connector) stop(ctx context.Context) error {
 }
 
 func (c *connector) resume(ctx context.Context) error {
-	_, err := call(ctx, http.MethodPut, c.url+"/resume", "")
+	_, _, err := localserver.Call(ctx, http.MethodPut, c.url+"/resume", "")
 	return err
 }

@@ -24,20 +24,14 @@ func (b *bench) steady(ctx context.Context) error {
 	if err := debezium.stop(ctx); err != nil {
 		return err
 	}
-	for round := -warmUps; round < b.repeats; round++ {
-		var ours, theirs []float64
-		err := inTurn(round,
-			func() (err error) { ours, err = b.steadyOurs(ctx); return err },
-			func() (err error) { theirs, err = b.steadyTheirs(ctx, debezium); return err })
-		if err != nil {
-			return err
-		}
-		if round >= 0 {
-			p99.add(quantile(ours, 0.99), quantile(theirs, 0.99))
-			p50.add(median(ours), median(theirs))
-		}
+	var ours, theirs []float64
+	record := func() {
+		p99.add(quantile(ours, 0.99), quantile(theirs, 0.99))
+		p50.add(median(ours), median(theirs))
 	}
-	return nil
+	return b.rounds(warmUps, record,
+		func() (err error) { ours, err = b.steadyOurs(ctx); return err },
+		func() (err error) { theirs, err = b.steadyTheirs(ctx, debezium); return err })
 }
 
 // steadyLoad returns the delays of a stretch of commits. Its first fifth only warms up.
@@ -126,26 +120,19 @@ func (b *bench) idle(ctx context.Context) error {
 	const gap = 3 * time.Millisecond
 	p50 := b.compare("UPDATE sent to key gone, idle, no Kafka", "the UPDATE alone", "p50 ms", atMost(3))
 	commits := b.scaled(1000)
-	for round := range b.repeats {
-		var ours, alone []float64
-		err := inTurn(round, func() error {
-			s, err := b.startService(ctx, itemRule)
-			if err != nil {
-				return err
-			}
-			defer s.Kill()
-			ours, err = b.timeDeletions(ctx, commits, gap)
-			return err
-		}, func() (err error) {
-			_, alone, err = b.commitSteadily(ctx, commits, gap)
-			return err
-		})
+	var ours, alone []float64
+	return b.rounds(0, func() { p50.add(median(ours), median(alone)) }, func() error {
+		s, err := b.startService(ctx, itemRule)
 		if err != nil {
 			return err
 		}
-		p50.add(median(ours), median(alone))
-	}
-	return nil
+		defer s.Kill()
+		ours, err = b.timeDeletions(ctx, commits, gap)
+		return err
+	}, func() (err error) {
+		_, alone, err = b.commitSteadily(ctx, commits, gap)
+		return err
+	})
 }
 
 // commitSteadily updates each of the first rows on a schedule that a slow commit does not hold up.

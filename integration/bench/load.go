@@ -67,21 +67,14 @@ func (b *bench) backfill(ctx context.Context) error {
 		}
 		return nil
 	}
-	for round := range b.repeats {
-		var ours, bare time.Duration
-		err := inTurn(round, func() (err error) {
-			ours, err = b.timeLoad(ctx, rows, empty, command)
-			return err
-		}, func() (err error) {
-			bare, err = b.timeLoad(ctx, rows, empty, func() error { return b.loadBare(ctx, rows, byRange) })
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		speed.add(perSecond(rows, ours), perSecond(rows, bare))
-	}
-	return nil
+	var ours, bare time.Duration
+	return b.rounds(0, func() { speed.add(perSecond(rows, ours), perSecond(rows, bare)) }, func() (err error) {
+		ours, err = b.timeLoad(ctx, rows, empty, command)
+		return err
+	}, func() (err error) {
+		bare, err = b.timeLoad(ctx, rows, empty, func() error { return b.loadBare(ctx, rows, byRange) })
+		return err
+	})
 }
 
 func (b *bench) timeLoad(ctx context.Context, rows int, prepare, load func() error) (time.Duration, error) {

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -16,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/internal/localserver"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 // bench is one run: its servers, and what it has measured so far.
@@ -74,11 +77,9 @@ func (b *bench) describe(ctx context.Context) error {
 	if err := b.db.QueryRowContext(ctx, "SELECT VERSION()").Scan(&mysql); err != nil {
 		return err
 	}
-	processor, err := procField("/proc/cpuinfo", "model name")
-	if err != nil {
-		processor = runtime.GOARCH
-	}
-	b.conditions = fmt.Sprintf("%d cores of %s for everything; %s, MySQL %s, Redis %s; scale %v, %d rounds.", runtime.NumCPU(), processor,
+	info, _ := os.ReadFile("/proc/cpuinfo") // Without it, the architecture stands in.
+	_, processor, _ := strings.Cut(regexp.MustCompile(`model name.*`).FindString(string(info)), ": ")
+	b.conditions = fmt.Sprintf("%d cores of %s for everything; %s, MySQL %s, Redis %s; scale %v, %d rounds.", runtime.NumCPU(), cmp.Or(processor, runtime.GOARCH),
 		runtime.Version(), mysql, b.rdb.InfoMap(ctx, "server").Item("Server", "redis_version"), b.scale, b.repeats)
 	return nil
 }
@@ -183,16 +184,27 @@ func classPath(ctx context.Context, pom string) (string, error) {
 
 // await asks at each interval until the answer is yes.
 func await(ctx context.Context, what string, interval time.Duration, done func() (bool, error)) error {
-	for {
-		if ok, err := done(); ok || err != nil {
+	err := outage.Poll(ctx, interval, func() (bool, error) {
+		ok, err := done()
+		return ok || err != nil, err
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	return nil
+}
+
+// rounds runs some sides in turn, round after round, and calls record after each round but those that warm up.
+func (b *bench) rounds(warmUps int, record func(), sides ...func() error) error {
+	for round := -warmUps; round < b.repeats; round++ {
+		if err := inTurn(round, slices.Clone(sides)...); err != nil {
 			return err
 		}
-		select {
-		case <-time.After(interval):
-		case <-ctx.Done():
-			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
+		if round >= 0 {
+			record()
 		}
 	}
+	return nil
 }
 
 // inTurn runs the sides of a round, each first in every other round.

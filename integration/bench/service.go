@@ -6,10 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -38,20 +35,15 @@ func freshName() string { return "bench-" + strings.ToLower(rand.Text()[:8]) }
 
 // newService configures a process that lasts until the line ends. config is the YAML beyond the servers.
 func (b *bench) newService(name, config string, command ...string) (*service, error) {
-	p, err := localserver.NewProcess("service", 1)
+	p, err := localserver.NewRebuilder(b.binary, command...)
 	if err != nil {
 		return nil, err
 	}
 	b.atEnd = append(b.atEnd, p.Close)
 	s := &service{Process: p, name: name, rdb: b.rdb}
-	p.Command = append([]string{b.binary, "--config", p.Path("rebuilder.yaml")}, command...)
-	p.Ready = func(ctx context.Context) error {
-		_, err := call(ctx, http.MethodGet, "http://"+p.Addr()+"/readyz", "")
-		return err
-	}
 	config = fmt.Sprintf("name: %s\nlisten: %s\nlog: {format: json}\nmysql: {url: \"mysql://root@%s/bench\"}\nredis: {url: \"redis://%s\"}\n%s",
 		name, p.Addr(), b.mysql.Addr(), b.redis.Addr(), config)
-	return s, os.WriteFile(p.Path("rebuilder.yaml"), []byte(config), 0o600)
+	return s, os.WriteFile(p.Path(localserver.ConfigFile), []byte(config), 0o600)
 }
 
 // startService runs a new deployment without Kafka, and waits until it is up to date.
@@ -150,63 +142,22 @@ func (s *service) beganReading(after time.Time) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("rebuilder did not log when it began to read; its log ends:\n%s", s.Log())
 }
 
-// metric sums a metric's series whose names, labels included, begin with prefix.
-func (s *service) metric(ctx context.Context, prefix string) (int, error) {
-	page, err := call(ctx, http.MethodGet, "http://"+s.Addr()+"/metrics", "")
-	if err != nil {
-		return 0, err
-	}
-	sum, found := 0.0, false
-	for line := range strings.Lines(page) {
-		if strings.HasPrefix(line, prefix) {
-			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			if err != nil {
-				return 0, err
-			}
-			sum, found = sum+value, true
-		}
-	}
-	if !found {
-		return 0, fmt.Errorf("there is no metric %s", prefix)
-	}
-	return int(sum), nil
-}
-
 // settle waits for the rechecks, and fails unless the process has applied this many changes without a sweep.
 func (s *service) settle(ctx context.Context, changes int) error {
 	err := await(ctx, "the rechecks", 250*time.Millisecond, func() (bool, error) {
-		waiting, err := s.metric(ctx, "rebuilder_recheck_keys")
+		waiting, err := s.Metric(ctx, "rebuilder_recheck_keys")
 		return waiting == 0, err
 	})
 	if err != nil {
 		return err
 	}
-	applied, err := s.metric(ctx, "rebuilder_changes_applied_total")
+	applied, err := s.Metric(ctx, "rebuilder_changes_applied_total")
 	if err != nil {
 		return err
 	}
-	sweeps, err := s.metric(ctx, `rebuilder_jobs_total{kind="sweep"`)
-	if err == nil && (applied != changes || sweeps > 0) {
-		err = fmt.Errorf("rebuilder applied %d of %d changes, with %d sweeps; its log ends:\n%s", applied, changes, sweeps, s.Log())
+	sweeps, err := s.Metric(ctx, "rebuilder_jobs_total", `kind="sweep"`)
+	if err == nil && (int(applied) != changes || sweeps > 0) {
+		err = fmt.Errorf("rebuilder applied %.0f of %d changes, with %.0f sweeps; its log ends:\n%s", applied, changes, sweeps, s.Log())
 	}
 	return err
-}
-
-// call makes an HTTP request, with a body of JSON, that must succeed.
-func call(ctx context.Context, method, url, body string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
-	if err != nil {
-		return "", err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s %s: %s: %s", method, url, response.Status, answer)
-	}
-	return string(answer), err
 }

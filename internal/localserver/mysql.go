@@ -36,14 +36,7 @@ func StartMySQL(ctx context.Context, version string, args ...string) (*Process, 
 		"--socket=" + p.Path("socket"), "--tmpdir=" + p.folder.Path,
 	}, args)
 	p.Ready = func(ctx context.Context) error { return greets(ctx, p.Addr()) }
-	if err = os.CopyFS(p.Path("data"), os.DirFS(blank)); err == nil {
-		err = p.Start(ctx)
-	}
-	if err != nil {
-		p.Close()
-		return nil, err
-	}
-	return p, nil
+	return p.FirstStart(ctx, os.CopyFS(p.Path("data"), os.DirFS(blank)))
 }
 
 // greets waits for the first byte of MySQL's handshake, which needs no account and no TLS.

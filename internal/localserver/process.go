@@ -70,6 +70,18 @@ func (p *Process) Start(ctx context.Context) error {
 	return nil
 }
 
+// FirstStart is Start for a new server, whose preparation ended with an error or nil. If either fails, it closes the server.
+func (p *Process) FirstStart(ctx context.Context, err error) (*Process, error) {
+	if err == nil {
+		err = p.Start(ctx)
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
 // Launch runs the server, and does not wait for it.
 func (p *Process) Launch() error {
 	if p.alive() {
@@ -127,12 +139,8 @@ func (p *Process) probe(ctx context.Context) error {
 }
 
 func (p *Process) alive() bool {
-	select {
-	case <-p.exited:
-		return false
-	default:
-		return p.running != nil
-	}
+	_, ended := p.Exit()
+	return p.running != nil && !ended
 }
 
 // Exit reports whether the server has ended, and its exit code, which is -1 if a signal ended it.

@@ -52,14 +52,7 @@ func startRedis(ctx context.Context, version, config string, args func(*Process)
 		program, p.Path("redis.conf"), "--bind", "127.0.0.1", "--port", strconv.Itoa(p.ports[0].Number),
 	}, args(p))
 	p.Ready = func(ctx context.Context) error { return pongs(ctx, p.Addr()) }
-	if err = os.WriteFile(p.Path("redis.conf"), []byte(config), 0o600); err == nil {
-		err = p.Start(ctx)
-	}
-	if err != nil {
-		p.Close()
-		return nil, err
-	}
-	return p, nil
+	return p.FirstStart(ctx, os.WriteFile(p.Path("redis.conf"), []byte(config), 0o600))
 }
 
 // pongs takes any answer to PING but LOADING, so that it needs no password.

@@ -70,13 +70,3 @@ func (s *Server) Answered() {
 
 // Down reports whether the last call to the server failed.
 func (s *Server) Down() bool { return s.downSince.Load() != nil }
-
-// Sleep pauses for d, and returns early with an error if ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -2,12 +2,14 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -54,12 +56,24 @@ func build() (err error) {
 	if binary.folder, err = localserver.NewProgramFolder("binary"); err != nil {
 		return err
 	}
-	output, err := exec.Command("go", "build", "-race="+strconv.FormatBool(withRace), "-ldflags=-w", "-o", binary.folder.Path,
+	output, err := exec.Command("go", "build", "-race="+cmp.Or(buildSetting("-race"), "false"), "-ldflags=-w", "-o", binary.folder.Path,
 		"github.com/rebuilder/rebuilder/cmd/rebuilder").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("build rebuilder: %w\n%s", err, output)
 	}
 	return nil
+}
+
+// buildSetting returns a flag that the test was built with, or "".
+func buildSetting(flag string) string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == flag {
+				return setting.Value
+			}
+		}
+	}
+	return ""
 }
 
 func removeBinary() {

@@ -36,13 +36,11 @@ func (r *Rig) Start(t testing.TB, flags ...string) *Process {
 // Launch begins any command, such as "run" or "tail", with the config as it is now. It waits for nothing.
 func (r *Rig) Launch(t testing.TB, args ...string) *Process {
 	t.Helper()
-	program := r.program(t)
-	process, err := localserver.NewProcess("service", 1)
+	process, err := localserver.NewRebuilder(r.program(t), args...)
 	require.NoError(t, err)
 	t.Cleanup(process.Close)
-	config := process.Path("rebuilder.yaml")
-	r.Config.write(t, config, process.Addr())
-	process.Command, process.Env = append([]string{program, "--config", config}, args...), append([]string{raceOptions}, r.Env...)
+	r.Config.write(t, process.Path(localserver.ConfigFile), process.Addr())
+	process.Env = append([]string{raceOptions}, r.Env...)
 	require.NoError(t, process.Launch())
 
 	p := &Process{Addr: process.Addr(), process: process, service: args[0] == "run"}
@@ -116,19 +114,10 @@ func (p *Process) AwaitLog(t testing.TB, texts ...string) {
 	t.Helper()
 	testenv.Eventually(t, "a log line with "+strings.Join(texts, " and "), func() bool {
 		for line := range strings.Lines(p.Log(t)) {
-			if containsAll(line, texts) {
+			if localserver.ContainsAll(line, texts) {
 				return true
 			}
 		}
 		return false
 	})
-}
-
-func containsAll(line string, texts []string) bool {
-	for _, text := range texts {
-		if !strings.Contains(line, text) {
-			return false
-		}
-	}
-	return true
 }

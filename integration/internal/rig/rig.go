@@ -30,11 +30,13 @@ const Password = "pw-7Hq2xKd9"
 // Unless the tests are built to run by address, the package gets a MySQL of its own: a statement
 // that another package logs as text would sweep every rule here.
 func Main(m *testing.M, cleanups ...func()) {
-	if !byAddress {
+	if !byAddress() {
 		_ = os.Unsetenv(testenv.MySQLVariable) // the name is valid
 	}
 	testenv.Main(m, append(cleanups, removeBinary)...)
 }
+
+func byAddress() bool { return strings.Contains(buildSetting("-tags"), "byaddress") }
 
 // Options says what to deploy.
 type Options struct {
@@ -108,7 +110,7 @@ func (r *Rig) CreateAccount(t testing.TB, server *testenv.MySQLServer) {
 		GRANT SELECT ON %[3]s.* TO %[1]s;
 		GRANT SELECT ON performance_schema.* TO %[1]s;
 		GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s`, r.Name, Password, r.MySQL.Name))
-	if byAddress {
+	if byAddress() {
 		t.Cleanup(func() { server.Exec(t, "DROP USER "+r.Name) })
 	}
 }

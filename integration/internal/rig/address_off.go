@@ -1,5 +1,0 @@
-//go:build !byaddress
-
-package rig
-
-const byAddress = false

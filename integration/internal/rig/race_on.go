@@ -1,5 +1,0 @@
-//go:build race
-
-package rig
-
-const withRace = true

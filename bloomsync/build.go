@@ -20,20 +20,15 @@ const buildTries = 3
 // meanwhile. It holds at most 64 MiB of the filter in memory, and walks the
 // table again for each further 64 MiB.
 func (f *Filter) Build(ctx context.Context, keys Keys) error {
-	for {
+	return outage.Poll(ctx, 100*time.Millisecond, func() (bool, error) {
 		err := f.exclusive(ctx, func(ctx context.Context) error {
 			if err := f.build(ctx, keys, "asked for"); err != nil {
 				return err
 			}
 			return f.tidy(ctx)
 		})
-		if !errors.Is(err, lease.ErrHeld) && !errors.Is(err, lease.ErrLost) {
-			return err
-		}
-		if err := outage.Sleep(ctx, 100*time.Millisecond); err != nil {
-			return err
-		}
-	}
+		return !errors.Is(err, lease.ErrHeld) && !errors.Is(err, lease.ErrLost), err
+	})
 }
 
 func (f *Filter) exclusive(ctx context.Context, job func(context.Context) error) error {

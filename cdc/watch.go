@@ -24,13 +24,8 @@ func (w Watch) Add(table Table, columns ...string) {
 func (w Watch) Covers(need Watch) bool {
 	for table, columns := range need {
 		have, ok := w[table]
-		if !ok {
+		if !ok || slices.ContainsFunc(columns, func(column string) bool { return !hasColumn(have, column) }) {
 			return false
-		}
-		for _, column := range columns {
-			if !hasColumn(have, column) {
-				return false
-			}
 		}
 	}
 	return true

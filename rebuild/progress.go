@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 )
 
@@ -45,6 +45,6 @@ func follow(ctx context.Context, report func(Progress)) (p *telemetry.Progress, 
 		resumed := p.Resumed.Load()
 		report(Progress{Done: p.Handled() + resumed, Resumed: resumed, Total: p.Total.Load(), Holding: p.Holding()})
 	}
-	stopTicks := lease.Every(ctx, 100*time.Millisecond, tick)
+	stopTicks := outage.Tick(ctx, 100*time.Millisecond, tick)
 	return p, func() { stopTicks(); tick(ctx) }
 }

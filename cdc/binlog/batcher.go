@@ -9,6 +9,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 const (
@@ -68,7 +69,7 @@ func (b *batcher) add(ctx context.Context, changes []cdc.Change, tx *transaction
 		if len(changes) == 0 {
 			return nil
 		}
-		signal(b.due)
+		outage.Signal(b.due)
 		select {
 		case <-b.room:
 		case <-ctx.Done():
@@ -91,7 +92,7 @@ func (b *batcher) advance(change func(*progress)) {
 	defer b.mu.Unlock()
 	change(&b.progress)
 	if !b.inDoubt(b.progress.read) && b.marks.reach(b.progress.read, b.progress.covered) {
-		signal(b.due)
+		outage.Signal(b.due)
 	}
 }
 
@@ -100,7 +101,7 @@ func (b *batcher) flush() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.changes) > 0 {
-		signal(b.due)
+		outage.Signal(b.due)
 	}
 }
 
@@ -109,7 +110,7 @@ func (b *batcher) addSample(s sample) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.marks.add(s)
-	signal(b.due)
+	outage.Signal(b.due)
 }
 
 // markAt queues a mark that is known to hold.
@@ -117,7 +118,7 @@ func (b *batcher) markAt(t time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.marks.release(t)
-	signal(b.due)
+	outage.Signal(b.due)
 }
 
 func (b *batcher) setWatch(w cdc.Watch) {
@@ -158,7 +159,7 @@ func (b *batcher) take(ctx context.Context) (batch, error) {
 	case <-b.due: // raised for what is in this batch
 	default:
 	}
-	signal(b.room)
+	outage.Signal(b.room)
 	return next, nil
 }
 

@@ -20,37 +20,23 @@ var errCutOff = errors.New("neither the sink nor the store of the binlog positio
 
 // watchSink returns errCutOff once the sink is stalled and the store, which is on the same server, does not answer.
 func (f *follower) watchSink(ctx context.Context) error {
-	for {
-		seen := f.delivery.taken.Load()
-		if err := outage.Sleep(ctx, stallPeriod); err != nil {
-			return err
-		}
-		stalled := func() bool { return f.delivery.taken.Load() == seen }
-		if stalled() && !f.storeAnswers(ctx) && stalled() {
+	seen := f.delivery.taken.Load()
+	stalled := func() bool { return f.delivery.taken.Load() == seen }
+	return outage.Every(ctx, stallPeriod, func() error {
+		asking, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		if stalled() && f.awaitStore(asking) != nil && stalled() {
 			return errCutOff
 		}
-	}
+		seen = f.delivery.taken.Load()
+		return nil
+	})
 }
 
-// awaitStore keeps a reader that was cut off from taking the lock again before it can use it.
-func (f *follower) awaitStore(ctx context.Context) {
-	for ctx.Err() == nil {
-		if f.storeAnswers(ctx) {
-			return
-		}
-	}
-}
-
-// storeAnswers reports whether the position can be read within storeTimeout.
-func (f *follower) storeAnswers(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	for pauses := outage.NewBackoff(); ; {
-		if _, err := f.Positions.LoadPosition(ctx); err == nil {
-			return true
-		}
-		if outage.Sleep(ctx, pauses.NextBackOff()) != nil {
-			return false
-		}
-	}
+// awaitStore returns nil once the position can be read.
+func (f *follower) awaitStore(ctx context.Context) error {
+	return outage.Poll(ctx, savePeriod, func() (bool, error) {
+		_, err := f.Positions.LoadPosition(ctx)
+		return err == nil, err
+	})
 }

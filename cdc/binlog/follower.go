@@ -69,7 +69,7 @@ func (f *follower) reconnect(ctx context.Context) error {
 			return fatal
 		}
 		if errors.Is(err, errCutOff) {
-			f.awaitStore(ctx)
+			_ = f.awaitStore(ctx) // so that it does not take the lock again before it can use it
 		}
 		if time.Since(began) > steadyAfter {
 			pauses.Reset()

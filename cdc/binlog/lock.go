@@ -55,10 +55,7 @@ func takeLock(ctx context.Context, s *server.Server, name string, standBy func()
 
 // hold keeps the connection from idling, and returns when the lock may be lost.
 func (l *lock) hold(ctx context.Context) error {
-	for {
-		if err := outage.Sleep(ctx, lockRenewal); err != nil {
-			return err
-		}
+	return outage.Every(ctx, lockRenewal, func() error {
 		held, err := l.ask(ctx, "IS_USED_LOCK(?) = CONNECTION_ID()", l.name)
 		if err != nil {
 			return fmt.Errorf("renewing the reader's lock: %w", err)
@@ -66,7 +63,8 @@ func (l *lock) hold(ctx context.Context) error {
 		if !held {
 			return errors.New("the reader's lock was lost")
 		}
-	}
+		return nil
+	})
 }
 
 func (l *lock) ask(ctx context.Context, expression string, args ...any) (bool, error) {

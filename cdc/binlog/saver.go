@@ -73,7 +73,7 @@ func (s *positionSaver) load(ctx context.Context) (foreign []byte, err error) {
 // begin has the very first position saved without delay.
 func (s *positionSaver) begin(p *position) {
 	s.tracker.Load().Open(p)()
-	signal(s.urgent)
+	outage.Signal(s.urgent)
 }
 
 // run saves until ctx ends.
@@ -129,12 +129,4 @@ func (s *positionSaver) isOvertaken(ctx context.Context) (bool, error) {
 	}
 	data, err := s.store.LoadPosition(ctx)
 	return err == nil && len(data) > 0 && !bytes.Equal(data, s.stored), err
-}
-
-// signal wakes whoever waits on a channel with room for one, now or later.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

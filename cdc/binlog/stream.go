@@ -11,6 +11,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -99,28 +100,22 @@ func (f *follower) skipToPresent(ctx context.Context, s *server.Server, out *bat
 // sampleEnds notes the time and then the binlog's end, twice a second. Whatever
 // was committed before that time lies before that end.
 func sampleEnds(ctx context.Context, s *server.Server, out *batcher) error {
-	ticker := time.NewTicker(markPeriod)
-	defer ticker.Stop()
-	for {
+	return outage.Poll(ctx, markPeriod, func() (bool, error) {
 		read := out.readTo()
 		now, err := schema.Now(ctx, s.DB)
 		if err != nil {
-			return err
+			return true, err
 		}
 		end, err := s.End(ctx)
 		if err != nil {
-			return err
+			return true, err
 		}
 		if end.Before(read) { // after a reset the server may go on sending heartbeats for a file that is gone
-			return &dump.RefusedError{Message: "it was reset, and now ends at " + end.String()}
+			return true, &dump.RefusedError{Message: "it was reset, and now ends at " + end.String()}
 		}
 		out.addSample(sample{time: now, end: end})
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return false, nil
+	})
 }
 
 func describe(p *position) string {

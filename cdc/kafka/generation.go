@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -57,16 +56,9 @@ func (w *worker) serve(ctx context.Context, group *broker.Generation) error {
 
 func (g *generation) consume(reading context.Context, stop func()) error {
 	applying, abort := context.WithCancel(context.WithoutCancel(reading))
-	var background sync.WaitGroup
-	defer background.Wait()
 	defer abort()
-	background.Go(func() { every(reading, watchInterval, g.watch) })
-	background.Go(func() { every(applying, commitInterval, g.tryCommit) })
-	background.Go(func() {
-		<-reading.Done()
-		_ = outage.Sleep(applying, drainTimeout)
-		abort()
-	})
+	defer outage.Tick(reading, watchInterval, g.watch)()
+	defer outage.Tick(applying, commitInterval, g.tryCommit)()
 
 	var readers errgroup.Group
 	for _, c := range g.claims {
@@ -76,6 +68,7 @@ func (g *generation) consume(reading context.Context, stop func()) error {
 		})
 	}
 	<-reading.Done()
+	defer time.AfterFunc(drainTimeout, abort).Stop()
 	err := readers.Wait()
 	for _, c := range g.claims {
 		_ = c.acks.Wait(applying) // what stays unacknowledged is delivered again
@@ -131,11 +124,5 @@ func (g *generation) watch(ctx context.Context) {
 		if ends, err := g.client.Offsets(ctx, g.options.Topic, broker.End, c.partition); err == nil {
 			g.metrics.backlog.WithLabelValues(strconv.Itoa(c.partition)).Set(float64(max(0, ends[c.partition]-c.applied.Load())))
 		}
-	}
-}
-
-func every(ctx context.Context, pause time.Duration, task func(context.Context)) {
-	for outage.Sleep(ctx, pause) == nil {
-		task(ctx)
 	}
 }

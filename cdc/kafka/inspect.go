@@ -161,10 +161,8 @@ func (i *Info) inspectGroup(ctx context.Context, client *broker.Client, group st
 // leader on the move, or a cluster that sets up its groups when first asked about one.
 func retryTransient(ctx context.Context, request func() error) error {
 	deadline := time.Now().Add(5 * time.Second)
-	for {
+	return outage.Poll(ctx, 200*time.Millisecond, func() (bool, error) {
 		err := request()
-		if !broker.Transient(err) || time.Now().After(deadline) || outage.Sleep(ctx, 200*time.Millisecond) != nil {
-			return err
-		}
-	}
+		return !broker.Transient(err) || time.Now().After(deadline), err
+	})
 }

@@ -34,6 +34,23 @@ func (a *app) onAnyRedis(cmd *cobra.Command, run func(cfg *config.Config, rdb re
 	return cmd
 }
 
+// scanningAnyRedis is onAnyRedis for a command that scans it, at the config's background rate or that of --rate.
+func (a *app) scanningAnyRedis(cmd *cobra.Command, run func(cfg *config.Config, rdb redis.UniversalClient) error) *cobra.Command {
+	rate := cmd.Flags().Int("rate", 0, "look at `N` keys a second; 0 lifts the limit (default limits.background_rate, or 5000)")
+	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
+		if *rate < 0 {
+			return errors.New("--rate must be 0 or more")
+		}
+		return nil
+	})
+	return a.onAnyRedis(cmd, func(cfg *config.Config, rdb redis.UniversalClient, _ []string) error {
+		if cmd.Flags().Changed("rate") {
+			cfg.Limits.BackgroundRate = *rate
+		}
+		return run(cfg, rdb)
+	})
+}
+
 // loadForRedis returns the config for a command that needs only a Redis, which --redis may name.
 func (a *app) loadForRedis(cmd *cobra.Command, url string) (cfg *config.Config, err error) {
 	cfg = config.Default()

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/audit"
@@ -24,30 +25,17 @@ reads no value. It exits 1 if it finds a problem; mere advice leaves that at 0.`
   rebuilder audit --rate 50000 --json`,
 		Args: noArgs,
 	}
-	url := cmd.Flags().String("redis", "", "audit the Redis at `URL`; a config is then read only if --config is given")
-	rate := cmd.Flags().Int("rate", 0, "look at `N` keys a second; 0 lifts the limit (default limits.background_rate, or 5000)")
 	out := newOutput(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *rate < 0 {
-			return usageErrorf("--rate must be 0 or more")
-		}
-		cfg, err := a.loadForRedis(cmd, *url)
-		if err != nil {
-			return err
-		}
-		if cmd.Flags().Changed("rate") {
-			cfg.Limits.BackgroundRate = *rate
-		}
-		report, err := runAudit(cmd, cfg)
+	return a.scanningAnyRedis(cmd, func(cfg *config.Config, rdb redis.UniversalClient) error {
+		report, err := runAudit(cmd, cfg, rdb)
 		if err != nil {
 			return err
 		}
 		return out.judge(cmd, report.OK, report, report.Print)
-	}
-	return cmd
+	})
 }
 
-func runAudit(cmd *cobra.Command, cfg *config.Config) (*audit.Report, error) {
+func runAudit(cmd *cobra.Command, cfg *config.Config, rdb redis.UniversalClient) (*audit.Report, error) {
 	ctx := cmd.Context()
 	owner, unbound := keyOwner(ctx, cfg)
 	if is[config.Mistakes](unbound) {
@@ -61,11 +49,6 @@ func runAudit(cmd *cobra.Command, cfg *config.Config) (*audit.Report, error) {
 			options.Persistent = append(options.Persistent, rule.Name)
 		}
 	}
-	rdb, err := connectToWholeRedis(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	defer rdb.Close() //nolint:errcheck // Nothing was written.
 	meter := progress.Start(cmd.ErrOrStderr(), "audit", "keys")
 	defer meter.Done()
 	options.Progress = meter.Count

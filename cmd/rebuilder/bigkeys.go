@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"text/tabwriter"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -66,18 +65,14 @@ bigkeys.string_bytes or bigkeys.members, the biggest first. It reads no value.`,
 		Args: noArgs,
 	}
 	top := cmd.Flags().Int("top", 100, "list at most `N` keys")
-	rate := cmd.Flags().Int("rate", 0, "look at `N` keys a second; 0 lifts the limit (default limits.background_rate, or 5000)")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if *top < 1 || *rate < 0 {
-			return errors.New("--top must be 1 or more, and --rate 0 or more")
+		if *top < 1 {
+			return errors.New("--top must be 1 or more")
 		}
 		return nil
 	}
 	out := newOutput(cmd)
-	return a.onAnyRedis(cmd, func(cfg *config.Config, rdb redis.UniversalClient, _ []string) error {
-		if !cmd.Flags().Changed("rate") {
-			*rate = cfg.Limits.BackgroundRate
-		}
+	return a.scanningAnyRedis(cmd, func(cfg *config.Config, rdb redis.UniversalClient) error {
 		owner, err := keyOwner(cmd.Context(), cfg)
 		if is[config.Mistakes](err) {
 			return err
@@ -87,7 +82,7 @@ bigkeys.string_bytes or bigkeys.members, the biggest first. It reads no value.`,
 		began := time.Now()
 		meter := progress.Start(cmd.ErrOrStderr(), "bigkeys scan", "keys")
 		scan, err := bigkey.Scan(cmd.Context(), rdb, bigkey.ScanOptions{
-			Limits: bigkey.Limits{StringBytes: cfg.Bigkeys.StringBytes, Members: cfg.Bigkeys.Members}, Top: *top, Rate: *rate, Progress: meter.Count,
+			Limits: bigkey.Limits{StringBytes: cfg.Bigkeys.StringBytes, Members: cfg.Bigkeys.Members}, Top: *top, Rate: cfg.Limits.BackgroundRate, Progress: meter.Count,
 		})
 		meter.Done()
 		report := bigkeysScanReport{outcomeOf(began, err), scan.Scanned, scan.Found, bigkeyEntries(scan.Biggest)}
@@ -99,18 +94,13 @@ bigkeys.string_bytes or bigkeys.members, the biggest first. It reads no value.`,
 }
 
 func (r bigkeysScanReport) print(w io.Writer) {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	if len(r.Keys) > 0 {
-		fmt.Fprintln(table, "TYPE\tSIZE\tMEMORY\tRULE\tKEY")
-	}
-	for _, k := range r.Keys {
+	display.Table(w, "TYPE\tSIZE\tMEMORY\tRULE\tKEY", r.Keys, func(k bigkeyEntry) []string {
 		memory := "-"
 		if k.Memory > 0 {
 			memory = fmt.Sprintf("%d KiB", (k.Memory+1023)/1024)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", k.Type, k.size(), memory, cmp.Or(k.Rule, "-"), display.Key(k.Key))
-	}
-	_ = table.Flush() // The caller checks w.
+		return []string{k.Type, k.size(), memory, cmp.Or(k.Rule, "-"), display.Key(k.Key)}
+	})
 	fmt.Fprintf(w, "%d big of %d scanned", r.Found, r.Scanned)
 	if int64(len(r.Keys)) < r.Found {
 		fmt.Fprint(w, "; --top lists more")

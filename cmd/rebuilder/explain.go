@@ -26,16 +26,13 @@ It exits 1 if the key is wrong or belongs to no rule.`,
 		if err != nil {
 			return err
 		}
-		parts, err := service.Open(cmd.Context(), cfg)
-		if err != nil {
-			return err
-		}
-		defer parts.Close() //nolint:errcheck // Nothing was written.
-		report, err := explain.Key(cmd.Context(), parts.Worker, parts.Redis, args[0])
-		if err != nil {
-			return err
-		}
-		return out.judge(cmd, report.OK, report, report.Print)
+		return withParts(cmd, cfg, func(p *service.Parts) error {
+			report, err := explain.Key(cmd.Context(), p.Worker, p.Redis, args[0])
+			if err != nil {
+				return err
+			}
+			return out.judge(cmd, report.OK, report, report.Print)
+		})
 	}
 	return cmd
 }

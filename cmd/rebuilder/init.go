@@ -18,7 +18,6 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/scaffold"
 	"github.com/rebuilder/rebuilder/internal/schema"
-	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 type initFlags struct {
@@ -143,12 +142,8 @@ func (f *initFlags) guess(cmd *cobra.Command, cfg *config.Config) (*scaffold.Dra
 		return nil, fmt.Errorf("connect to %s: %w%s", connect.MySQLName(cfg), err, loginFix(err))
 	}
 	options := scaffold.Options{Database: cfg.MySQL.Database, Sample: f.sample, Rate: cfg.Limits.BackgroundRate, Taken: ruleNames(cfg)}
-	if len(cfg.Rules) > 0 {
-		plan, err := rebuild.Compile(ctx, db, cfg.MySQL.Database, cfg.Rules)
-		if err != nil {
-			return nil, cfg.PlaceError(err)
-		}
-		options.Owned = func(key string) bool { _, owned := plan.Owner(key); return owned }
+	if options.Owner, err = keyOwner(ctx, cfg); err != nil {
+		return nil, err
 	}
 	rdb, err := connectToWholeRedis(ctx, cfg)
 	if err != nil {

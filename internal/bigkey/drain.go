@@ -6,6 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
@@ -34,24 +35,17 @@ func drain(ctx context.Context, rdb redis.UniversalClient, key string, removed f
 
 // drainStep removes one batch. The next cursor is 0 after the last.
 func drainStep(ctx context.Context, rdb redis.UniversalClient, key, kind string, cursor uint64) (removed int64, next uint64, err error) {
-	var (
-		scan   *redis.ScanCmd
-		remove string
-		stride = 2
-	)
-	switch kind {
-	case "hash":
-		scan, remove = rdb.HScan(ctx, key, cursor, "", drainBatch), "HDEL"
-	case "zset":
-		scan, remove = rdb.ZScan(ctx, key, cursor, "", drainBatch), "ZREM"
-	case "set":
-		scan, remove, stride = rdb.SScan(ctx, key, cursor, "", drainBatch), "SREM", 1
-	case "list":
+	if kind == "list" {
 		return trimList(ctx, rdb, key)
-	default:
-		return 0, 0, nil
 	}
-	items, next, err := scan.Result()
+	remove, stride := map[string]string{"hash": "HDEL", "zset": "ZREM", "set": "SREM"}[kind], 2
+	switch remove {
+	case "":
+		return 0, 0, nil
+	case "SREM":
+		stride = 1
+	}
+	items, next, err := keyspace.ScanMembers(ctx, rdb, kind, key, cursor, drainBatch).Result()
 	if err != nil || len(items) == 0 {
 		return 0, next, err
 	}

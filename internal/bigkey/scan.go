@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/time/rate"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
@@ -33,28 +32,18 @@ type Census struct {
 // Scan finds the bigkeys of every master. It reads no value, and runs no script.
 func Scan(ctx context.Context, rdb redis.UniversalClient, o ScanOptions) (c Census, err error) {
 	total := rdb.DBSize(ctx).Val() // Without it, only the time left is missing.
-	step, pace := 1000, rate.NewLimiter(rate.Inf, 0)
-	if o.Rate > 0 {
-		step = min(step, max(1, o.Rate/10))
-		pace = rate.NewLimiter(rate.Limit(o.Rate), step)
-	}
-	err = keyspace.Scan(ctx, rdb, "*", func(page []string) error {
-		for names := range slices.Chunk(page, step) {
-			if err := pace.WaitN(ctx, len(names)); err != nil {
-				return err
-			}
-			keys, err := Measure(ctx, rdb, names)
-			if err != nil {
-				return err
-			}
-			keys = slices.DeleteFunc(keys, func(k Key) bool { return !o.Limits.IsBig(k) })
-			weigh(ctx, rdb, keys)
-			c.Scanned, c.Found = c.Scanned+int64(len(names)), c.Found+int64(len(keys))
-			if c.Biggest = append(c.Biggest, keys...); len(c.Biggest)/2 > o.Top {
-				c.Biggest = o.biggest(c.Biggest)
-			}
-			o.Progress(c.Scanned, total)
+	err = keyspace.ScanPaced(ctx, rdb, o.Rate, 1000, func(names []string) error {
+		keys, err := Measure(ctx, rdb, names)
+		if err != nil {
+			return err
 		}
+		keys = slices.DeleteFunc(keys, func(k Key) bool { return !o.Limits.IsBig(k) })
+		weigh(ctx, rdb, keys)
+		c.Scanned, c.Found = c.Scanned+int64(len(names)), c.Found+int64(len(keys))
+		if c.Biggest = append(c.Biggest, keys...); len(c.Biggest)/2 > o.Top {
+			c.Biggest = o.biggest(c.Biggest)
+		}
+		o.Progress(c.Scanned, total)
 		return nil
 	})
 	c.Biggest = o.biggest(c.Biggest)

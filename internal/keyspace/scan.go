@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 )
 
 // scanCount is how many keys one SCAN looks at: well under a millisecond of work.
@@ -20,7 +21,7 @@ func Masters(ctx context.Context, rdb redis.UniversalClient) ([]redis.UniversalC
 	}
 	var (
 		mu    sync.Mutex
-		nodes []*redis.Client
+		nodes []redis.UniversalClient
 	)
 	err := cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
 		mu.Lock()
@@ -28,12 +29,9 @@ func Masters(ctx context.Context, rdb redis.UniversalClient) ([]redis.UniversalC
 		nodes = append(nodes, node)
 		return nil
 	})
-	slices.SortFunc(nodes, func(a, b *redis.Client) int { return strings.Compare(a.Options().Addr, b.Options().Addr) })
-	masters := make([]redis.UniversalClient, len(nodes))
-	for i, node := range nodes {
-		masters[i] = node
-	}
-	return masters, err
+	address := func(node redis.UniversalClient) string { return node.(*redis.Client).Options().Addr }
+	slices.SortFunc(nodes, func(a, b redis.UniversalClient) int { return strings.Compare(address(a), address(b)) })
+	return nodes, err
 }
 
 // Scan calls visit with each page of keys that match a glob pattern, one master
@@ -56,6 +54,32 @@ func Scan(ctx context.Context, rdb redis.UniversalClient, pattern string, visit 
 		}
 	}
 	return nil
+}
+
+// ScanPaced hands visit every key, up to most at a time, and perSecond in a second. A rate of zero lifts the limit.
+func ScanPaced(ctx context.Context, rdb redis.UniversalClient, perSecond, most int, visit func(keys []string) error) error {
+	pace := rate.NewLimiter(rate.Inf, 0)
+	if perSecond > 0 {
+		most = min(most, max(1, perSecond/10))
+		pace = rate.NewLimiter(rate.Limit(perSecond), most)
+	}
+	return Scan(ctx, rdb, "*", func(page []string) error {
+		for keys := range slices.Chunk(page, most) {
+			if err := pace.WaitN(ctx, len(keys)); err != nil {
+				return err
+			}
+			if err := visit(keys); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// ScanMembers asks for a page of a "hash", "set" or "zset".
+func ScanMembers(ctx context.Context, rdb redis.Cmdable, kind, key string, cursor uint64, count int64) *redis.ScanCmd {
+	scans := map[string]func(context.Context, string, uint64, string, int64) *redis.ScanCmd{"hash": rdb.HScan, "set": rdb.SScan, "zset": rdb.ZScan}
+	return scans[kind](ctx, key, cursor, "", count)
 }
 
 var globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `\`, `\\`)

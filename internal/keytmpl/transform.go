@@ -52,19 +52,8 @@ func parseTransforms(words []string) ([]transform, error) {
 
 func (t transform) setsCase() bool { return t == toLower || t == toUpper }
 
-// digestSize is the length in bytes of a hash's result, and 0 for other transforms.
-func (t transform) digestSize() int {
-	switch t {
-	case toMD5:
-		return md5.Size
-	case toSHA1:
-		return sha1.Size
-	case toSHA256:
-		return sha256.Size
-	default:
-		return 0
-	}
-}
+// digestSizes has the length in bytes of each hash's result.
+var digestSizes = map[transform]int{toMD5: md5.Size, toSHA1: sha1.Size, toSHA256: sha256.Size}
 
 // apply replaces buf[start:] with its transformation.
 func (t transform) apply(buf []byte, start int) []byte {
@@ -135,7 +124,7 @@ func (p *placeholder) finalCase() transform {
 // digestSize is that of the last hash, and 0 if the value is not hashed.
 func (p *placeholder) digestSize() int {
 	for _, t := range slices.Backward(p.transforms) {
-		if size := t.digestSize(); size > 0 {
+		if size := digestSizes[t]; size > 0 {
 			return size
 		}
 	}

@@ -13,12 +13,12 @@ import (
 	"errors"
 	mathrand "math/rand/v2"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 // TTL is how long a lock lasts unless it is renewed.
@@ -75,9 +75,13 @@ func Jitter(ttl time.Duration, fraction float64) time.Duration {
 
 // Release frees the locks of those keys that token still holds.
 func Release(ctx context.Context, rdb redis.Cmdable, token string, keys ...string) error {
+	return onLocks(ctx, rdb, releaseScript, keys, token)
+}
+
+func onLocks(ctx context.Context, rdb redis.Cmdable, script string, keys []string, args ...any) error {
 	_, err := rdb.Pipelined(ctx, func(p redis.Pipeliner) error {
 		for _, key := range keys {
-			p.Eval(ctx, releaseScript, []string{Lock(key)}, token)
+			p.Eval(ctx, script, []string{Lock(key)}, args...)
 		}
 		return nil
 	})
@@ -87,31 +91,7 @@ func Release(ctx context.Context, rdb redis.Cmdable, token string, keys ...strin
 // Watchdog renews the locks of keys for ttl, three times in each ttl, until stop is called.
 // A failed renewal is left alone: a lost lock only means that the store is refused.
 func Watchdog(ctx context.Context, rdb redis.Cmdable, token string, ttl time.Duration, keys ...string) (stop func()) {
-	return Every(ctx, ttl/3, func(ctx context.Context) {
-		_, _ = rdb.Pipelined(ctx, func(p redis.Pipeliner) error {
-			for _, key := range keys {
-				p.Eval(ctx, renewScript, []string{Lock(key)}, token, ttl.Milliseconds())
-			}
-			return nil
-		})
-	})
-}
-
-// Every calls tick at each interval until stop is called, which waits for it.
-func Every(ctx context.Context, interval time.Duration, tick func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var ticking sync.WaitGroup
-	ticking.Go(func() {
-		for ticks := time.Tick(interval); ; {
-			select {
-			case <-ticks:
-				tick(ctx)
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
-	return func() { cancel(); ticking.Wait() }
+	return outage.Tick(ctx, ttl/3, func(ctx context.Context) { _ = onLocks(ctx, rdb, renewScript, keys, token, ttl.Milliseconds()) })
 }
 
 // JobTTL is how long a job's lock outlives a holder that crashed.
@@ -143,7 +123,7 @@ func Exclusive(ctx context.Context, rdb redis.Cmdable, key string, job func(cont
 
 	jobCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer Every(ctx, JobTTL/5, func(ctx context.Context) {
+	defer outage.Tick(ctx, JobTTL/5, func(ctx context.Context) {
 		// Acquiring, not renewing: an evicted lock that nobody else took is taken again.
 		if held, err := rdb.Eval(ctx, acquireScript, lock, token, JobTTL.Milliseconds()).Int(); err == nil && held == 0 {
 			cancel(ErrLost)

@@ -55,40 +55,19 @@ func (t Type) Kind() cdc.Kind {
 	}
 }
 
+var types = map[string]Type{
+	"tinyint": Integer, "smallint": Integer, "mediumint": Integer, "int": Integer, "bigint": Integer,
+	"year": Year, "bit": Bit, "decimal": Decimal, "float": Float, "double": Double,
+	"char": Text, "varchar": Text, "tinytext": Text, "text": Text, "mediumtext": Text, "longtext": Text, "uuid": Text, "inet4": Text, "inet6": Text,
+	"enum": Enum, "set": Set, "date": Date, "time": Time, "datetime": DateTime, "timestamp": Timestamp, "json": JSON,
+}
+
 // typeOf classifies a type by its lower-case name. What it does not know is Binary.
 func typeOf(dataType string) Type {
-	switch dataType {
-	case "tinyint", "smallint", "mediumint", "int", "bigint":
-		return Integer
-	case "year":
-		return Year
-	case "bit":
-		return Bit
-	case "decimal":
-		return Decimal
-	case "float":
-		return Float
-	case "double":
-		return Double
-	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "uuid", "inet4", "inet6":
-		return Text
-	case "enum":
-		return Enum
-	case "set":
-		return Set
-	case "date":
-		return Date
-	case "time":
-		return Time
-	case "datetime":
-		return DateTime
-	case "timestamp":
-		return Timestamp
-	case "json":
-		return JSON
-	default:
-		return Binary
+	if t, known := types[dataType]; known {
+		return t
 	}
+	return Binary
 }
 
 // Column describes a column of a table or of a result.

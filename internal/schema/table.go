@@ -133,15 +133,13 @@ func (t *Table) findJSON(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
+// showCreate returns "" for a view.
 func showCreate(ctx context.Context, db *sql.DB, t cdc.Table) (string, error) {
-	var definition string
-	err := Each(ctx, db, "SHOW CREATE TABLE "+QuoteTable(t), nil, func(rows *sql.Rows) error {
-		if columns, err := rows.Columns(); err != nil || len(columns) != 2 { // a view has more
-			return err
-		}
-		return rows.Scan(new(string), &definition)
-	})
-	return definition, err
+	rows, err := NamedRows(ctx, db, "SHOW CREATE TABLE "+QuoteTable(t))
+	if len(rows) == 0 {
+		return "", err
+	}
+	return rows[0]["Create Table"], err
 }
 
 // TableNames lists the tables and views of a database, in order.

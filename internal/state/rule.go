@@ -50,10 +50,7 @@ func (s *Store) wake(rules []*Rule) {
 		r.woken.Store(true)
 	}
 	if len(rules) > 0 {
-		select {
-		case s.woken <- struct{}{}:
-		default:
-		}
+		outage.Signal(s.woken)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
@@ -59,10 +60,7 @@ func (q *recheckQueue) push(item recheck) {
 	defer q.mu.Unlock()
 	at, _ := slices.BinarySearchFunc(q.items, item.due, func(have recheck, due time.Time) int { return have.due.Compare(due) })
 	if q.items = slices.Insert(q.items, at, item); at == 0 {
-		select {
-		case q.sooner <- struct{}{}:
-		default:
-		}
+		outage.Signal(q.sooner)
 	}
 }
 

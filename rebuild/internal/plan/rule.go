@@ -158,11 +158,7 @@ func shareName(a, b []string) bool {
 }
 
 func columnsOf(t *schema.Table, names []string) []schema.Column {
-	columns := make([]schema.Column, len(names))
-	for i, name := range names {
-		columns[i], _ = t.Column(name)
-	}
-	return columns
+	return Map(names, func(name string) schema.Column { c, _ := t.Column(name); return c })
 }
 
 // ColumnNames returns the names of columns.

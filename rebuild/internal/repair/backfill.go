@@ -12,7 +12,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
@@ -153,7 +152,7 @@ func (b *backfill) step(ctx context.Context, group *errgroup.Group) (done bool, 
 	}
 	if _, loading := b.mine.LoadOrStore(span, true); !loading {
 		// If a renewal fails, the range is only loaded twice.
-		stop := lease.Every(ctx, state.RangeTTL/5, func(ctx context.Context) { _ = b.shared.Renew(ctx, span) })
+		stop := outage.Tick(ctx, state.RangeTTL/5, func(ctx context.Context) { _ = b.shared.Renew(ctx, span) })
 		group.Go(func() error {
 			defer b.mine.Delete(span)
 			defer stop()

@@ -12,6 +12,7 @@ import (
 	"github.com/rebuilder/rebuilder/bloomsync"
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
@@ -80,7 +81,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	defer s.running.Wait()
 	defer s.fail(nil)
 	// What fails stays recorded for the next round, and the loop below reports the outage.
-	defer lease.Every(ctx, pollInterval, func(ctx context.Context) { _ = s.Collect(ctx) })()
+	defer outage.Tick(ctx, pollInterval, func(ctx context.Context) { _ = s.Collect(ctx) })()
 	for next := time.Now(); ctx.Err() == nil; {
 		all := !time.Now().Before(next)
 		if all {

@@ -24,19 +24,17 @@ func (j *Jobs) Sweep(ctx context.Context, p *telemetry.Progress) error {
 	if p.Total.Store(j.Store.Estimate(ctx, j.rule())); !j.Stored.IsCurrent(s) {
 		return j.sweepAndFill(ctx, p)
 	}
-	for {
+	return outage.Poll(ctx, 100*time.Millisecond, func() (bool, error) {
 		err := lease.Exclusive(ctx, j.Redis, j.Stored.JobName(state.Sweep), func(ctx context.Context) error {
 			p.Hold("")
 			return j.sweepOnRecord(ctx, p)
 		})
-		if !errors.Is(err, lease.ErrHeld) {
-			return err
+		held := errors.Is(err, lease.ErrHeld)
+		if held {
+			p.Hold("another sweep of the rule is under way")
 		}
-		p.Hold("another sweep of the rule is under way")
-		if err := outage.Sleep(ctx, 100*time.Millisecond); err != nil {
-			return err
-		}
-	}
+		return !held, err
+	})
 }
 
 func (j *Jobs) sweepOnRecord(ctx context.Context, p *telemetry.Progress) error {

@@ -20,20 +20,17 @@ func (b *backfill) throttle(ctx context.Context) error {
 	if time.Since(b.clearAt) < time.Second {
 		return nil
 	}
-	for began := time.Now(); time.Since(began) < longestHold; {
+	began := time.Now()
+	return outage.Poll(ctx, pollInterval, func() (bool, error) {
 		reason := b.jobs.struggling(ctx)
 		if reason != "" && reason != b.progress.Holding() && b.fill == serviceFill {
 			b.jobs.Telemetry.Log.Info("the backfill holds back", "reason", reason)
 		}
 		if b.progress.Hold(reason); reason == "" {
 			b.clearAt = time.Now()
-			return nil
 		}
-		if err := outage.Sleep(ctx, pollInterval); err != nil {
-			return err
-		}
-	}
-	return nil
+		return reason == "" || time.Since(began) >= longestHold, nil
+	})
 }
 
 // struggling says what is, or returns "". What cannot be read holds nothing back.

@@ -165,11 +165,9 @@ func (p *Pool) Slot(ctx context.Context, priority write.Priority) (leave func(),
 		return nil, err
 	}
 	// TryAcquire fails while anyone is queued, and only live changes queue.
-	for !p.slots.TryAcquire(1) {
-		if err := outage.Sleep(ctx, 2*time.Millisecond); err != nil {
-			p.background.Release(1)
-			return nil, err
-		}
+	if err := outage.Poll(ctx, 2*time.Millisecond, func() (bool, error) { return p.slots.TryAcquire(1), nil }); err != nil {
+		p.background.Release(1)
+		return nil, err
 	}
 	return func() { p.slots.Release(1); p.background.Release(1) }, nil
 }

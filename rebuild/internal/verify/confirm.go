@@ -100,25 +100,22 @@ func (q check) awaitWatermark(ctx context.Context, margin time.Duration, loaded 
 		return err
 	}
 	defer q.progress.Hold("")
-	for began := time.Now(); ; {
+	began := time.Now()
+	return outage.Poll(ctx, 50*time.Millisecond, func() (bool, error) {
 		s, err := q.Stored.Status(ctx)
 		if err != nil || !q.live && !s.Live() {
-			return err
+			return true, err
 		}
 		note, failure := "waiting for the watermark, to look at suspect keys again", errBehind
 		if s.Watermark.After(now.Add(margin)) {
 			if !loaded || !isLoading(s) {
-				return nil
+				return true, nil
 			}
 			note, failure = "waiting for the service to load missing keys", errLoading
 		}
-		if q.progress.Hold(note); time.Since(began) > watermarkTimeout+margin {
-			return failure
-		}
-		if err := outage.Sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
-	}
+		q.progress.Hold(note)
+		return time.Since(began) > watermarkTimeout+margin, failure
+	})
 }
 
 func isLoading(s state.Status) bool {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
 // A big value is read in pieces of this many bytes or members.
@@ -77,12 +79,8 @@ func (r *reader) ask(ctx context.Context, pipe redis.Pipeliner) {
 		r.piece, r.exists = pipe.GetRange(ctx, r.key, at, at+pieceBytes-1), pipe.Exists(ctx, r.key)
 	case "list":
 		r.piece = pipe.LRange(ctx, r.key, at, at+pieceMembers-1)
-	case "hash":
-		r.piece = pipe.HScan(ctx, r.key, r.cursor, "", pieceMembers)
-	case "set":
-		r.piece = pipe.SScan(ctx, r.key, r.cursor, "", pieceMembers)
 	default:
-		r.piece = pipe.ZScan(ctx, r.key, r.cursor, "", pieceMembers)
+		r.piece = keyspace.ScanMembers(ctx, pipe, r.kind, r.key, r.cursor, pieceMembers)
 	}
 }
 

@@ -1,6 +1,7 @@
 package rowdecode
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -73,19 +74,18 @@ func (s *storage) isOldTemporal() bool {
 	return s.typ == mysql.MYSQL_TYPE_TIME || s.typ == mysql.MYSQL_TYPE_DATETIME || s.typ == mysql.MYSQL_TYPE_TIMESTAMP
 }
 
+// dataTypes has the types of the binlog that stand for only one of the catalog's.
+var dataTypes = map[byte]string{
+	mysql.MYSQL_TYPE_TINY: "tinyint", mysql.MYSQL_TYPE_SHORT: "smallint", mysql.MYSQL_TYPE_INT24: "mediumint",
+	mysql.MYSQL_TYPE_LONG: "int", mysql.MYSQL_TYPE_LONGLONG: "bigint", mysql.MYSQL_TYPE_ENUM: "enum", mysql.MYSQL_TYPE_SET: "set",
+}
+
 // holds reports whether a column of the catalog would be logged this way.
 func (s *storage) holds(c schema.Column) bool {
+	if dataType, only := dataTypes[s.typ]; only {
+		return c.DataType == dataType
+	}
 	switch s.typ {
-	case mysql.MYSQL_TYPE_TINY:
-		return c.DataType == "tinyint"
-	case mysql.MYSQL_TYPE_SHORT:
-		return c.DataType == "smallint"
-	case mysql.MYSQL_TYPE_INT24:
-		return c.DataType == "mediumint"
-	case mysql.MYSQL_TYPE_LONG:
-		return c.DataType == "int"
-	case mysql.MYSQL_TYPE_LONGLONG:
-		return c.DataType == "bigint"
 	case mysql.MYSQL_TYPE_STRING:
 		return c.DataType == "char" || c.DataType == "binary" && c.Length == s.width ||
 			(c.DataType == "uuid" || c.DataType == "inet6") && s.width == 16 || c.DataType == "inet4" && s.width == 4
@@ -93,10 +93,6 @@ func (s *storage) holds(c schema.Column) bool {
 		return c.DataType == "varchar" || c.DataType == "varbinary" || c.DataType == "vector" // MariaDB's
 	case mysql.MYSQL_TYPE_BLOB:
 		return strings.HasSuffix(c.DataType, "text") || strings.HasSuffix(c.DataType, "blob")
-	case mysql.MYSQL_TYPE_ENUM:
-		return c.DataType == "enum"
-	case mysql.MYSQL_TYPE_SET:
-		return c.DataType == "set"
 	case mysql.MYSQL_TYPE_FLOAT, mysql.MYSQL_TYPE_DOUBLE:
 		return c.Type == s.schemaType()
 	default:
@@ -104,41 +100,19 @@ func (s *storage) holds(c schema.Column) bool {
 	}
 }
 
-// schemaType returns Text for every string, whatever its character set.
-func (s *storage) schemaType() schema.Type {
-	switch s.typ {
-	case mysql.MYSQL_TYPE_YEAR:
-		return schema.Year
-	case mysql.MYSQL_TYPE_BIT:
-		return schema.Bit
-	case mysql.MYSQL_TYPE_NEWDECIMAL:
-		return schema.Decimal
-	case mysql.MYSQL_TYPE_FLOAT:
-		return schema.Float
-	case mysql.MYSQL_TYPE_DOUBLE:
-		return schema.Double
-	case mysql.MYSQL_TYPE_STRING, mysql.MYSQL_TYPE_VARCHAR, mysql.MYSQL_TYPE_BLOB:
-		return schema.Text
-	case mysql.MYSQL_TYPE_ENUM:
-		return schema.Enum
-	case mysql.MYSQL_TYPE_SET:
-		return schema.Set
-	case mysql.MYSQL_TYPE_DATE:
-		return schema.Date
-	case mysql.MYSQL_TYPE_TIME, mysql.MYSQL_TYPE_TIME2:
-		return schema.Time
-	case mysql.MYSQL_TYPE_DATETIME, mysql.MYSQL_TYPE_DATETIME2:
-		return schema.DateTime
-	case mysql.MYSQL_TYPE_TIMESTAMP, mysql.MYSQL_TYPE_TIMESTAMP2:
-		return schema.Timestamp
-	case mysql.MYSQL_TYPE_GEOMETRY, mysql.MYSQL_TYPE_VECTOR:
-		return schema.Binary
-	case mysql.MYSQL_TYPE_JSON:
-		return schema.JSON
-	default:
-		return schema.Integer
-	}
+// schemaTypes has Text for every string, whatever its character set. It leaves out the integers.
+var schemaTypes = map[byte]schema.Type{
+	mysql.MYSQL_TYPE_YEAR: schema.Year, mysql.MYSQL_TYPE_BIT: schema.Bit, mysql.MYSQL_TYPE_NEWDECIMAL: schema.Decimal,
+	mysql.MYSQL_TYPE_FLOAT: schema.Float, mysql.MYSQL_TYPE_DOUBLE: schema.Double,
+	mysql.MYSQL_TYPE_STRING: schema.Text, mysql.MYSQL_TYPE_VARCHAR: schema.Text, mysql.MYSQL_TYPE_BLOB: schema.Text,
+	mysql.MYSQL_TYPE_ENUM: schema.Enum, mysql.MYSQL_TYPE_SET: schema.Set,
+	mysql.MYSQL_TYPE_DATE: schema.Date, mysql.MYSQL_TYPE_TIME: schema.Time, mysql.MYSQL_TYPE_TIME2: schema.Time,
+	mysql.MYSQL_TYPE_DATETIME: schema.DateTime, mysql.MYSQL_TYPE_DATETIME2: schema.DateTime,
+	mysql.MYSQL_TYPE_TIMESTAMP: schema.Timestamp, mysql.MYSQL_TYPE_TIMESTAMP2: schema.Timestamp,
+	mysql.MYSQL_TYPE_GEOMETRY: schema.Binary, mysql.MYSQL_TYPE_VECTOR: schema.Binary, mysql.MYSQL_TYPE_JSON: schema.JSON,
 }
+
+func (s *storage) schemaType() schema.Type { return cmp.Or(schemaTypes[s.typ], schema.Integer) }
 
 // kindIn returns the kind of the column's values, given its character set.
 func (s *storage) kindIn(charset string) cdc.Kind {

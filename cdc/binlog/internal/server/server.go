@@ -84,10 +84,7 @@ func (s *Server) Close() {
 // ones do not show while a demoted primary is alive. It returns ErrGTIDMode once
 // the server needs another fence.
 func (s *Server) Watch(ctx context.Context) error {
-	for {
-		if err := outage.Sleep(ctx, movePeriod); err != nil {
-			return err
-		}
+	return outage.Every(ctx, movePeriod, func() error {
 		now := Server{fresh: s.fresh}
 		switch {
 		case now.identify(ctx) != nil: // the connections in use report outages
@@ -96,7 +93,8 @@ func (s *Server) Watch(ctx context.Context) error {
 		case now.GTIDs != s.GTIDs:
 			return ErrGTIDMode
 		}
-	}
+		return nil
+	})
 }
 
 // Guard returns an expression that fails on any other server, with an error

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/time/rate"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
@@ -37,7 +36,6 @@ type Options struct {
 type auditor struct {
 	Options
 	start    time.Time
-	pace     *rate.Limiter
 	refusals refusals
 	slow     slowLog
 	// Each key is counted in one group: by its pattern, or by name if it is a rule's or rebuilder's own.
@@ -50,10 +48,7 @@ type auditor struct {
 // Run audits every master of a Redis.
 func Run(ctx context.Context, rdb redis.UniversalClient, o Options) (*Report, error) {
 	o.BigString, o.BigCollection = cmp.Or(o.BigString, 10<<10), cmp.Or(o.BigCollection, 5000)
-	a := auditor{
-		Options: o, start: time.Now(), pace: rate.NewLimiter(cmp.Or(rate.Limit(o.Rate), rate.Inf), batchSize),
-		slow: slowLog{}, patterns: keypattern.New((*group).merge), named: map[Subject]*group{},
-	}
+	a := auditor{Options: o, start: time.Now(), slow: slowLog{}, patterns: keypattern.New((*group).merge), named: map[Subject]*group{}}
 	masters, err := keyspace.Masters(ctx, rdb)
 	if err != nil {
 		return nil, fmt.Errorf("find the masters of Redis: %w", err)
@@ -74,21 +69,16 @@ func Run(ctx context.Context, rdb redis.UniversalClient, o Options) (*Report, er
 }
 
 func (a *auditor) walk(ctx context.Context, master redis.UniversalClient) error {
-	return keyspace.Scan(ctx, master, "*", func(page []string) error {
-		for names := range slices.Chunk(page, batchSize) {
-			if err := a.pace.WaitN(ctx, len(names)); err != nil {
-				return err
-			}
-			keys, err := a.probe(ctx, master, names)
-			if err != nil {
-				return err
-			}
-			for _, k := range keys {
-				a.add(k)
-			}
-			if a.done += int64(len(names)); a.Progress != nil {
-				a.Progress(a.done, max(a.done, a.total))
-			}
+	return keyspace.ScanPaced(ctx, master, a.Rate, batchSize, func(names []string) error {
+		keys, err := a.probe(ctx, master, names)
+		if err != nil {
+			return err
+		}
+		for _, k := range keys {
+			a.add(k)
+		}
+		if a.done += int64(len(names)); a.Progress != nil {
+			a.Progress(a.done, max(a.done, a.total))
 		}
 		return nil
 	})

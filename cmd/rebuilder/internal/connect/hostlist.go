@@ -132,16 +132,10 @@ func (l *hostList) track(ctx context.Context, conn *hostConn, host string) bool 
 	}
 	if len(l.open) == 0 {
 		ctx, l.stopWatch = context.WithCancel(context.WithoutCancel(ctx))
-		go l.watch(ctx)
+		outage.Tick(ctx, probeInterval, func(ctx context.Context) { _ = l.refresh(ctx) }) // The next dial reports an error.
 	}
 	l.open[conn] = struct{}{}
 	return true
-}
-
-func (l *hostList) watch(ctx context.Context) {
-	for outage.Sleep(ctx, probeInterval) == nil {
-		_ = l.refresh(ctx) // The next dial reports it.
-	}
 }
 
 // hostConn embeds the concrete type, on which the driver checks idle connections.

@@ -3,8 +3,10 @@ package display
 
 import (
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
 )
@@ -39,3 +41,30 @@ func Count[N int | int64 | uint64](n N, noun string) string {
 
 // OneLine joins the lines of a query.
 func OneLine(sql string) string { return strings.Join(strings.Fields(sql), " ") }
+
+// Plain keeps the name of a table, or a server's message, from steering the terminal.
+func Plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// Table prints rows, if there are any, under a header of titles with tabs between them. Write errors are left for w to report.
+func Table[Row any](w io.Writer, header string, rows []Row, cells func(Row) []string) {
+	if len(rows) == 0 {
+		return
+	}
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, header)
+	for _, row := range rows {
+		line := cells(row)
+		for i := range line {
+			line[i] = Plain(line[i])
+		}
+		fmt.Fprintln(columns, strings.Join(line, "\t"))
+	}
+	_ = columns.Flush()
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -78,13 +79,8 @@ func cachedValue(ctx context.Context, rdb redis.UniversalClient, key, kind strin
 }
 
 func readPage(ctx context.Context, rdb redis.UniversalClient, key, kind string, cursor uint64) (items []string, next uint64, err error) {
-	switch kind {
-	case "hash":
-		return rdb.HScan(ctx, key, cursor, "", page).Result()
-	case "set":
-		return rdb.SScan(ctx, key, cursor, "", page).Result()
-	case "zset":
-		return rdb.ZScan(ctx, key, cursor, "", page).Result()
+	if kind != "list" {
+		return keyspace.ScanMembers(ctx, rdb, kind, key, cursor, page).Result()
 	}
 	if items, err = rdb.LRange(ctx, key, int64(cursor), int64(cursor)+page-1).Result(); len(items) == page {
 		next = cursor + page

@@ -1,14 +1,12 @@
 package keypattern
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/time/rate"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
@@ -36,18 +34,11 @@ func TakeSample(ctx context.Context, rdb redis.UniversalClient, size, perSecond 
 	if err != nil {
 		return Sample{}, err
 	}
-	const burst = 1000
-	pace := rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), burst)
 	sample, seen := Sample{Complete: true}, map[string]bool{}
 	for _, master := range masters {
 		left := max(1, size/len(masters))
-		err := keyspace.Scan(ctx, master, "*", func(page []string) error {
+		err := keyspace.ScanPaced(ctx, master, perSecond, 1000, func(page []string) error {
 			taken := page[:min(len(page), left)]
-			for keys := range slices.Chunk(taken, burst) {
-				if err := pace.WaitN(ctx, len(keys)); err != nil {
-					return err
-				}
-			}
 			sample.add(taken, seen)
 			if left -= len(taken); len(taken) < len(page) {
 				return errEnough

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -46,7 +46,7 @@ func Start(w io.Writer, label, unit string) *Meter {
 	} else {
 		m.logged = map[string]bool{"": true}
 	}
-	stopDrawing := lease.Every(context.Background(), every, func(context.Context) { fmt.Fprint(w, draw(m.snapshot())) })
+	stopDrawing := outage.Tick(context.Background(), every, func(context.Context) { fmt.Fprint(w, draw(m.snapshot())) })
 	m.stop = sync.OnceFunc(func() {
 		stopDrawing()
 		fmt.Fprintln(w, erase+m.snapshot().summary())

@@ -22,8 +22,8 @@ type Options struct {
 	Database string
 	// Sample is how many keys to scan, and Rate how many in a second. A Rate of zero lifts the limit.
 	Sample, Rate int
-	// Owned, if set, picks the keys that have a rule already, and Taken lists those rules' names.
-	Owned func(key string) bool
+	// Owner, if set, names the rule that a key has already, and Taken lists those rules' names.
+	Owner func(key string) (rule string, ok bool)
 	Taken []string
 }
 
@@ -67,8 +67,8 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 		return nil, fmt.Errorf("scan Redis: %w", err)
 	}
 	d := &Draft{Sampled: len(sample.Keys), Complete: sample.Complete, Rules: []Rule{}, Unmatched: []Pattern{}}
-	if o.Owned != nil {
-		sample.Keys = slices.DeleteFunc(sample.Keys, o.Owned)
+	if o.Owner != nil {
+		sample.Keys = slices.DeleteFunc(sample.Keys, func(key string) bool { _, owned := o.Owner(key); return owned })
 	}
 	m := &matcher{catalog: tables, rdb: rdb}
 	guesses, err := m.matchAll(ctx, familiesOf(sample.Keys))
@@ -76,7 +76,7 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 		return nil, err
 	}
 	d.add(guesses, o.Taken)
-	if len(d.Rules) == 0 && o.Owned == nil {
+	if len(d.Rules) == 0 && o.Owner == nil {
 		d.Examples, err = tables.examples(ctx)
 	}
 	return d, err

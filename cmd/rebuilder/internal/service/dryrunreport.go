@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
@@ -69,13 +69,10 @@ func (r *DryRunReport) add(changes int, effects []rebuild.Effect) {
 func (r DryRunReport) Print(w io.Writer) {
 	rate := func(n int) string { return fmt.Sprintf("%d (%.1f/s)", n, float64(n)/max(r.Seconds, 0.001)) }
 	fmt.Fprintf(w, "Dry run of %v, nothing written. Changes: %s.\n", time.Duration(r.Seconds*float64(time.Second)).Round(time.Second), rate(r.Changes))
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "RULE\tDIRTY KEYS\tIN REDIS\tTO REBUILD\tQUERIES\tPREFIXES\tSWEEPS")
-	for _, rule := range r.Rules {
-		fmt.Fprintf(table, "%s\t%s\t%d (%.0f%%)\t%s\t%s\t%d\t%d\n", rule.Name, rate(rule.Dirty),
-			rule.Cached, 100*float64(rule.Cached)/float64(max(1, rule.Dirty)), rate(rule.Rebuilt), rate(rule.Queries), rule.Prefixes, rule.Sweeps)
-	}
-	_ = table.Flush() // The caller's writer keeps its error.
+	display.Table(w, "RULE\tDIRTY KEYS\tIN REDIS\tTO REBUILD\tQUERIES\tPREFIXES\tSWEEPS", r.Rules, func(t ruleTotals) []string {
+		cached := fmt.Sprintf("%d (%.0f%%)", t.Cached, 100*float64(t.Cached)/float64(max(1, t.Dirty)))
+		return []string{t.Name, rate(t.Dirty), cached, rate(t.Rebuilt), rate(t.Queries), strconv.Itoa(t.Prefixes), strconv.Itoa(t.Sweeps)}
+	})
 	if r.Final {
 		for _, rule := range r.Rules {
 			rule.printNotes(w)

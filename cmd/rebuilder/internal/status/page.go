@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 // reportTTL is how long one report serves all who look, so that they cannot load the servers.
@@ -72,7 +72,7 @@ func (p *Page) Sample() (stop func()) {
 		p.history.add(read(families, time.Now()))
 	}
 	sample(context.Background())
-	return lease.Every(context.Background(), sampleEvery, sample)
+	return outage.Tick(context.Background(), sampleEvery, sample)
 }
 
 // view is what the template is given.

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
@@ -98,45 +96,19 @@ func (j Job) StateText() string {
 
 // Print writes the report for a terminal.
 func (r Report) Print(w io.Writer) {
-	fmt.Fprintf(w, "%s. %s\n", r.Headline(), plain(r.Summary))
+	fmt.Fprintf(w, "%s. %s\n", r.Headline(), display.Plain(r.Summary))
 	if len(r.Findings) > 0 {
 		fmt.Fprintln(w)
 	}
 	for _, f := range r.Findings {
-		fmt.Fprintf(w, "%-8s %s\n", f.Level, plain(f.String()))
+		fmt.Fprintf(w, "%-8s %s\n", f.Level, display.Plain(f.String()))
 		if f.Fix != "" {
-			fmt.Fprintf(w, "%-8s %s\n", "", plain(f.Fix))
+			fmt.Fprintf(w, "%-8s %s\n", "", display.Plain(f.Fix))
 		}
 	}
-	table(w, "STAGE\tSTATE\tDETAIL", r.Stages, func(s Stage) []string { return []string{s.Name, s.State, s.Detail} })
-	table(w, "RULE\tREBUILD\tSTATE\tWATERMARK AGE\tLAST SWEEP\tFILTER", r.Rules, func(r Rule) []string {
+	display.Table(w, "\nSTAGE\tSTATE\tDETAIL", r.Stages, func(s Stage) []string { return []string{s.Name, s.State, s.Detail} })
+	display.Table(w, "\nRULE\tREBUILD\tSTATE\tWATERMARK AGE\tLAST SWEEP\tFILTER", r.Rules, func(r Rule) []string {
 		return []string{r.Name, r.Rebuild, r.State, r.LagText(), r.SweptText(), r.FilterText()}
 	})
-	table(w, "JOB\tRULE\tSTATE\tREASON", r.Jobs, func(j Job) []string { return []string{j.Kind, j.Rule, j.StateText(), j.Reason} })
-}
-
-func table[Row any](w io.Writer, header string, rows []Row, cells func(Row) []string) {
-	if len(rows) == 0 {
-		return
-	}
-	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(columns, "\n%s\n", header)
-	for _, row := range rows {
-		line := cells(row)
-		for i := range line {
-			line[i] = plain(line[i])
-		}
-		fmt.Fprintln(columns, strings.Join(line, "\t"))
-	}
-	_ = columns.Flush() // The caller's writer keeps its error.
-}
-
-// plain keeps the name of a table, or a server's message, from steering the terminal.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, text)
+	display.Table(w, "\nJOB\tRULE\tSTATE\tREASON", r.Jobs, func(j Job) []string { return []string{j.Kind, j.Rule, j.StateText(), j.Reason} })
 }

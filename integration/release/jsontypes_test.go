@@ -14,16 +14,24 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-// jsonStructs returns the fields of each struct that has JSON tags, by its place in the source.
+// jsonStructs returns the fields of each struct that has JSON tags, by its place in the source. Each instance of a generic one counts.
 func jsonStructs(product []*packages.Package) map[string]surface {
 	structs := map[string]surface{}
 	for _, p := range product {
-		for expression, info := range p.TypesInfo.Types {
-			if _, ok := expression.(*ast.StructType); ok && hasJSONTags(info.Type.(*types.Struct)) {
+		add := func(at ast.Node, t types.Type) {
+			if fields, ok := t.Underlying().(*types.Struct); ok && hasJSONTags(fields) {
 				s := surface{}
-				s.addType("", info.Type, nil)
-				structs[p.Fset.Position(expression.Pos()).String()] = s
+				s.addType("", t, nil)
+				structs[p.Fset.Position(at.Pos()).String()] = s
 			}
+		}
+		for expression, info := range p.TypesInfo.Types {
+			if _, ok := expression.(*ast.StructType); ok {
+				add(expression, info.Type)
+			}
+		}
+		for name, instance := range p.TypesInfo.Instances {
+			add(name, instance.Type)
 		}
 	}
 	return structs

@@ -3,6 +3,7 @@ package bigkey
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -32,7 +33,8 @@ type Census struct {
 // Scan finds the bigkeys of every master. It reads no value, and runs no script.
 func Scan(ctx context.Context, rdb redis.UniversalClient, o ScanOptions) (c Census, err error) {
 	total := rdb.DBSize(ctx).Val() // Without it, only the time left is missing.
-	err = keyspace.ScanPaced(ctx, rdb, o.Rate, 1000, func(names []string) error {
+	step := min(1000, max(1, cmp.Or(o.Rate, math.MaxInt)/10))
+	err = keyspace.ScanPaced(ctx, rdb, o.Rate, step, func(names []string) error {
 		keys, err := Measure(ctx, rdb, names)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -58,11 +59,7 @@ func Scan(ctx context.Context, rdb redis.UniversalClient, pattern string, visit 
 
 // ScanPaced hands visit every key, up to most at a time, and perSecond in a second. A rate of zero lifts the limit.
 func ScanPaced(ctx context.Context, rdb redis.UniversalClient, perSecond, most int, visit func(keys []string) error) error {
-	pace := rate.NewLimiter(rate.Inf, 0)
-	if perSecond > 0 {
-		most = min(most, max(1, perSecond/10))
-		pace = rate.NewLimiter(rate.Limit(perSecond), most)
-	}
+	pace := rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), most)
 	return Scan(ctx, rdb, "*", func(page []string) error {
 		for keys := range slices.Chunk(page, most) {
 			if err := pace.WaitN(ctx, len(keys)); err != nil {

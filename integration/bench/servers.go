@@ -40,7 +40,7 @@ type bench struct {
 }
 
 func (b *bench) start(ctx context.Context) (err error) {
-	if b.mysql, err = localserver.StartMySQL(ctx, "9", "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G"); err != nil {
+	if b.mysql, err = localserver.StartMySQL(ctx, "9", "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--innodb-doublewrite=0"); err != nil {
 		return err
 	}
 	if b.redis, err = localserver.StartRedis(ctx, "8"); err != nil {

@@ -89,7 +89,7 @@ func findMySQL(version string) (mysqlInstall, error) {
 func (m mysqlInstall) command(data string) []string {
 	command := []string{
 		m.program, "--no-defaults", "--basedir=" + m.base, "--datadir=" + data, "--user=" + m.user,
-		"--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=0", "--innodb-use-native-aio=0",
+		"--innodb-flush-log-at-trx-commit=2", "--innodb-use-native-aio=0",
 	}
 	if m.mariaDB {
 		return append(command, "--innodb-log-file-size=16M", "--innodb-flush-method=fsync")
@@ -98,6 +98,7 @@ func (m mysqlInstall) command(data string) []string {
 }
 
 // serving trades durability against power loss, and some memory, for speed on a small machine.
+// The doublewrite buffer stays on: kill -9 can tear a page, and the server could not start again.
 func (m mysqlInstall) serving() []string {
 	args := []string{
 		"--max-connections=2000", "--max-connect-errors=1000000", "--sync-binlog=0",

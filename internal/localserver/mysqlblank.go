@@ -51,7 +51,7 @@ func (m mysqlInstall) blankPath() (string, error) {
 }
 
 func (m mysqlInstall) initialise(data string) error {
-	command := m.command(data)
+	command := append(m.command(data), "--innodb-doublewrite=0")
 	if m.mariaDB {
 		command[0] = filepath.Join(m.base, "bin", "mariadb-install-db")
 		command = append(command, "--auth-root-authentication-method=normal", "--skip-test-db", "--force")

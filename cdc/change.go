@@ -56,6 +56,8 @@ type Change struct {
 	// whether or not it is in Columns. Nil means all of them; an empty slice
 	// means none, as after adding an index.
 	Changed []string
+	// UnloggedCascades says that if foreign keys changed other rows along with this one, the log does not show them.
+	UnloggedCascades bool
 
 	// Reason tells an operator what caused an OpUnknown or OpSchema. It holds no
 	// row data and no SQL text.

@@ -2,6 +2,7 @@ package cdc
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -54,6 +55,8 @@ type Mark struct {
 	Partitions int
 	// Watch is what the reader published in that range.
 	Watch Watch
+	// Doubts say why the source cannot vouch for a later time. While it has any, it repeats its last Time.
+	Doubts []Doubt
 }
 
 // Positions stores where a source has got to. The bytes are the source's own,
@@ -71,6 +74,9 @@ type Point struct {
 	// Position, used if Time is zero, is an exact place in the source's own notation.
 	Position string
 }
+
+// ErrInUse is wrapped by the error of a process that finds its name or its keys in use by another deployment.
+var ErrInUse = errors.New("another deployment is in the way")
 
 // GoneError reports that part of a range is no longer kept. A replay returns
 // it after delivering the rest.

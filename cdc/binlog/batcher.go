@@ -25,6 +25,9 @@ type batch struct {
 	position *position
 	mark     time.Time // zero for none
 	watch    cdc.Watch
+	// doubts are those of the witness's last look, and looked says that no earlier batch has followed that look.
+	doubts []cdc.Doubt
+	looked bool
 }
 
 // batcher fills the next batch, which grows for as long as the stages after it
@@ -41,6 +44,8 @@ type batcher struct {
 	watch    cdc.Watch
 	progress progress
 	marks    marks
+	doubts   []cdc.Doubt
+	looked   bool
 }
 
 func newBatcher(from *position, inDoubt func(logpos.Coordinate) bool) (*batcher, error) {
@@ -105,12 +110,41 @@ func (b *batcher) flush() {
 	}
 }
 
-// addSample also sends off a batch, so that the position moves while no watched table changes.
+// addSample also sends off a batch, in case reading has passed the sample.
 func (b *batcher) addSample(s sample) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.marks.add(s)
 	outage.Signal(b.due)
+}
+
+// setDoubts ends a look of the witness, and sends off a batch.
+func (b *batcher) setDoubts(doubts []cdc.Doubt) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.doubts, b.looked = doubts, true
+	outage.Signal(b.due)
+}
+
+// setUnlogged has the position remember that a gap is to come.
+func (b *batcher) setUnlogged() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.progress.position.Unlogged = true
+}
+
+// hasRead reports whether these transactions have been read, or GTIDs cannot tell.
+func (b *batcher) hasRead(transactions *logpos.Set) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.progress.gtids == nil || b.progress.gtids.Reached(transactions)
+}
+
+// begun returns the transactions that have been read, whole or in part, or nil if GTIDs do not describe them.
+func (b *batcher) begun() *logpos.Set {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.progress.begun()
 }
 
 // markAt queues a mark that is known to hold.
@@ -119,6 +153,12 @@ func (b *batcher) markAt(t time.Time) {
 	defer b.mu.Unlock()
 	b.marks.release(t)
 	outage.Signal(b.due)
+}
+
+func (b *batcher) dropMark() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.marks.take()
 }
 
 func (b *batcher) setWatch(w cdc.Watch) {
@@ -151,10 +191,10 @@ func (b *batcher) take(ctx context.Context) (batch, error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	next := batch{changes: slices.Clip(b.changes), mark: b.marks.take(), watch: b.watch}
+	next := batch{changes: slices.Clip(b.changes), mark: b.marks.take(), watch: b.watch, doubts: b.doubts, looked: b.looked}
 	next.position, next.target = b.progress.snapshot()
 	next.target.Backlog = b.full()
-	b.changes, b.bytes, b.lastSize, b.progress.xids = nil, 0, len(b.changes), nil
+	b.changes, b.bytes, b.lastSize, b.progress.xids, b.looked = nil, 0, len(b.changes), nil, false
 	select {
 	case <-b.due: // raised for what is in this batch
 	default:

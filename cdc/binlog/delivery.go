@@ -81,7 +81,7 @@ func apply(ctx context.Context, sink cdc.Sink, p fencedBatch, m *monitor) error 
 		return err
 	}
 	if p.mark != nil {
-		m.update(func(s *Status) { s.Mark = p.mark.Time })
+		m.update(func(s *Status) { s.Mark, s.Doubts = p.mark.Time, p.mark.Doubts })
 	}
 	return nil
 }

@@ -42,12 +42,18 @@ func (f *fencer) send(ctx context.Context, b batch) error {
 	if err := f.fence(ctx, b.target); err != nil {
 		return err
 	}
+	if f.held != nil && b.position.Unlogged {
+		f.held = f.held.unlogged()
+	}
 	p := fencedBatch{changes: b.changes, position: cmp.Or(f.held, b.position), tracker: f.saver.tracker.Load()}
 	since := cmp.Or(f.sent.Mark, b.position.Mark)
 	b.position.Mark = since
-	if !b.mark.IsZero() && f.held == nil {
-		p.mark = &cdc.Mark{Since: since, Time: b.mark, Partitions: 1, Watch: b.watch}
+	earned, doubts := !b.mark.IsZero() && f.held == nil, append(f.replicas.doubts(), b.doubts...)
+	if earned {
 		b.position.Mark = b.mark
+	}
+	if earned || b.looked && len(doubts) > 0 {
+		p.mark = &cdc.Mark{Since: since, Time: b.position.Mark, Partitions: 1, Watch: b.watch, Doubts: doubts}
 	}
 	if err := f.delivery.send(ctx, p); err != nil {
 		return err

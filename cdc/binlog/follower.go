@@ -29,6 +29,9 @@ type follower struct {
 	drain func() error
 	// worked says that the setup has been good enough to read or stand by.
 	worked bool
+	// sighting is that of the present connection. former is what the last one left, until another server is settled on.
+	sighting *sighting
+	former   *formerSource
 }
 
 func follow(ctx context.Context, o Options, m *monitor, sink cdc.Sink) error {
@@ -83,7 +86,7 @@ func (f *follower) report(err error) error {
 	refused, isRefused := errors.AsType[*dump.RefusedError](err)
 	_, isSetup := errors.AsType[*server.SetupError](err)
 	switch {
-	case errors.Is(err, errNewerPosition):
+	case errors.Is(err, errNewerPosition), errors.Is(err, cdc.ErrInUse):
 		return err
 	case isSetup && !f.worked:
 		return fmt.Errorf("MySQL at %s: %w", f.MySQL.Addr, err)
@@ -91,6 +94,8 @@ func (f *follower) report(err error) error {
 		f.lost = refused.Error()
 	case errors.Is(err, errCutOff):
 		f.Logger.Warn("giving up the reader's lock until changes can be passed on again, so that a standby may try", "name", f.Name)
+	case errors.Is(err, errOvertaken):
+		f.Logger.Info("another reader has taken over the position", "name", f.Name)
 	case errors.Is(err, server.ErrMoved):
 		f.Logger.Info("MySQL's address now leads to another server; moving to it", "address", f.MySQL.Addr)
 	case errors.Is(err, server.ErrGTIDMode):
@@ -105,13 +110,13 @@ func (f *follower) report(err error) error {
 }
 
 // connect reads from one server until something fails.
-func (f *follower) connect(ctx context.Context) error {
+func (f *follower) connect(ctx context.Context) (err error) {
 	s, err := server.Connect(ctx, f.MySQL)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	defer f.monitor.update(func(s *Status) { s.Reading, s.Standby = false, false })
+	defer f.monitor.update(func(s *Status) { s.Reading, s.Standby, s.Doubts = false, false, nil })
 
 	connected, disconnect := context.WithCancelCause(ctx)
 	defer disconnect(nil)
@@ -120,21 +125,37 @@ func (f *follower) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.sighting = &sighting{server: s}
 	if f.Positions != nil {
-		l, err := takeLock(connected, s, f.Name, f.standBy)
+		defer func() { f.leave(ctx, server.Explain(err)) }()
+		defer runWatcher(ctx, f.sighting.watch, disconnect)()
+		l, err := takeLock(connected, s, f.Name, f.Positions, func() error { return f.standBy(connected, s) })
 		if err != nil {
 			return cause(connected, err)
 		}
 		defer l.release()
+		f.saver.slot.Store(int32(l.slot))
 		defer f.saver.endTurn()
 		defer runWatcher(context.WithoutCancel(ctx), l.hold, disconnect)()
 		defer runWatcher(ctx, f.watchSink, disconnect)()
+		defer runWatcher(ctx, f.saver.awaitRival, disconnect)()
 	}
 	err = f.read(connected, s, source)
 	if ctx.Err() != nil {
 		_ = f.drain() // before the lock goes, so that a standby loads the last position
 	}
 	return cause(connected, err)
+}
+
+// leave notes what is known of the server whose connection has ended, unless the one before it still matters.
+func (f *follower) leave(ctx context.Context, why error) {
+	if f.former != nil && f.former.id != f.sighting.server.ID {
+		return
+	}
+	f.former = f.sighting.end(ctx, errors.Is(why, server.ErrMoved))
+	if errors.Is(why, errCutOff) || errors.Is(why, errOvertaken) { // The server goes on, unwatched.
+		f.former.last = nil
+	}
 }
 
 func (f *follower) chooseFence(ctx context.Context, s *server.Server) (*fence.Source, error) {
@@ -153,24 +174,31 @@ func (f *follower) chooseFence(ctx context.Context, s *server.Server) (*fence.So
 	return source, nil
 }
 
-func (f *follower) standBy() {
-	f.worked = true
+func (f *follower) standBy(ctx context.Context, s *server.Server) error {
+	if err := f.reportAsStandby(ctx, s); err != nil {
+		return err
+	}
+	f.worked, f.former = true, nil
 	f.outage.Answered()
 	f.Logger.Info("standing by: another reader of this name is reading", "name", f.Name)
 	f.monitor.update(func(s *Status) { s.Standby, s.Problem = true, "" })
+	return nil
 }
 
-// read streams, and starts over each time that a replica is back.
+// read streams, and starts over when a replica is back, or writes that bypassed the log have ended.
 func (f *follower) read(ctx context.Context, s *server.Server, source *fence.Source) error {
 	f.monitor.update(func(s *Status) { s.Standby = false })
-	if err := f.loadPosition(ctx); err != nil {
+	if err := f.loadPosition(ctx, s); err != nil {
 		return err
 	}
 	for {
 		if f.replicas.readmit() && f.held != nil {
 			f.sent, f.held, f.lost = f.held, nil, ""
 		}
-		if err := f.stream(ctx, s, source); !errors.Is(err, errReplicaBack) {
+		switch err := f.stream(ctx, s, source); {
+		case errors.Is(err, errUnlogged):
+			f.lost = err.Error()
+		case !errors.Is(err, errReplicaBack):
 			return err
 		}
 	}
@@ -178,7 +206,7 @@ func (f *follower) read(ctx context.Context, s *server.Server, source *fence.Sou
 
 // loadPosition adopts the stored position, unless it is this reader's own: then
 // what it has sent since is still on its way, and need not be read again.
-func (f *follower) loadPosition(ctx context.Context) error {
+func (f *follower) loadPosition(ctx context.Context, s *server.Server) error {
 	if f.Positions == nil {
 		return nil
 	}
@@ -189,6 +217,11 @@ func (f *follower) loadPosition(ctx context.Context) error {
 	p, err := decodePosition(data)
 	if errors.Is(err, errNewerPosition) {
 		return err
+	}
+	if err == nil && !f.worked {
+		if err := f.refuseIfInUse(ctx, s, p); err != nil {
+			return err
+		}
 	}
 	f.sent, f.held, f.lost = p, nil, ""
 	if err != nil {

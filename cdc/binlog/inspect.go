@@ -2,9 +2,9 @@ package binlog
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
@@ -22,10 +22,13 @@ type Info struct {
 	// Reading says that a reader of this name holds the lock.
 	Reading  bool            `json:"reading"`
 	Replicas []ReplicaStatus `json:"replicas,omitempty"`
+	// Replicates says that the server is itself a replica. Doubts are those that its channels would give a mark.
+	Replicates bool        `json:"replicates,omitempty"`
+	Doubts     []cdc.Doubt `json:"doubts,omitempty"`
 }
 
 // Inspect finds out how a reader would fare, without disturbing one that runs. It
-// uses only the options Name, MySQL, Replicas and, if set, Watch. If the binlog cannot
+// uses only the options Name, MySQL, Replicas and, if set, Watch and Positions. If the binlog cannot
 // be read, or leaves out a watched table, the error says what to change.
 func Inspect(ctx context.Context, o Options) (Info, error) {
 	if err := o.checkServers(); err != nil {
@@ -36,7 +39,7 @@ func Inspect(ctx context.Context, o Options) (Info, error) {
 		return Info{}, err
 	}
 	defer s.Close()
-	info, err := inspectSource(ctx, s, o.Name)
+	info, err := inspectSource(ctx, s, o)
 	if err != nil {
 		return Info{}, err
 	}
@@ -49,7 +52,7 @@ func Inspect(ctx context.Context, o Options) (Info, error) {
 	return info, nil
 }
 
-func inspectSource(ctx context.Context, s *server.Server, name string) (Info, error) {
+func inspectSource(ctx context.Context, s *server.Server, o Options) (Info, error) {
 	end, err := s.End(ctx)
 	if err != nil {
 		return Info{}, err
@@ -61,10 +64,17 @@ func inspectSource(ctx context.Context, s *server.Server, name string) (Info, er
 	if err != nil {
 		return Info{}, err
 	}
-	var holder sql.NullInt64
-	err = s.DB.QueryRowContext(ctx, "SELECT IS_USED_LOCK(?)", lockName(name)).Scan(&holder)
+	channels, err := s.Channels(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	if s.Omits(channels) {
+		return Info{}, server.ErrUnloggedReplica
+	}
 	kind, advice := source.Kind()
-	return Info{Server: s.ID, End: end.String(), Fence: Fence(kind), Advice: advice, Reading: holder.Valid}, err
+	info := Info{Server: s.ID, End: end.String(), Fence: Fence(kind), Advice: advice, Replicates: len(channels) > 0, Doubts: stopped(channels)}
+	info.Reading, err = isLocked(ctx, s, o.Name, o.Positions)
+	return info, err
 }
 
 func inspectWatch(ctx context.Context, s *server.Server, o Options) error {

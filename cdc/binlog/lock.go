@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -8,8 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
@@ -18,39 +23,103 @@ const (
 	// lockIdleSeconds is how long the server lets a silent reader keep the lock.
 	lockIdleSeconds = 10
 	lockRenewal     = time.Second
+	// lockSlots is how many deployments of one name, each with a store of its own, can read one server.
+	lockSlots = 32
+	// abandonedAfter is how long a stored position may stand still before the lock's holder is taken to have another store.
+	// It is longer than a reader keeps the lock that is frozen, or cut off from its store.
+	abandonedAfter = 25 * time.Second
 )
 
-// lock is the MySQL named lock that chooses one reader. It lasts as long as its connection.
+// lock is the MySQL named lock that chooses one reader for a store. It lasts as long as its connection.
+//
+// Stores cannot be told apart by their addresses, which processes may spell differently. So a name has several
+// locks, and the stored position says which is in use. Its holder shows that by saving the position every second.
 type lock struct {
 	conn *sql.Conn
 	name string
+	slot int
 }
 
 // lockName fits any name into MySQL's 64 characters, which ignore case.
-func lockName(name string) string {
+func lockName(name string, slot int) string {
+	if slot > 0 {
+		name += " " + strconv.Itoa(slot)
+	}
 	sum := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("rebuilder:%.36s:%x", url.QueryEscape(name), sum[:8])
 }
 
-// takeLock waits for the lock, calling standBy first if another reader has it.
-func takeLock(ctx context.Context, s *server.Server, name string, standBy func()) (*lock, error) {
+// takeLock waits for the store's lock. It calls standBy once, if it sees that another reader of that store has it.
+func takeLock(ctx context.Context, s *server.Server, name string, store cdc.Positions, standBy func() error) (*lock, error) {
 	conn, err := s.DB.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l := &lock{conn: conn, name: lockName(name)}
-	_, err = conn.ExecContext(ctx, fmt.Sprintf("SET SESSION wait_timeout = %d", lockIdleSeconds))
-	for seconds := 0; err == nil; seconds = 1 {
-		var taken bool
-		if taken, err = l.ask(ctx, "GET_LOCK(?, ?)", l.name, seconds); taken {
-			return l, nil
+	l := &lock{conn: conn}
+	if _, err = conn.ExecContext(ctx, fmt.Sprintf("SET SESSION wait_timeout = %d", lockIdleSeconds)); err == nil {
+		err = l.await(ctx, name, store, sync.OnceValue(standBy))
+	}
+	if err != nil {
+		l.release()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *lock) await(ctx context.Context, name string, store cdc.Positions, standBy func() error) error {
+	var last []byte
+	for moved, known := time.Now(), false; ; {
+		data, err := glance(ctx, store)
+		switch {
+		case err != nil:
+			moved = time.Now()
+		case !known:
+			last, known = data, true
+		case !bytes.Equal(data, last):
+			if last, moved = data, time.Now(); len(data) > 0 {
+				if err := standBy(); err != nil {
+					return err
+				}
+			}
 		}
-		if err == nil && seconds == 0 {
-			standBy()
+		if taken, err := l.take(ctx, name, slotOf(last), 1); taken || err != nil {
+			return err
+		}
+		if still := time.Since(moved); still > abandonedAfter || len(last) == 0 && still > quietSaves {
+			for slot := range lockSlots {
+				if taken, err := l.take(ctx, name, slot, 0); taken || err != nil {
+					return err
+				}
+			}
 		}
 	}
-	l.release()
-	return nil, err
+}
+
+func (l *lock) take(ctx context.Context, name string, slot, seconds int) (bool, error) {
+	l.name, l.slot = lockName(name, slot), slot
+	return l.ask(ctx, "GET_LOCK(?, ?)", l.name, seconds)
+}
+
+// glance reads the position, without waiting out an outage.
+func glance(ctx context.Context, store cdc.Positions) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*savePeriod)
+	defer cancel()
+	return store.LoadPosition(ctx)
+}
+
+// isLocked reports whether a reader holds the store's lock or, if the store does not say which that is, any of the name's.
+func isLocked(ctx context.Context, s *server.Server, name string, store cdc.Positions) (held bool, err error) {
+	var names []any
+	for slot := range lockSlots {
+		names = append(names, lockName(name, slot))
+	}
+	if store != nil {
+		if data, err := glance(ctx, store); err == nil {
+			names = names[slotOf(data):][:1]
+		}
+	}
+	err = s.DB.QueryRowContext(ctx, "SELECT COALESCE("+strings.Repeat("IS_USED_LOCK(?), ", len(names))+"0) > 0", names...).Scan(&held)
+	return held, err
 }
 
 // hold keeps the connection from idling, and returns when the lock may be lost.

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 
@@ -30,6 +31,11 @@ type Options struct {
 	MySQL *mysql.Config
 	// Replicas are other servers on which a change must be readable before it is passed on.
 	Replicas []*mysql.Config
+	// Hosts are the servers that MySQL's DialFunc chooses among, if it does. After a
+	// failover a [Reader] looks for the former source there, and among the Replicas.
+	Hosts []*mysql.Config
+	// OnFailover defaults to FailoverAuto.
+	OnFailover OnFailover
 	// Watch says which tables to read. It is asked at each connection and after
 	// each [cdc.OpSchema]. Its answer must not be modified afterwards.
 	Watch func(context.Context) (cdc.Watch, error)
@@ -55,6 +61,9 @@ func (o *Options) complete() error {
 	if o.Watch == nil {
 		return errors.New("binlog: Options.Watch is nil: set it to say which tables to read")
 	}
+	if !slices.Contains([]OnFailover{"", FailoverAuto, FailoverKeep, FailoverSweep}, o.OnFailover) {
+		return fmt.Errorf("binlog: Options.OnFailover is %q: set it to auto, keep or sweep", o.OnFailover)
+	}
 	_, err := statement.NewClassifier(nil, schema.Server{}, o.IgnoreStatements)
 	return err
 }
@@ -63,6 +72,8 @@ func (o *Options) checkServers() error {
 	switch {
 	case o.MySQL == nil:
 		return errors.New("binlog: Options.MySQL is nil: set it to the server to read")
+	case slices.Contains(o.Hosts, nil):
+		return errors.New("binlog: Options.Hosts holds a nil config: leave it out")
 	case slices.Contains(o.Replicas, nil):
 		return errors.New("binlog: Options.Replicas holds a nil config: leave it out")
 	}

@@ -32,6 +32,13 @@ type position struct {
 	Mark time.Time `json:"mark"`
 	// Prepared lists the XA transactions that await their outcome, oldest first.
 	Prepared []prepared `json:"prepared,omitempty"`
+	// Unlogged says that the server has taken writes that it did not log, and that no gap has been sent for them yet.
+	Unlogged bool `json:"unlogged,omitempty"`
+
+	// Slot is that of the lock which the readers of this store take. Saved is when the reader that
+	// held it last saved a position, by its own clock. The saver sets both.
+	Slot  int       `json:"slot,omitempty"`
+	Saved time.Time `json:"saved,omitzero"`
 }
 
 // prepared says where the rows of an XA transaction were logged.
@@ -41,6 +48,12 @@ type prepared struct {
 	Server string `json:"server"`
 	File   string `json:"file"`
 	Offset uint64 `json:"offset"`
+}
+
+func (p *position) unlogged() *position {
+	next := new(*p)
+	next.Unlogged = true
+	return next
 }
 
 func (p *position) coordinate() logpos.Coordinate {
@@ -73,6 +86,14 @@ func (p *position) encode() ([]byte, error) {
 	stored := *p
 	stored.Version, stored.Mark = positionVersion, p.Mark.UTC()
 	return json.Marshal(stored)
+}
+
+// slotOf returns 0 for a position that cannot be read.
+func slotOf(data []byte) int {
+	if p, err := decodePosition(data); err == nil && p.Slot > 0 && p.Slot < lockSlots {
+		return p.Slot
+	}
+	return 0
 }
 
 func decodePosition(data []byte) (*position, error) {

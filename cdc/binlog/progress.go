@@ -66,12 +66,22 @@ func (p *progress) moveTo(at logpos.Coordinate, created uint32) {
 	}
 }
 
-// addEarlier takes in the list of earlier GTIDs with which a file begins.
+// addEarlier takes in the list of earlier GTIDs with which a file begins. On MySQL, one that
+// would add to those already known lists transactions that were never read, and must not hide them.
 func (p *progress) addEarlier(earlier *logpos.Set) {
 	if p.gtids == nil {
 		p.gtids = logpos.NewSet()
+	} else if !p.position.MariaDB {
+		return
 	}
 	p.gtids.AddEarlier(earlier)
+}
+
+func (p *progress) begun() *logpos.Set {
+	if p.gtids == nil || p.open.Number == 0 {
+		return p.gtids
+	}
+	return p.gtids.With(p.open)
 }
 
 func (p *progress) snapshot() (*position, fence.Target) {
@@ -80,7 +90,7 @@ func (p *progress) snapshot() (*position, fence.Target) {
 	target := fence.Target{At: p.reach, Committed: p.committed, XIDs: p.xids}
 	target.GTIDs, target.HasGTIDs = resume.gtids()
 	if target.HasGTIDs && p.open.Number != 0 {
-		target.GTIDs = p.gtids.With(p.open).String()
+		target.GTIDs = p.begun().String()
 	}
 	return resume, target
 }

@@ -13,7 +13,7 @@ import (
 //
 // It sends a mark at once and then twice a second. Where it cannot go on from its
 // position, it sends an [cdc.OpUnknown] and an [cdc.OpSchema] for all tables, and goes
-// on from the present.
+// on from the present. While it cannot show that the log holds every commit, its marks have doubts.
 type Reader struct {
 	options Options
 	monitor *monitor
@@ -42,7 +42,8 @@ func NewReader(o Options) (*Reader, error) {
 
 // Run implements [cdc.Source]. It waits for a server that is down. It fails if the
 // saved position is of a newer format, or if the server turns out at the start to
-// need an operator, as for a missing privilege. It may be called again once it has returned.
+// need an operator, as for a missing privilege. It fails with [cdc.ErrInUse] if a reader of
+// another MySQL is saving to its store. It may be called again once it has returned.
 func (r *Reader) Run(ctx context.Context, sink cdc.Sink) error {
 	if r.running.Swap(true) {
 		return errors.New("binlog: this Reader is already running")

@@ -69,6 +69,9 @@ func (r *replay) plan(ctx context.Context) (start *position, missing string, err
 	if r.end, err = r.server.End(ctx); err != nil {
 		return nil, "", err
 	}
+	if err := r.server.CheckReplication(ctx); err != nil {
+		return nil, "", err
+	}
 	file, missing, err := r.window.locate(ctx, r.server)
 	if err != nil {
 		return nil, "", err

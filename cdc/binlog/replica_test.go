@@ -153,7 +153,10 @@ func TestReplicaThatIsDownAtTheFirstStartHoldsOnlyMarks(t *testing.T) {
 	s.insert(t, 1)
 	r.awaitID(t, 1)
 	assert.Len(t, r.Status().PassedOver, 1)
-	assert.Empty(t, r.marks())
+	for _, mark := range r.marks() {
+		assert.Equal(t, mark.Since, mark.Time)
+		assert.Equal(t, cdc.Fenced, mark.Doubts[0].Missing)
+	}
 
 	link.Restore()
 	s.catchUp(t, r)

@@ -3,11 +3,13 @@ package binlog
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
@@ -124,6 +126,19 @@ func (rs *replicas) list(passedOver bool) []*replica {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(rs.all), func(r *replica) bool { return (r.problem != nil) != passedOver })
+}
+
+func (rs *replicas) doubts() (doubts []cdc.Doubt) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, r := range rs.all {
+		if r.problem != nil {
+			doubts = append(doubts, cdc.Doubt{
+				Missing: cdc.Fenced, Problem: fmt.Sprintf("the replica %s is passed over: %v", r.addr, r.problem), Fix: "bring it back, or take it out of mysql.replicas",
+			})
+		}
+	}
+	return doubts
 }
 
 func (rs *replicas) update() {

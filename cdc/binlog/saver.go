@@ -3,6 +3,7 @@ package binlog
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -18,7 +19,10 @@ const (
 	saveTimeout = 10 * time.Second
 )
 
-// positionSaver saves the position that acknowledgements have reached.
+var errOvertaken = errors.New("another reader saves the position under another lock")
+
+// positionSaver saves the position that acknowledgements have reached. During its turn it
+// does so every second, moved or not, which shows standbys that the lock's holder is theirs.
 type positionSaver struct {
 	store   cdc.Positions // nil if no position is kept
 	monitor *monitor
@@ -29,15 +33,22 @@ type positionSaver struct {
 	tracker atomic.Pointer[acks.Tracker[*position]]
 	// outOfTurn is set from the end of this reader's turn until its next load.
 	outOfTurn atomic.Bool
+	// slot is that of this reader's lock. rival has a value once the store is found to be in use under another.
+	slot  atomic.Int32
+	rival chan struct{}
 
-	mu     sync.Mutex // held while the store is in use
-	stored []byte     // what this reader last saved or loaded
-	// overtaken says that another reader has saved a position since this one's turn ended.
+	mu      sync.Mutex // held while the store is in use
+	stored  []byte     // what this reader last saved or loaded
+	savedAt time.Time
+	// overtaken says that another reader has saved a position since this one's turn ended, or under another lock.
 	overtaken bool
 }
 
 func newPositionSaver(store cdc.Positions, m *monitor, log *slog.Logger) *positionSaver {
-	s := &positionSaver{store: store, monitor: m, outage: outage.New("the store of the binlog position", log), urgent: make(chan struct{}, 1)}
+	s := &positionSaver{
+		store: store, monitor: m, outage: outage.New("the store of the binlog position", log),
+		urgent: make(chan struct{}, 1), rival: make(chan struct{}, 1),
+	}
 	s.forget()
 	return s
 }
@@ -47,6 +58,16 @@ func (s *positionSaver) forget() { s.tracker.Store(&acks.Tracker[*position]{}) }
 
 // endTurn has saves go on only until another reader has saved a position.
 func (s *positionSaver) endTurn() { s.outOfTurn.Store(true) }
+
+// awaitRival returns errOvertaken once two readers of one store are found to hold different locks.
+func (s *positionSaver) awaitRival(ctx context.Context) error {
+	select {
+	case <-s.rival:
+		return errOvertaken
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
 // load begins a turn. It returns the stored position if it is not the one that this reader left there.
 func (s *positionSaver) load(ctx context.Context) (foreign []byte, err error) {
@@ -100,7 +121,12 @@ func (s *positionSaver) save(ctx context.Context) error {
 	if !ok || s.store == nil || s.overtaken {
 		return nil
 	}
-	data, err := p.encode()
+	stamped := *p
+	if !s.outOfTurn.Load() {
+		s.savedAt = time.Now().UTC()
+	}
+	stamped.Slot, stamped.Saved = int(s.slot.Load()), s.savedAt
+	data, err := stamped.encode()
 	if err != nil || bytes.Equal(data, s.stored) {
 		return err
 	}
@@ -124,9 +150,15 @@ func (s *positionSaver) save(ctx context.Context) error {
 }
 
 func (s *positionSaver) isOvertaken(ctx context.Context) (bool, error) {
-	if !s.outOfTurn.Load() {
+	data, err := s.store.LoadPosition(ctx)
+	switch {
+	case err != nil || len(data) == 0 || bytes.Equal(data, s.stored):
+		return false, err
+	case s.outOfTurn.Load():
+		return true, nil
+	case slotOf(data) == int(s.slot.Load()): // The store has gone back in time, or the last reader has saved late.
 		return false, nil
 	}
-	data, err := s.store.LoadPosition(ctx)
-	return err == nil && len(data) > 0 && !bytes.Equal(data, s.stored), err
+	outage.Signal(s.rival)
+	return true, nil
 }

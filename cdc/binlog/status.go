@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
 )
 
@@ -42,8 +43,10 @@ type Status struct {
 	GTIDs    string `json:"gtids,omitempty"`
 	// Mark is the time of the last mark that the sink took.
 	Mark time.Time `json:"mark,omitzero"`
+	// Doubts are that mark's. They say why no later time can be vouched for.
+	Doubts []cdc.Doubt `json:"doubts,omitempty"`
 	// PassedOver lists the replicas that changes no longer wait for. While there
-	// are any, no marks are sent and the position stays.
+	// are any, the marks' time and the position stay.
 	PassedOver []ReplicaStatus `json:"passed_over,omitempty"`
 }
 
@@ -93,6 +96,6 @@ func (m *monitor) snapshot() Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	status := m.status
-	status.PassedOver = slices.Clone(status.PassedOver)
+	status.PassedOver, status.Doubts = slices.Clone(status.PassedOver), slices.Clone(status.Doubts)
 	return status
 }

@@ -3,19 +3,17 @@ package binlog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
-
-const markPeriod = 500 * time.Millisecond
 
 // stream runs the stages that last as long as one binlog connection.
 func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.Source) error {
@@ -23,22 +21,33 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 	if err != nil {
 		return err
 	}
+	defer func() { f.sighting.begun = t.out.begun() }()
+	w := &witness{server: s, out: t.out, log: f.Logger}
+	if t.from.Unlogged {
+		w.unloggedAt = time.Now()
+	}
+	if err := w.begin(ctx, t.from.Mark); err != nil {
+		return err
+	}
 	t.onStart = func() {
-		f.worked = true
+		f.worked, f.former = true, nil
 		f.outage.Answered()
 		f.Logger.Info("reading the binlog", "server", s.ID, "from", describe(t.from), "fence", f.monitor.snapshot().Fence)
 		f.monitor.update(func(s *Status) { s.Reading, s.Problem = true, "" })
 	}
 	stages, ctx := errgroup.WithContext(ctx)
 	stages.Go(func() error { return t.run(ctx) })
-	stages.Go(func() error { return sampleEnds(ctx, s, t.out) })
+	stages.Go(func() error { return outage.Every(ctx, markPeriod, func() error { return w.look(ctx) }) })
 	stages.Go(func() error { return f.replicas.awaitReturn(ctx, s) })
 	stages.Go(func() error { return f.newFencer(s, source).run(ctx, t.out) })
 	return stages.Wait()
 }
 
-// open decides where reading starts, and queues the first batch: a mark, after a gap if there is one.
+// open decides where reading starts, and queues a gap if there is one.
 func (f *follower) open(ctx context.Context, s *server.Server, source *fence.Source) (*translator, error) {
+	if err := f.checkSetup(ctx, s); err != nil {
+		return nil, err
+	}
 	from, gap, err := f.startingPoint(ctx, s)
 	if err != nil {
 		return nil, err
@@ -56,8 +65,19 @@ func (f *follower) open(ctx context.Context, s *server.Server, source *fence.Sou
 		f.sent = from
 		f.saver.begin(from)
 	}
-	t.out.markAt(from.Mark)
 	return t, nil
+}
+
+// checkSetup refuses, at the start, a replica that logs nothing of its source. Later that is only a doubt.
+func (f *follower) checkSetup(ctx context.Context, s *server.Server) error {
+	if f.worked {
+		return nil
+	}
+	err := s.CheckReplication(ctx)
+	if errors.Is(err, server.ErrUnloggedReplica) && f.sent != nil && f.sent.Server == s.ID {
+		f.saver.begin(f.sent.unlogged())
+	}
+	return err
 }
 
 // startingPoint returns the position to read from, and why that leaves a gap, if it does.
@@ -67,7 +87,9 @@ func (f *follower) startingPoint(ctx context.Context, s *server.Server) (from *p
 			return nil, "", err
 		}
 		if gap = cmp.Or(gap, f.lost); gap == "" {
-			return from, "", nil
+			if gap, err = f.lostInFailover(ctx, s); gap == "" {
+				return from, "", err
+			}
 		}
 	}
 	if from, err = present(ctx, s); err == nil && f.sent != nil && !f.sent.Mark.IsZero() {
@@ -90,32 +112,16 @@ func (f *follower) skipToPresent(ctx context.Context, s *server.Server, out *bat
 		out.startAfter(end, now, nil)
 		return nil
 	}
-	f.monitor.metrics.gaps.Inc()
-	f.Logger.Warn("changes were lost, so anything may be stale; going on from the present",
-		"reason", gap, "lost_after", describe(f.sent), "lost_since", f.sent.Mark)
-	out.startAfter(end, now, andSchema([]cdc.Change{{Op: cdc.OpUnknown, Reason: gap, Origin: cdc.Origin{Server: s.ID, Time: now}}}))
+	out.startAfter(end, now, f.reportGap(s, gap, now))
 	return nil
 }
 
-// sampleEnds notes the time and then the binlog's end, twice a second. Whatever
-// was committed before that time lies before that end.
-func sampleEnds(ctx context.Context, s *server.Server, out *batcher) error {
-	return outage.Poll(ctx, markPeriod, func() (bool, error) {
-		read := out.readTo()
-		now, err := schema.Now(ctx, s.DB)
-		if err != nil {
-			return true, err
-		}
-		end, err := s.End(ctx)
-		if err != nil {
-			return true, err
-		}
-		if end.Before(read) { // after a reset the server may go on sending heartbeats for a file that is gone
-			return true, &dump.RefusedError{Message: "it was reset, and now ends at " + end.String()}
-		}
-		out.addSample(sample{time: now, end: end})
-		return false, nil
-	})
+// reportGap tells the operator of a gap, and returns the changes that tell the sink.
+func (f *follower) reportGap(s *server.Server, gap string, now time.Time) []cdc.Change {
+	f.monitor.metrics.gaps.Inc()
+	f.Logger.Warn("changes were lost, so anything may be stale; going on from the present",
+		"reason", gap, "lost_after", describe(f.sent), "lost_since", f.sent.Mark)
+	return andSchema([]cdc.Change{{Op: cdc.OpUnknown, Reason: gap, Origin: cdc.Origin{Server: s.ID, Time: now}}})
 }
 
 func describe(p *position) string {

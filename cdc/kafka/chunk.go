@@ -47,7 +47,8 @@ func (c *chunk) addReject(r *records.Record, reason error) {
 	c.rejects = append(c.rejects, reject{kept, reason})
 	if !errors.Is(reason, errForeign) {
 		c.changes = append(c.changes, cdc.Change{
-			Op: cdc.OpUnknown, Table: message.TableOf(r.Key), Reason: "a Kafka message could not be decoded: " + reason.Error(),
+			Op: cdc.OpUnknown, Table: message.TableOf(r.Key), UnloggedCascades: true,
+			Reason: "a Kafka message could not be decoded: " + reason.Error(),
 		})
 	}
 }
@@ -63,5 +64,5 @@ func (c *chunk) addMark(next *cdc.Mark) {
 	if c.mark == nil {
 		c.mark = next
 	}
-	c.mark.Time = next.Time
+	c.mark.Time, c.mark.Doubts = next.Time, next.Doubts
 }

@@ -82,6 +82,8 @@ type Column struct {
 	// Length is the n of BINARY(n), and 0 for any other type. Scale is the number
 	// of digits after the point in a DECIMAL or a time.
 	Length, Scale int
+	// Zerofill is the number of characters to which a SELECT pads a ZEROFILL integer or DECIMAL, and otherwise 0.
+	Zerofill int
 	// Labels are the members of an ENUM or SET, in order.
 	Labels []string
 	// DoubtfulLabels indexes the Labels in which "?" may stand for a character

@@ -51,10 +51,9 @@ func ForeignKeys(ctx context.Context, db *sql.DB, child cdc.Table) ([]ForeignKey
 	}
 	var keys []ForeignKey
 	for _, match := range foreignKeyPattern.FindAllStringSubmatch(definition, -1) {
-		parent := append([]string{child.Database}, unquoteAll(match[2])...)
 		keys = append(keys, ForeignKey{
 			Child:         child,
-			Parent:        cdc.Table{Database: parent[len(parent)-2], Name: parent[len(parent)-1]},
+			Parent:        tableOf(match[2], child.Database),
 			Columns:       unquoteAll(match[1]),
 			ParentColumns: unquoteAll(match[3]),
 			OnDelete:      actionOn("DELETE", match[4]),
@@ -62,6 +61,12 @@ func ForeignKeys(ctx context.Context, db *sql.DB, child cdc.Table) ([]ForeignKey
 		})
 	}
 	return keys, nil
+}
+
+// tableOf reads a quoted name, which may leave out its database.
+func tableOf(text, database string) cdc.Table {
+	names := append([]string{database}, unquoteAll(text)...)
+	return cdc.Table{Database: names[len(names)-2], Name: names[len(names)-1]}
 }
 
 func unquoteAll(list string) []string {
@@ -83,7 +88,8 @@ func actionOn(event, clauses string) Action {
 	}
 }
 
-// LogsCascades reports whether the server logs the rows that foreign keys change.
+// LogsCascades reports whether the server logs the rows that foreign keys change in its own transactions.
+// What it replicates, it logs as its source did.
 func LogsCascades(ctx context.Context, db *sql.DB) (bool, error) {
 	var native bool
 	err := db.QueryRowContext(ctx, "SELECT @@GLOBAL.innodb_native_foreign_keys").Scan(&native)

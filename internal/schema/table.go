@@ -115,6 +115,10 @@ func scanColumn(rows *sql.Rows) (Column, error) {
 	} else {
 		c.Unsigned = strings.Contains(definition, " unsigned")
 	}
+	if (c.Type == Integer || c.Type == Decimal) && strings.HasSuffix(definition, " zerofill") {
+		_, _ = fmt.Sscanf(definition, c.DataType+"(%d", &c.Zerofill) // Such a type always shows its width.
+		c.Zerofill += min(c.Scale, 1)
+	}
 	return c, err
 }
 

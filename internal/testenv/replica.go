@@ -3,6 +3,7 @@ package testenv
 import (
 	"fmt"
 	"net"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,6 +32,17 @@ func (s *MySQLServer) Replicate(t testing.TB, source *MySQLServer) {
 func (s *MySQLServer) Promote(t testing.TB) {
 	t.Helper()
 	s.Exec(t, "STOP REPLICA; RESET REPLICA ALL")
+}
+
+// TakeUUID restarts a MySQL with the server_uuid of another, as a copy of that one's data folder has.
+func (s *MySQLServer) TakeUUID(t testing.TB, of *MySQLServer) {
+	t.Helper()
+	const file = "data/auto.cnf"
+	id, err := os.ReadFile(of.own(t).Path(file))
+	require.NoError(t, err)
+	s.Kill(t)
+	require.NoError(t, os.WriteFile(s.own(t).Path(file), id, 0o600))
+	s.Start(t)
 }
 
 func (s *MySQLServer) usesGTIDs(t testing.TB) bool {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
-	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 var errBehind = errors.New("it has not applied the latest changes")
@@ -21,6 +20,9 @@ var errBehind = errors.New("it has not applied the latest changes")
 type Replica struct {
 	config *mysql.Config
 	server *server.Server // nil until connected
+	// isSource says that the replica has been promoted, and is the source that it was last compared with.
+	isSource bool
+	compared *server.Server
 }
 
 // NewReplica connects when it is first used. Close it after use.
@@ -30,13 +32,13 @@ func NewReplica(config *mysql.Config) *Replica { return &Replica{config: config}
 func (r *Replica) Close() {
 	if r.server != nil {
 		r.server.Close()
-		r.server = nil
+		r.server, r.compared = nil, nil
 	}
 }
 
 // Kind names the fence that works on the replica for this source, or says why none does.
 func (r *Replica) Kind(ctx context.Context, source *server.Server) (string, error) {
-	if err := r.connect(ctx); err != nil {
+	if err := r.connect(ctx, source); err != nil {
 		return "", err
 	}
 	switch {
@@ -44,7 +46,7 @@ func (r *Replica) Kind(ctx context.Context, source *server.Server) (string, erro
 		return GTID, nil
 	case source.GTIDs:
 		return "", errors.New("it does not keep the source's GTIDs: run the same kind of server, with gtid_mode=ON")
-	case r.server.ID == source.ID:
+	case r.isSource:
 		return Commits, nil
 	}
 	_, err := r.channel(ctx, source)
@@ -74,13 +76,13 @@ func (r *Replica) Wait(ctx context.Context, source *server.Server, t Target, tim
 
 // try waits for about a second.
 func (r *Replica) try(ctx context.Context, source *server.Server, t Target) error {
-	if err := r.connect(ctx); err != nil {
+	if err := r.connect(ctx, source); err != nil {
 		return err
 	}
 	var reached bool
 	var err error
 	switch {
-	case r.server.ID == source.ID: // it was promoted, and the source's fence has passed
+	case r.isSource: // whose fence has passed
 		return nil
 	case !t.HasGTIDs:
 		reached, err = r.reachedPosition(ctx, source, t)
@@ -115,22 +117,27 @@ func (r *Replica) reachedPosition(ctx context.Context, source *server.Server, t 
 
 // channel names the replication channel from the source. Positions in any other mean nothing.
 func (r *Replica) channel(ctx context.Context, source *server.Server) (string, error) {
-	channels, err := schema.NamedRows(ctx, r.server.DB, "SHOW REPLICA STATUS")
+	channels, err := r.server.Channels(ctx)
 	if err != nil {
-		return "", server.NeedsGrant(err, "REPLICATION CLIENT")
+		return "", err
 	}
 	for _, channel := range channels {
-		if channel["Source_UUID"] == source.ID {
-			return channel["Channel_Name"], nil
+		if channel.Source == source.ID {
+			return channel.Name, nil
 		}
 	}
 	return "", fmt.Errorf("it does not replicate directly from %s, and without GTIDs only a direct replica can be fenced: "+
 		"set gtid_mode=ON, or take it out of the replicas", source.Config.Addr)
 }
 
-func (r *Replica) connect(ctx context.Context) (err error) {
+func (r *Replica) connect(ctx context.Context, source *server.Server) (err error) {
 	if r.server == nil {
 		r.server, err = server.Connect(ctx, r.config)
+	}
+	if err == nil && r.compared != source {
+		if r.isSource, err = source.Is(ctx, r.server); err == nil {
+			r.compared = source
+		}
 	}
 	return err
 }

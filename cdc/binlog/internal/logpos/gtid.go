@@ -124,6 +124,16 @@ func (s *Set) Contains(other *Set) bool {
 	return s.intervals.Contain(&other.intervals)
 }
 
+// Reached is Contains for two sets from one log, in which a MariaDB GTID stands for all before it in its domain.
+func (s *Set) Reached(other *Set) bool {
+	for _, want := range other.latest {
+		if i := s.domain(want.Domain); i < 0 || s.latest[i].Number < want.Number {
+			return false
+		}
+	}
+	return s.intervals.Contain(&other.intervals)
+}
+
 // String returns the set as its server writes it. The text needs no escaping in SQL.
 func (s *Set) String() string {
 	if len(s.latest) == 0 {

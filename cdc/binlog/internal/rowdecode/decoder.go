@@ -86,7 +86,7 @@ func (d *Decoder) Decode(ctx context.Context, e *replication.RowsEvent, origin c
 		return changes, nil
 	}
 	if reason, ok := errors.AsType[unreadable](err); ok {
-		return append(into, cdc.Change{Op: cdc.OpUnknown, Table: w.table, Reason: string(reason), Origin: origin}), nil
+		return append(into, cdc.Change{Op: cdc.OpUnknown, Table: w.table, UnloggedCascades: hidesCascades(e), Reason: string(reason), Origin: origin}), nil
 	}
 	return into, fmt.Errorf("decode rows of %s: %w", w.table, schema.Redact(err))
 }

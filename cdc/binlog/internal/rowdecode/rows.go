@@ -40,7 +40,7 @@ func (r *rowReader) read(ctx context.Context, l *layout, e *replication.RowsEven
 	}
 	r.begin(l, e)
 	defer r.release()
-	change := cdc.Change{Op: opOf(e), Table: l.table, Columns: l.names, PrimaryKey: l.primaryKey, Origin: origin}
+	change := cdc.Change{Op: opOf(e), Table: l.table, Columns: l.names, PrimaryKey: l.primaryKey, UnloggedCascades: hidesCascades(e), Origin: origin}
 	first := len(into)
 	// An insert that sets no column, logged as MINIMAL, has an image of no bytes.
 	for more := len(data) > 0 || bitmap(e.ColumnBitmap1).count(len(l.columns)) == 0; more; more = len(data) > 0 {
@@ -72,6 +72,13 @@ func opOf(e *replication.RowsEvent) cdc.Op {
 	default:
 		return cdc.OpUpdate
 	}
+}
+
+// hidesCascades reports whether the storage engine ran the event's foreign keys, out of the log's sight. The server's
+// own setting does not tell: a replica does as its source did.
+func hidesCascades(e *replication.RowsEvent) bool {
+	const noForeignKeyChecks, sqlForeignKeys = 0x02, 0x10
+	return e.Flags&(noForeignKeyChecks|sqlForeignKeys) == 0 && opOf(e) != cdc.OpInsert
 }
 
 // isPartial picks out the one kind of row event that go-mysql gives no type.

@@ -68,19 +68,23 @@ func (s *Server) LacksHistory(ctx context.Context) (lacks bool, err error) {
 	return lacks, err
 }
 
-// Executed returns the transactions that the server has committed, and whether
-// it is in the middle of committing others.
-func (s *Server) Executed(ctx context.Context) (set *logpos.Set, busy bool, err error) {
+// Committed returns the transactions that the server has committed.
+func (s *Server) Committed(ctx context.Context) (*logpos.Set, error) {
 	if s.MariaDB {
-		set, err = s.set(ctx, "gtid_binlog_pos")
-		return set, false, err
+		return s.set(ctx, "gtid_binlog_pos")
 	}
-	var owned string
-	if err := s.DB.QueryRowContext(ctx, "SELECT @@global.gtid_owned").Scan(&owned); err != nil {
-		return nil, false, err
+	return s.set(ctx, "gtid_executed")
+}
+
+// Executed is Committed, and also says whether the server is in the middle of committing others.
+func (s *Server) Executed(ctx context.Context) (set *logpos.Set, busy bool, err error) {
+	if !s.MariaDB {
+		if err := s.DB.QueryRowContext(ctx, "SELECT @@global.gtid_owned <> ''").Scan(&busy); err != nil {
+			return nil, false, err
+		}
 	}
-	set, err = s.set(ctx, "gtid_executed")
-	return set, owned != "", err
+	set, err = s.Committed(ctx)
+	return set, busy, err
 }
 
 // Has reports whether the server has committed all of these transactions.

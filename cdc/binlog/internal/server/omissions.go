@@ -2,12 +2,13 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -26,16 +27,7 @@ func (s *Server) CheckLogged(ctx context.Context, watch cdc.Watch) error {
 			}
 		}
 	}
-	if s.logsReplicated {
-		return nil
-	}
-	if replicates, err := s.replicates(ctx); !replicates || err != nil {
-		return err
-	}
-	return &SetupError{
-		Err: errors.New("the server is a replica that keeps what it replicates out of its binlog"),
-		Fix: "connect to its source, or restart it with --log-replica-updates (on MariaDB, --log-slave-updates)",
-	}
+	return nil
 }
 
 // filter names the option that leaves a database out, if one does. The server
@@ -52,11 +44,28 @@ func filter(status map[string]string, database string) (option, fix string) {
 	return "", ""
 }
 
-func (s *Server) replicates(ctx context.Context) (bool, error) {
-	if s.MariaDB { // its SHOW REPLICA STATUS needs one more privilege
-		rows, err := schema.NamedRows(ctx, s.DB, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
-		return len(rows) > 0 && rows[0]["Value"] != "0", err
+// Purged returns the transactions that the server has and its binlog files do not. Only MySQL's GTIDs show them.
+func (s *Server) Purged(ctx context.Context) (*logpos.Set, error) {
+	if s.MariaDB || !s.GTIDs {
+		return logpos.NewSet(), nil
 	}
-	channels, err := schema.NamedRows(ctx, s.DB, "SHOW REPLICA STATUS")
-	return slices.ContainsFunc(channels, func(c map[string]string) bool { return c["Replica_SQL_Running"] == "Yes" }), err
+	return s.set(ctx, "gtid_purged")
+}
+
+// UnloggedSessions returns the ids of the connections that are at work with sql_log_bin off.
+// Visible is false if performance_schema does not show them. The query is slow on a server with many connections.
+func (s *Server) UnloggedSessions(ctx context.Context) (ids []string, visible bool, err error) {
+	rows, err := schema.NamedRows(ctx, s.DB, `SELECT t.PROCESSLIST_ID AS id, v.VARIABLE_VALUE AS logs
+		FROM performance_schema.variables_by_thread v JOIN performance_schema.threads t USING (THREAD_ID)
+		WHERE v.VARIABLE_NAME = 'sql_log_bin' AND t.NAME LIKE '%/one_connection'
+		AND (t.PROCESSLIST_COMMAND = 'Query' OR t.PROCESSLIST_COMMAND = 'Sleep' AND t.PROCESSLIST_TIME < 30)`)
+	if code := Code(err); code == gomysql.ER_TABLEACCESS_DENIED_ERROR || code == gomysql.ER_COLUMNACCESS_DENIED_ERROR {
+		return nil, false, nil
+	}
+	for _, row := range rows {
+		if row["logs"] == "OFF" {
+			ids = append(ids, row["id"])
+		}
+	}
+	return ids, len(rows) > 0, err
 }

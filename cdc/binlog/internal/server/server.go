@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -50,9 +51,9 @@ type Server struct {
 	// Logs says that the binlog is on.
 	Logs bool
 
-	fresh          *sql.DB // keeps no connection, so that each use dials
-	endStatement   string
-	logsReplicated bool
+	fresh                           *sql.DB // keeps no connection, so that each use dials
+	endStatement, channelsStatement string
+	logsReplicated                  bool
 }
 
 // Connect finds out which server the config leads to now.
@@ -97,6 +98,25 @@ func (s *Server) Watch(ctx context.Context) error {
 	})
 }
 
+// Is reports whether other is this very server, and not a copy that has its id. Only then does it see a lock taken here.
+func (s *Server) Is(ctx context.Context, other *Server) (same bool, err error) {
+	if s.ID != other.ID {
+		return false, nil
+	}
+	conn, err := s.DB.Conn(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	name := "rebuilder:" + rand.Text()
+	if _, err := conn.ExecContext(ctx, "DO GET_LOCK(?, 0)", name); err != nil {
+		return false, err
+	}
+	err = other.DB.QueryRowContext(ctx, "SELECT IS_USED_LOCK(?) IS NOT NULL", name).Scan(&same)
+	_, releaseErr := conn.ExecContext(ctx, "DO RELEASE_LOCK(?)", name)
+	return same, cmp.Or(err, releaseErr)
+}
+
 // Guard returns an expression that fails on any other server, with an error
 // that [Explain] turns into ErrMoved.
 func (s *Server) Guard() string {
@@ -134,7 +154,7 @@ func (s *Server) identify(ctx context.Context) error {
 	s.NamesColumns = v["binlog_row_metadata"] == "FULL"
 	s.Logs = v["log_bin"] == "ON"
 	s.logsReplicated = cmp.Or(v["log_replica_updates"], v["log_slave_updates"]) != "OFF"
-	s.endStatement = logpos.EndStatement(v["version"])
+	s.endStatement, s.channelsStatement = logpos.EndStatement(v["version"]), channelsStatement(v["version"])
 	return nil
 }
 

@@ -2,6 +2,7 @@ package message
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"time"
@@ -75,6 +76,13 @@ func (d *Decoder) field(j *jx.Decoder, name []byte) (err error) {
 		err = j.ObjBytes(d.typesField)
 	case "reason":
 		c.Reason, err = j.Str()
+	case "unlogged_cascades":
+		c.UnloggedCascades, err = j.Bool()
+	case "doubts":
+		var raw jx.Raw
+		if raw, err = j.Raw(); err == nil {
+			err = json.Unmarshal(raw, &d.mark.Doubts)
+		}
 	case "since_ns":
 		d.mark.Since, err = readTime(j)
 	case "partitions":

@@ -2,6 +2,7 @@ package message
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -44,6 +45,9 @@ func (e *Encoder) Change(c *cdc.Change, now time.Time) (key, body []byte) {
 	writeNames(w, `,"pk":`, c.PrimaryKey)
 	writeNames(w, `,"changed":`, c.Changed)
 	e.types()
+	if c.UnloggedCascades {
+		w.RawStr(`,"unlogged_cascades":true`)
+	}
 	writeOptional(w, `,"reason":`, c.Reason)
 	w.ObjEnd()
 	return e.keyOf(c), w.Buf
@@ -127,6 +131,11 @@ func (e *Encoder) Mark(m *cdc.Mark, now time.Time) []byte {
 	w.Int(m.Partitions)
 	w.RawStr(`,"watch":`)
 	w.Raw(e.watchOf(m.Watch))
+	if len(m.Doubts) > 0 {
+		doubts, _ := json.Marshal(m.Doubts) // It cannot fail for this type.
+		w.RawStr(`,"doubts":`)
+		w.Raw(doubts)
+	}
 	w.ObjEnd()
 	return w.Buf
 }

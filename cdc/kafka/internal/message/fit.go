@@ -29,7 +29,7 @@ func (e *Encoder) Fit(c *cdc.Change, now time.Time, limit int) (key, body []byte
 			return key, body, true
 		}
 	}
-	small = cdc.Change{Op: cdc.OpUnknown, Table: c.Table, Origin: c.Origin, Reason: "a change was too large for a Kafka message"}
+	small = cdc.Change{Op: cdc.OpUnknown, Table: c.Table, UnloggedCascades: c.UnloggedCascades, Origin: c.Origin, Reason: "a change was too large for a Kafka message"}
 	if c.Op == cdc.OpSchema {
 		small.Op = c.Op
 	}

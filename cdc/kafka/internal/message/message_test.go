@@ -82,6 +82,18 @@ func TestFormat1IsWrittenAndRead(t *testing.T) {
 	assert.Equal(t, mark(), got)
 }
 
+func TestOnlyTheMarkThatHadDoubtsComesBackWithThem(t *testing.T) {
+	var e message.Encoder
+	var d message.Decoder
+	doubted := mark()
+	doubted.Doubts = []cdc.Doubt{{Missing: cdc.Applied, Problem: `channel "a" is stopped`, Fix: "start it"}}
+	for _, want := range []*cdc.Mark{doubted, mark()} {
+		got, err := d.Decode(e.Mark(want, now), &cdc.Change{})
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
+
 func TestTheMessageInTheDocsIsOneThatIsWritten(t *testing.T) {
 	page, err := os.ReadFile("../../../../docs/kafka.md")
 	require.NoError(t, err)
@@ -182,7 +194,7 @@ func anyChange(t *rapid.T) cdc.Change {
 		Op:      rapid.SampledFrom([]cdc.Op{cdc.OpInsert, cdc.OpUpdate, cdc.OpDelete, cdc.OpUnknown, cdc.OpSchema}).Draw(t, "op"),
 		Table:   cdc.Table{Database: text.Draw(t, "database"), Name: rapid.StringN(1, 64, -1).Draw(t, "table")},
 		Columns: names.Draw(t, "columns"), PrimaryKey: names.Draw(t, "key"), Changed: names.Draw(t, "changed"),
-		Reason: text.Draw(t, "reason"),
+		Reason: text.Draw(t, "reason"), UnloggedCascades: rapid.Bool().Draw(t, "cascades"),
 		Origin: cdc.Origin{Server: text.Draw(t, "server"), File: text.Draw(t, "file"), GTID: text.Draw(t, "gtid"), Offset: rapid.Uint64().Draw(t, "offset")},
 	}
 	if rapid.Bool().Draw(t, "timed") {

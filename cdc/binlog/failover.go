@@ -1,0 +1,162 @@
+package binlog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/acks"
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/schema"
+)
+
+// OnFailover says what a [Reader] does when the last transactions of the former source cannot be read there and
+// found on the new one. The failover may then have lost some that applications have cached.
+type OnFailover string
+
+// The choices. Whichever is made, a new source that lacks a transaction which was passed on leaves a gap.
+const (
+	// FailoverAuto reports a gap, unless the reader was at the log's end when the former source fell silent.
+	FailoverAuto OnFailover = "auto"
+	// FailoverKeep reports none. It suits replication that loses nothing.
+	FailoverKeep OnFailover = "keep"
+	// FailoverSweep always reports one.
+	FailoverSweep OnFailover = "sweep"
+)
+
+const (
+	// farewellTimeout is how long a former source has to tell its last transactions.
+	farewellTimeout = 3 * time.Second
+	// longestLapse is the longest time between two questions to a server that is still being watched.
+	longestLapse = 3 * time.Second
+)
+
+// sighting follows the transactions of a server over one connection, for a reader or a standby.
+type sighting struct {
+	server *server.Server
+	// These belong to watch until it returns. Asked is when the first question after the last answer was put, or zero.
+	asked, answered time.Time
+	latest, earlier *logpos.Set
+
+	// begun holds the transactions that were read. It is nil for a standby.
+	begun *logpos.Set
+}
+
+// formerSource is what is known of a server to which the connection has ended.
+type formerSource struct {
+	id string
+	// last holds its last transactions. It is nil if they are unknown.
+	last []*logpos.Set
+	// exact says that they were read once the address had left the server.
+	exact bool
+	// wasRead says that this process was its reader.
+	wasRead bool
+}
+
+func (w *sighting) watch(ctx context.Context) error {
+	return outage.Poll(ctx, markPeriod, func() (bool, error) {
+		if w.asked.IsZero() {
+			w.asked = time.Now()
+		}
+		if !w.server.GTIDs {
+			return false, nil
+		}
+		if set, err := w.server.Committed(ctx); err == nil { // The other connections report outages.
+			w.asked, w.answered, w.latest, w.earlier = time.Time{}, time.Now(), set, w.latest
+		}
+		return false, nil
+	})
+}
+
+// end sums up, once watch has returned. Moved says that the server may still answer.
+func (w *sighting) end(ctx context.Context, moved bool) *formerSource {
+	former := &formerSource{id: w.server.ID, wasRead: w.begun != nil}
+	// A process that was frozen cannot tell when the server fell silent.
+	watched := cmp.Or(w.asked, time.Now()).Sub(w.answered) < longestLapse && time.Since(w.answered) < server.Timeout+2*longestLapse
+	switch {
+	case !watched:
+	case w.begun == nil:
+		former.last = []*logpos.Set{w.latest}
+	case w.begun.Reached(cmp.Or(w.earlier, w.latest)): // A busy log always ends a little ahead of its reader.
+		former.last = []*logpos.Set{w.latest, w.begun}
+	}
+	if moved && w.server.GTIDs {
+		ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
+		defer cancel()
+		if set, err := w.server.Committed(ctx); err == nil {
+			former.last, former.exact = []*logpos.Set{set}, true
+		}
+	}
+	return former
+}
+
+// lostInFailover says why s may lack transactions of the server that the position is from, or returns "".
+func (f *follower) lostInFailover(ctx context.Context, s *server.Server) (gap string, err error) {
+	if sameLog(f.sent, s) || f.OnFailover == FailoverKeep || f.Positions == nil {
+		return "", nil
+	}
+	last := f.askFormerSource(ctx)
+	if known := f.former; last == nil && known != nil && known.id == f.sent.Server && (known.exact || f.OnFailover != FailoverSweep) {
+		last = known.last
+	}
+	if last == nil {
+		return fmt.Sprintf("the failover from server %s may have lost its last transactions, which cannot be read; see mysql.on_failover", f.sent.Server), nil
+	}
+	for _, transactions := range last {
+		if has, err := s.Has(ctx, transactions); err != nil {
+			return "", err
+		} else if !has {
+			return fmt.Sprintf("the failover lost transactions of server %s", f.sent.Server), nil
+		}
+	}
+	return "", nil
+}
+
+// askFormerSource looks for the position's server among the other addresses, and returns its transactions or nil.
+func (f *follower) askFormerSource(ctx context.Context) []*logpos.Set {
+	ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
+	defer cancel()
+	configs := slices.Concat(f.Hosts, f.Replicas)
+	answers := make([]*logpos.Set, len(configs))
+	var asking sync.WaitGroup
+	for i, config := range configs {
+		asking.Go(func() {
+			if s, err := server.Connect(ctx, config); err == nil {
+				defer s.Close()
+				if s.ID == f.sent.Server {
+					answers[i], _ = s.Committed(ctx)
+				}
+			}
+		})
+	}
+	asking.Wait()
+	if answers = slices.DeleteFunc(answers, func(set *logpos.Set) bool { return set == nil }); len(answers) == 0 {
+		return nil
+	}
+	return answers
+}
+
+// reportAsStandby is for a reader that was reading the former source, and finds that another has taken the lock on the new
+// one. Only this one knows how far the former's log went. Any reader may send a gap, since it has no position.
+func (f *follower) reportAsStandby(ctx context.Context, s *server.Server) error {
+	if f.sent == nil || f.former == nil || !f.former.wasRead || f.former.id != f.sent.Server || sameLog(f.sent, s) || !s.GTIDs {
+		return nil
+	}
+	gap, err := checkGTIDs(ctx, s, f.sent)
+	if gap == "" && err == nil {
+		gap, err = f.lostInFailover(ctx, s)
+	}
+	if gap == "" {
+		return err
+	}
+	now, err := schema.Now(ctx, s.DB)
+	if err != nil {
+		return err
+	}
+	return f.delivery.send(ctx, fencedBatch{changes: f.reportGap(s, gap, now), tracker: &acks.Tracker[*position]{}})
+}

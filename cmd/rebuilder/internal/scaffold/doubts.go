@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 func (g *guess) doubt(holds bool, format string, args ...any) {
@@ -33,9 +35,35 @@ func (g *guess) weigh(rivals []*guess, database string) {
 		"the id comes before the table's name, so it may be another table's")
 	g.doubt(g.unindexed, "%s has no index, so no key was looked up", g.source())
 	g.doubt(len(g.columns) > 0 && !g.unindexed && !g.verified(), "most of the keys have no row")
-	if len(rivals) > 0 && g.verified() && g.compare(rivals[0]) == 0 {
-		g.doubt(true, "%s fits as well", rivals[0].source())
+	g.weighColumns()
+	if i := slices.IndexFunc(rivals, g.isTiedWith); i >= 0 && g.verified() {
+		g.doubt(true, "%s fits as well", rivals[i].source())
 	}
+}
+
+// weighColumns asks whether anything singles the columns out. Every table has the ids 1, 2 and 3, so rows alone do not.
+func (g *guess) weighColumns() {
+	if len(g.columns) == 0 {
+		return
+	}
+	unnamed := g.labelled < len(g.columns)
+	g.doubt(g.verified() && 10*g.hits < 9*len(g.samples), "only %d of %d keys have a row", g.hits, len(g.samples))
+	g.doubt(len(g.columns) < g.columnHoles(), "no column explains the key's later numbers, so its first may not be %s either", g.source())
+	g.doubt(unnamed && g.isUnique() && (g.stored.arrays || slices.ContainsFunc(g.words[g.named.end:], listing.MatchString)),
+		"the values seem to be lists, so the id may be that of whoever they are for")
+	g.doubt(unnamed && !g.isPrimary() && g.labelled == 0 && g.columns[0].Type == schema.Integer, "the key does not name %s, so the id may be another table's", g.source())
+	g.doubt(slices.ContainsFunc(g.samples, g.contradicts), "the values hold another %s than their keys do", strings.Join(g.columnNames(), " or "))
+}
+
+// contradicts reports whether a key's value has a field of the same name as one of the key's columns, and says otherwise.
+func (g *guess) contradicts(key string) bool {
+	values, _ := g.key.Values(key)
+	for i, v := range values {
+		if field, has := g.stored.objects[key][g.columns[i].Name]; has && v.Kind == cdc.Number && strings.Trim(string(field), `"`) != v.Data {
+			return true
+		}
+	}
+	return false
 }
 
 // doubtOverreach notes a template that would own another family's keys too, as user:{name} owns user:ann:cart.

@@ -135,6 +135,12 @@ func (g *guess) isUnique() bool  { return slices.ContainsFunc(g.table.Unique, g.
 // compare is positive if g is the likelier guess. Names count for most, since any table has the ids 1, 2 and 3.
 func (g *guess) compare(other *guess) int { return slices.Compare(g.scores(), other.scores()) }
 
+// isTiedWith reports whether only the number of rows found speaks against another guess.
+func (g *guess) isTiedWith(other *guess) bool {
+	mine, theirs := g.scores(), other.scores()
+	return slices.Equal(mine[:len(mine)-1], theirs[:len(theirs)-1])
+}
+
 func (g *guess) scores() []int {
 	return []int{
 		count(g.explained...), g.named.end, g.labelled, count(g.verified()), len(g.columns), count(g.whole),

@@ -68,6 +68,9 @@ func (m *matcher) match(ctx context.Context, f *family) (*guess, error) {
 	if err != nil {
 		return nil, fmt.Errorf("look at keys in Redis: %w", err)
 	}
+	if stored.index { // Deleting one would hide the keys that it lists from their library.
+		return &guess{family: f}, nil
+	}
 	for _, g := range candidates {
 		g.stored = stored
 	}

@@ -7,9 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
@@ -100,34 +97,4 @@ func (g *guess) probe(ctx context.Context, db *sql.DB, key *keytmpl.Key) (int, e
 		}
 	}
 	return hits, rows.Err()
-}
-
-// stored is what Redis tells of some keys without their values being read.
-type stored struct {
-	types []string
-	// group is set for sets, lists and the like, which hold many rows.
-	group bool
-	// integers says that most values are whole numbers, and persistent that most keys have no TTL.
-	integers, persistent bool
-}
-
-func inspect(ctx context.Context, rdb redis.UniversalClient, keys []string) (s stored, err error) {
-	if s.types, err = keypattern.Types(ctx, rdb, keys); err != nil {
-		return s, err
-	}
-	s.group = slices.ContainsFunc(s.types, func(t string) bool { return t != "string" && t != "hash" })
-	pipe := rdb.Pipeline()
-	var encodings []*redis.StringCmd
-	var ttls []*redis.DurationCmd
-	for _, key := range keys {
-		encodings, ttls = append(encodings, pipe.ObjectEncoding(ctx, key)), append(ttls, pipe.TTL(ctx, key))
-	}
-	_, _ = pipe.Exec(ctx) // A managed service may withhold OBJECT, and a key may have expired.
-	integers, persistent := 0, 0
-	for i := range keys {
-		integers += count(encodings[i].Val() == "int")
-		persistent += count(ttls[i].Val() == -1 || ttls[i].Err() != nil)
-	}
-	s.integers, s.persistent = 2*integers > len(keys), 2*persistent > len(keys)
-	return s, nil
 }

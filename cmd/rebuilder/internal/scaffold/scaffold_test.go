@@ -158,6 +158,28 @@ func TestGuess(t *testing.T) {
 		}, draft.Unmatched)
 	})
 
+	t.Run("leaves off ids that nothing ties to the table", func(t *testing.T) {
+		draft, text := guess(t, db, append(cached("app:productList:#", "user:#:1#", "user:1:5", "user:2:6"),
+			"SET cache:product:# [1] EX 60", `SET shop:# {"id":9#} EX 60`, "SADD groups:# 1")...)
+		got := map[string]string{}
+		for _, rule := range draft.Rules {
+			got[rule.Key] = strings.Join(rule.Doubts, "; ")
+		}
+		for key, want := range map[string]string{
+			"app:productList:{id}": "seem to be lists", "cache:product:{id}": "seem to be lists", "user:{id}:*": "later numbers",
+			"shop:{id}": "another id", "groups:{user_id}": "does not name user_groups(user_id)",
+		} {
+			assert.Contains(t, got[key], want, key)
+		}
+		assert.Zero(t, draft.Active(), text)
+	})
+
+	t.Run("leaves alone the lists by which a cache library finds its keys", func(t *testing.T) {
+		draft, text := guess(t, db, append(cached("c0ffee#"),
+			"SADD conj:reviews:user_id=# q:5d41402abc4b2a76b9719d911017c59#", "EXPIRE conj:reviews:user_id=# 60", "ZADD tag:reviews:product:# 1 c0ffee#")...)
+		assert.Empty(t, draft.Rules, text)
+	})
+
 	t.Run("shows the form where Redis is empty", func(t *testing.T) {
 		draft, text := guess(t, db)
 		assert.Empty(t, draft.Rules)

@@ -17,6 +17,11 @@ var (
 	// primary words suggest data that lives in Redis, or is ahead of MySQL there.
 	primary = regexp.MustCompile(`^(balance|basket|captcha|cart|count|counter|hit|inventory|job|limit|lock|mutex|nonce|otp|queue|quota|rate|ratelimit|reserved|sess|session|stock|throttle|token|view)$`)
 
+	// listing words suggest a value of many rows.
+	listing = regexp.MustCompile(`^(all|list)$`)
+	// keyLike matches a member that has a prefix, as a key does and an id, a time or a URL does not.
+	keyLike = regexp.MustCompile(`^:?[\w{}-]*\pL[\w{}.-]*:[^\s/]\S*$`)
+
 	leadingWords = regexp.MustCompile(`^(\pL+[_.-])+`)
 	unsafeInName = regexp.MustCompile(`[^\pL\pN]+`)
 )

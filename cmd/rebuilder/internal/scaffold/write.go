@@ -89,7 +89,7 @@ func (d *Draft) WriteRules(w io.Writer) {
 		rule.write(w, false)
 	}
 	if len(d.Unmatched) > 0 {
-		fmt.Fprint(w, "\n# Keys that fit no table:\n")
+		fmt.Fprint(w, "\n# Keys that fit no table, or are a cache library's own lists of keys:\n")
 	}
 	for _, p := range d.Unmatched[:min(len(d.Unmatched), maxUnmatched)] {
 		fmt.Fprintf(w, "#   %s (%d sampled)\n", p.Pattern, p.Keys)

@@ -122,3 +122,29 @@ func TestAGroupWhoseRowsDecideOnEachOtherIsNotPatched(t *testing.T) {
 		t.Errorf("the set is %v", b.rdb.SMembers(t.Context(), "best:1").Val())
 	}
 }
+
+func TestASplitHashThatAnApplicationRemovedGetsEveryPartBack(t *testing.T) {
+	const parts = 4
+	b := newFixture(t, scoresTable(100), Rule{
+		Name: "board", Table: "scores", Keys: []string{"board:{board}"}, Rebuild: Always, Type: Hash, Member: "player", Value: "points", Split: parts, Recheck: Off,
+	})
+	w := b.running(Options{})
+	b.ok(b.rdb.Del(t.Context(), "board:1:0", "board:1:1", "board:1:2", "board:1:3").Err())
+	b.apply(w, b.updated("scores", "board=1 player=77"))
+	if b.settle(w); b.count("board:1:*") != parts {
+		t.Errorf("%d parts are back", b.count("board:1:*"))
+	}
+}
+
+func TestAMemberThatIsTooBigIsNotPatchedIn(t *testing.T) {
+	b := newFixture(t, "CREATE TABLE notes (book INT, page INT, body TEXT, PRIMARY KEY (book, page)); INSERT INTO notes SELECT 1, n, 'a' FROM "+numbers(10), Rule{
+		Name: "book", Table: "notes", Keys: []string{"book:{book}"}, Rebuild: Always, Type: Hash, Member: "page", Value: "body", Recheck: Off,
+	})
+	w := b.running(Options{Bigkeys: Bigkeys{Members: 5, MaxBytes: 100}})
+	b.db.Exec(t, "UPDATE notes SET body = REPEAT('a', 101) WHERE page = 3")
+	b.apply(w, b.updated("notes", "book=1 page=3"))
+	if b.settle(w); b.count("book:1") != 0 {
+		t.Error("the key is still cached")
+	}
+	b.loggedOnce("too big to cache")
+}

@@ -65,13 +65,18 @@ func (w *Worker) Sweep(ctx context.Context, rule string, progress func(Progress)
 	return summarize(rule, p), err
 }
 
-// command runs one on some rules, unless their keys hold a format that it would break. If it
+// command runs one on some rules, unless their keys hold a format that it would break, or are another deployment's. If it
 // writes, it then frees the bigkeys that it has set aside, in case no service is running to do that.
 func (w *Worker) command(ctx context.Context, rules []*repair.Jobs, writes bool, report func(Progress), run func(*telemetry.Progress) error) (*telemetry.Progress, error) {
 	statuses := make([]state.Status, len(rules))
 	for i, j := range rules {
 		var err error
 		if statuses[i], err = j.Status(ctx); err != nil {
+			return &telemetry.Progress{}, err
+		}
+	}
+	if writes {
+		if err := w.CheckOwner(ctx); err != nil {
 			return &telemetry.Progress{}, err
 		}
 	}

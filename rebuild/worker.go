@@ -46,6 +46,9 @@ type Options struct {
 	VerifyRate int
 	Bigkeys    Bigkeys
 
+	// FirstStart defaults to FirstStartAuto.
+	FirstStart FirstStart
+
 	// Replay delivers the changes from a time to the present. With it, what
 	// Redis has lost is applied again. Without it, the rules are swept.
 	Replay func(ctx context.Context, from time.Time, sink cdc.Sink) error
@@ -55,6 +58,19 @@ type Options struct {
 	// Metrics, if set, gets the worker's metrics.
 	Metrics prometheus.Registerer
 }
+
+// FirstStart says what [Worker.Prepare] does about the cached keys when it finds no state at all.
+type FirstStart string
+
+// The choices of FirstStart.
+const (
+	// FirstStartAuto sweeps only where the state may have been evicted: under an allkeys policy, with evictions counted.
+	FirstStartAuto FirstStart = "auto"
+	// FirstStartKeep leaves the keys unchecked.
+	FirstStartKeep FirstStart = "keep"
+	// FirstStartSweep sweeps every rule.
+	FirstStartSweep FirstStart = "sweep"
+)
 
 // Bigkeys says which values are big, and which are too big to cache.
 type Bigkeys struct {
@@ -96,6 +112,9 @@ func NewWorker(o Options) (*Worker, error) {
 	if o.Plan == nil || o.Name == "" || o.MySQL == nil || o.Redis == nil {
 		return nil, errors.New("rebuild: Options needs Plan, Name, MySQL and Redis")
 	}
+	if !slices.Contains([]FirstStart{"", FirstStartAuto, FirstStartKeep, FirstStartSweep}, o.FirstStart) {
+		return nil, fmt.Errorf("rebuild: Options.FirstStart is %q: set it to auto, keep or sweep", o.FirstStart)
+	}
 	o = o.withDefaults()
 	metrics := telemetry.NewMetrics(o.Metrics)
 	db, err := sqldb.Open(o.MySQL, o.Plan.binder, o.Queries, metrics, o.Logger)
@@ -118,7 +137,7 @@ func NewWorker(o Options) (*Worker, error) {
 		return w.connect(rule, servers, bloomsync.New(filter), metrics.Rule(rule.Name, o.Logger))
 	})
 	w.router = lane.NewRouter(db, w.state, metrics, lanes)
-	w.scheduler = repair.NewScheduler(repair.Options{Servers: servers, Replay: o.Replay, Metrics: metrics, Log: o.Logger}, w.jobs)
+	w.scheduler = repair.NewScheduler(repair.Options{Servers: servers, Replay: o.Replay, FirstStart: state.FirstStart(o.FirstStart), Metrics: metrics, Log: o.Logger}, w.jobs)
 	return w, nil
 }
 
@@ -148,12 +167,16 @@ func redisName(rdb redis.UniversalClient) string {
 // Redis has lost since a worker last looked. It waits for a server that is down.
 //
 // If a rebuilding rule is new, and keys that it would overwrite hold another format,
-// the error is [Problems] and nothing has been written.
+// the error is [Problems] and nothing has been written. The same holds for [cdc.ErrInUse]; see [Worker.CheckOwner].
 func (w *Worker) Prepare(ctx context.Context) error {
 	return exported(w.scheduler.Prepare(ctx, func(ctx context.Context, statuses []state.Status) error {
 		return verify.CheckFormats(ctx, w.verifiers, statuses)
 	}))
 }
+
+// CheckOwner returns an error that wraps [cdc.ErrInUse] if a running deployment of another MySQL has this
+// name in this Redis, or if one with another name rebuilds the same keys from other rows. It writes nothing.
+func (w *Worker) CheckOwner(ctx context.Context) error { return w.scheduler.CheckOwner(ctx) }
 
 // Run applies a source's changes, and does the rechecks, sweeps and other background
 // work that they call for. When ctx ends it lets the source drain, and returns nil.

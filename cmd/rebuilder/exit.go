@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/internal/suggest"
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -101,6 +102,8 @@ func describe(ctx context.Context, cmd *cobra.Command, err error) (message strin
 		return err.Error(), exitUsage
 	case is[usageError](err):
 		return fmt.Sprintf("rebuilder: %v\nSee '%s --help'.", err, cmd.CommandPath()), exitUsage
+	case errors.Is(err, cdc.ErrInUse):
+		return "rebuilder: " + err.Error(), exitUsage
 	case errors.Is(err, errBadConfig):
 		return "", exitUsage
 	case errors.Is(err, errFound):

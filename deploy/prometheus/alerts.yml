@@ -37,6 +37,14 @@ groups:
           summary: "It is not known how stale the keys of rule {{ $labels.rule }} are."
           runbook: docs/operations.md#rebuilderwatermarkunknown
 
+      - alert: RebuilderEvidenceMissing
+        expr: max by (job, evidence) (rebuilder_evidence_missing) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The watermark waits for a piece of evidence: {{ $labels.evidence }}."
+          runbook: docs/operations.md#rebuilderevidencemissing
+
       - alert: RebuilderRuleBroken
         expr: max by (job, rule) (rebuilder_rule_broken) == 1
         for: 1m
@@ -44,6 +52,14 @@ groups:
         annotations:
           summary: "Rule {{ $labels.rule }} no longer fits its tables."
           runbook: docs/operations.md#rebuilderrulebroken
+
+      - alert: RebuilderRuleUnmet
+        expr: max by (job, rule) (rebuilder_rule_unmet) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "No dirty key of rule {{ $labels.rule }} has ever been in Redis, so its template may be wrong."
+          runbook: docs/operations.md#rebuilderruleunmet
 
       - alert: RebuilderWrongKeys
         expr: sum by (job, rule) (increase(rebuilder_wrong_keys_total[30m])) > 0

@@ -3,6 +3,7 @@
 package chaos_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -70,4 +71,38 @@ func TestWithoutINFOAndOBJECTAndCLIENTItDegradesAndSaysSo(t *testing.T) {
 	s.checkEqual(t)
 	s.NeverSwept(t)
 	assert.Equal(t, 1, strings.Count(service.Log(t), "withholds INFO"))
+}
+
+func TestEveryTypeInEveryModeNeedsNoMoreThanTheDocumentedUserHas(t *testing.T) {
+	t.Parallel()
+	shapes := []string{
+		"type: json", "type: string, value: v", "type: hash", "type: hash, member: id, value: v", "type: hash, member: id, value: v, split: 2",
+		"type: set, member: id", "type: zset, member: id, score: v", "type: list, member: id",
+	}
+	var rules string
+	for i, shape := range shapes {
+		for _, mode := range []string{"hot", "cached", "always"} {
+			rules += fmt.Sprintf("\n- {name: %[1]s%[2]d, table: things, key: 'row:%[1]s%[2]d:{id}', rebuild: %[1]s, recheck: 0s, %[3]s}", mode, i, shape)
+		}
+	}
+	s := newStand(t, singleRedis(t), rig.Options{})
+	s.MySQL.Exec(t, "CREATE TABLE things (id INT PRIMARY KEY, v INT); INSERT INTO things VALUES (1, 0), (2, 0)")
+	s.Config.Rules = rules
+	service := s.Start(t)
+	s.Settle(t)
+	for _, name := range s.Config.RuleNames(t) {
+		if strings.HasPrefix(name, "always") {
+			for _, mode := range []string{"hot", "cached"} {
+				for _, key := range s.Keys(t, "row:"+name+":*") {
+					require.NoError(t, s.Redis.Copy(t.Context(), key, strings.Replace(key, "always", mode, 1), 0, false).Err())
+				}
+			}
+		}
+	}
+	s.MySQL.Exec(t, "UPDATE things SET v = 1 WHERE id = 1; DELETE FROM things WHERE id = 2")
+	s.Settle(t)
+	assert.Zero(t, service.Metric(t, "rebuilder_fallbacks_total", `reason="redis"`))
+	result := s.Run(t, "verify")
+	assert.Zero(t, result.Code, result.Stdout+result.Stderr)
+	s.checkNothingDenied(t)
 }

@@ -5,6 +5,7 @@ package chaos_test
 import (
 	"fmt"
 
+	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/internal/testenv"
@@ -25,7 +26,14 @@ func (w *world) mysqlFaults() []fault {
 			fault{name: "MySQL freezes", target: ofMySQL, longest: pastTimeouts, strike: func(w *world) func() {
 				w.MySQL.Server.Pause(w.t)
 				return func() { w.MySQL.Server.Resume(w.t) }
+			}},
+			fault{name: "MySQL is made a replica that is stopped", target: ofMySQL, longest: briefly, strike: func(w *world) func() {
+				w.MySQL.Server.Exec(w.t, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1")
+				return func() { w.MySQL.Server.Promote(w.t) }
 			}})
+	}
+	if w.layout.mysqls == 1 { // A replica would stop at the transactions that it cannot be sent.
+		faults = append(faults, fault{name: "a dump is restored past the binlog", target: ofMySQL, longest: briefly, alone: true, loses: true, strike: restoreDump})
 	}
 	if w.layout.mysqls > 1 {
 		faults = append(faults,
@@ -36,6 +44,23 @@ func (w *world) mysqlFaults() []fault {
 			fault{name: "MySQL fails over and loses a transaction", target: ofMySQL, longest: briefly, alone: true, loses: true, strike: loseTransaction})
 	}
 	return faults
+}
+
+// restoreDump does as mysqldump's output does: it announces its transactions, and then writes without logging.
+func restoreDump(w *world) func() {
+	session, err := w.MySQL.DB.Conn(w.t.Context())
+	require.NoError(w.t, err)
+	run := func(statements string) {
+		_, err := session.ExecContext(w.t.Context(), statements)
+		require.NoError(w.t, err)
+	}
+	w.MySQL.Exec(w.t, "INSERT INTO entries VALUES (-2, -2, 1, 1)")
+	w.Holds(w.t, "zset:-2", "zset{-2=1}")
+	run("SET sql_log_bin = 0; SET GLOBAL gtid_purged = '+" + uuid.NewString() + ":1-9'")
+	return func() {
+		run("DELETE FROM entries WHERE id = -2; SET sql_log_bin = 1")
+		require.NoError(w.t, session.Close())
+	}
 }
 
 // detachStandby stops the writes, and makes the standby a source once it has all of them.

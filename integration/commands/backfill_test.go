@@ -144,7 +144,7 @@ func TestABackfillHoldsBackWhileTheStreamIsBehind(t *testing.T) {
 	r := deploy(t, items(3000), caching)
 	store, behind := state.New(r.Redis, r.Name), r.Now(t).Add(-time.Minute)
 	rule := store.Rule("copy", state.Fingerprint{Values: "v", Identity: "i"})
-	require.NoError(t, rule.Register(t.Context(), true, behind))
+	require.NoError(t, rule.Register(t.Context(), true, behind, ""))
 	markAt := func(at time.Time) {
 		err := store.Mark(t.Context(), 0, &cdc.Mark{Since: behind, Time: at, Partitions: 1}, []state.Marked{{Rule: rule, Covered: true}})
 		require.NoError(t, err)

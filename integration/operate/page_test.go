@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -121,6 +122,13 @@ func TestTheStatusPageInABrowser(t *testing.T) {
 	b.photograph("status-page")
 	assert.NotRegexp(t, "kettle|shop:product:1|"+rig.Password, service.Get(t, "/")+service.Get(t, "/metrics"))
 	load.Stop()
+
+	b.eval(`getSelection().selectAllChildren(document.querySelector("#rules"))`)
+	testenv.Eventually(t, "the page to say that it is paused", func() bool { return b.eval(`document.getElementById("paused").hidden`) == "false" })
+	service.Signal(t, syscall.SIGSTOP)
+	b.await("h1", "The cache cannot be checked")
+	service.Signal(t, syscall.SIGCONT)
+	b.await("h1", "The cache is up to date")
 
 	const background = `getComputedStyle(document.body).backgroundColor`
 	assert.Equal(t, "rgb(244, 245, 248)", b.eval(background))

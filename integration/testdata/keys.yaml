@@ -38,7 +38,7 @@
     - {name: count, table: counts, key: ["n:a:{a}", "n:b:{b}", "n:c:{c}", "n:d:{d}", "n:e:{e}", "n:f:{f}", "n:g:{g}", "n:h:{h}"]}
   change: INSERT INTO counts VALUES (255, 65535, 16777215, 4294967295, 18446744073709551615, -1, 42, 9223372036854775808)
   gone: [n:a:255, n:b:65535, n:c:16777215, n:d:4294967295, n:e:18446744073709551615, n:f:-1, n:g:42, n:h:9223372036854775808]
-  kept: [n:a:-1, n:b:-1, n:c:-1, n:d:-1, n:e:-1, n:f:16777215, n:g:000042]
+  kept: [n:a:-1, n:b:-1, n:c:-1, n:d:-1, n:e:-1, n:f:16777215]
 
 - name: times and decimals keep their scale, and TIMESTAMP is in UTC
   schema: CREATE TABLE slots (id INT PRIMARY KEY, a DATE, b TIME(3), c DATETIME(2), d TIMESTAMP NULL, e YEAR, f DECIMAL(8, 3))
@@ -90,3 +90,33 @@
   change: UPDATE posts SET views = 9; UPDATE posts SET title = 'z' WHERE id = 2; UPDATE posts SET hidden = 1 WHERE id = 3
   gone: [post:2, post:3]
   kept: [post:1]
+
+- name: ZEROFILL, as a SELECT pads it and as a number
+  schema: |
+    CREATE TABLE fares (seq INT(6) UNSIGNED ZEROFILL PRIMARY KEY, fee DECIMAL(5, 2) ZEROFILL, v INT);
+    INSERT INTO fares VALUES (42, 1.5, 0), (43, 0, 0);
+    CREATE TABLE stubs (seq INT(4) ZEROFILL PRIMARY KEY)
+  rules: |
+    - {name: fare, table: fares, key: ["fare:{seq}", "fee:{seq}:{fee}", "fare-pages:{seq}:*", "fare-md5:{seq|md5}"]}
+    - {name: fare_copy, table: fares, key: "fare-copy:{seq}", rebuild: always, type: string, value: v}
+    - {name: stub, table: stubs, key: "stub:{seq}"}
+  change: UPDATE fares SET v = 1 WHERE seq = 42; TRUNCATE stubs
+  sweeps: [stub]
+  gone: [
+    fare:42, fare:000042, fee:42:1.50, fee:000042:001.50, fee:000042:1.50, fee:42:001.50, fare-pages:000042:1, fare-pages:42:1,
+    fare-md5:a1d0c6e83f027327d8461063f4ac58a6, fare-md5:38f4d2b48e12d72464f000e66e6dead3, fare-copy:000042, stub:7, stub:0007]
+  kept: [fare:43, fare:000043, fare:042, stub:007]
+  holds: {"fare-copy:42": "1"}
+
+- name: a MERGE table and its parts
+  schema: |
+    CREATE TABLE visits_a (id INT PRIMARY KEY, v INT) ENGINE = MyISAM;
+    CREATE TABLE visits_b (visit INT PRIMARY KEY, n INT) ENGINE = MyISAM;
+    CREATE TABLE visits (id INT PRIMARY KEY, v INT) ENGINE = MERGE UNION = (visits_a, visits_b) INSERT_METHOD = FIRST;
+    INSERT INTO visits_a VALUES (1, 0), (3, 0), (4, 0); INSERT INTO visits_b VALUES (2, 0)
+  rules: |
+    - {name: visit, table: visits, key: "visit:{id}", columns: [v]}
+    - {name: visit_a, table: visits_a, key: "visit-a:{id}"}
+  change: UPDATE visits_a SET v = 1 WHERE id = 1; UPDATE visits_b SET n = 1; UPDATE visits SET v = 1 WHERE id = 3
+  gone: [visit:1, visit:2, visit:3, visit-a:1, visit-a:3]
+  kept: [visit:4, visit-a:2, visit-a:4]

@@ -19,7 +19,8 @@ type Key struct {
 	whole  *regexp.Regexp
 	// expression is the source of whole, without anchors.
 	expression string
-	split      bool
+	// padded says that some column is ZEROFILL.
+	split, padded bool
 }
 
 // Bind gives the template the types of its columns, in the order of Columns.
@@ -28,6 +29,7 @@ func (t *Template) Bind(columns []schema.Column) (*Key, error) {
 		return nil, t.refuse(fmt.Errorf("has %d columns, but was given %d", len(t.columns), len(columns)))
 	}
 	k := &Key{template: t, columns: slices.Clone(columns)}
+	k.padded = slices.ContainsFunc(columns, func(c schema.Column) bool { return c.Zerofill > 0 })
 	if err := k.compile(); err != nil {
 		return nil, t.refuse(err)
 	}
@@ -114,4 +116,10 @@ func (k *Key) Pattern() string {
 }
 
 // Overlaps reports whether some key can be owned by both, going by the types.
-func (k *Key) Overlaps(other *Key) bool { return intersect(k.expression, other.expression) }
+func (k *Key) Overlaps(other *Key) bool { return k.Meets(other.expression) }
+
+// Expression returns a regular expression, without anchors, for the keys that k may own.
+func (k *Key) Expression() string { return k.expression }
+
+// Meets is Overlaps for a key of which only the Expression is known.
+func (k *Key) Meets(expression string) bool { return intersect(k.expression, expression) }

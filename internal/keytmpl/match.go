@@ -25,10 +25,10 @@ func (k *Key) Owns(key string) bool {
 //
 // It is false if k does not own the key, or the key does not say which row it
 // is for: a column appears only hashed, text is not UTF-8, or there are two
-// readings, as for t:a:b:c under t:{x}:{y} on text.
+// readings, as for t:a:b:c under t:{x}:{y} on text. It is also false for one of [Key.Spellings].
 func (k *Key) Values(key string) ([]cdc.Value, bool) {
 	m := k.match(key, 2)
-	if m.found != 1 || m.effort > maxEffort || slices.ContainsFunc(m.values, unusable) {
+	if m.found != 1 || m.effort > maxEffort || slices.ContainsFunc(m.values, unusable) || k.isPadded(m.values) {
 		return nil, false
 	}
 	return m.values, true

@@ -42,7 +42,7 @@ func (p *placeholder) shape(c schema.Column) (string, error) {
 	case isWords(c):
 		return wordShape(c, p.finalCase()), nil
 	default:
-		return numericShape(c), nil
+		return numericShape(c) + paddedShape(c), nil
 	}
 }
 

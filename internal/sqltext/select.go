@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/rebuilder/rebuilder/cdc"
 )
 
 // Select describes a query.
@@ -11,6 +13,8 @@ type Select struct {
 	Clause
 	// Limit says that a LIMIT applies to the whole result.
 	Limit bool
+	// Required lists the tables of which each row of the result has a row, as far as that is plain.
+	Required []cdc.Table
 }
 
 // ParseSelect describes sql, which must be exactly one read-only SELECT or
@@ -31,7 +35,7 @@ func ParseSelect(sql, defaultDatabase string) (Select, error) {
 		return Select{}, errors.New("the query must be a SELECT")
 	}
 	found, err := describe(statement, "query", defaultDatabase)
-	return Select{Clause: found, Limit: limited(statement)}, err
+	return Select{Clause: found, Limit: limited(statement), Required: required(statement, defaultDatabase)}, err
 }
 
 func limited(node ast.Node) bool {
@@ -44,4 +48,27 @@ func limited(node ast.Node) bool {
 		return node.Limit != nil || len(node.Selects) == 1 && limited(node.Selects[0])
 	}
 	return false
+}
+
+func required(node ast.Node, database string) []cdc.Table {
+	switch node := node.(type) {
+	case *ast.TableName:
+		return []cdc.Table{TableOf(node, database)}
+	case *ast.TableSource:
+		return required(node.Source, database)
+	case *ast.SelectStmt:
+		if node.From != nil && node.With == nil { // A name may otherwise be that of a common table expression.
+			return required(node.From.TableRefs, database)
+		}
+	case *ast.Join:
+		switch left, right := required(node.Left, database), required(node.Right, database); node.Tp {
+		case ast.LeftJoin:
+			return left
+		case ast.RightJoin:
+			return right
+		default:
+			return append(left, right...)
+		}
+	}
+	return nil
 }

@@ -73,6 +73,22 @@ type Reading struct {
 	FormerReplID        string
 }
 
+// Names reports whether the canary shows that a rule has had state.
+func (r Reading) Names(rule string) bool {
+	_, named := r.Checkpoints[rule]
+	return named
+}
+
+// ReadCanaries reads that of each master.
+func (s *Store) ReadCanaries(ctx context.Context) ([]Reading, error) {
+	all, err := s.Canaries(ctx)
+	readings := make([]Reading, len(all))
+	for i := 0; i < len(all) && err == nil; i++ {
+		readings[i], err = all[i].Read(ctx)
+	}
+	return readings, err
+}
+
 // Read reads the canary.
 func (c Canary) Read(ctx context.Context) (Reading, error) {
 	reply, err := canaryScript.Run(ctx, c.rdb, []string{c.Key}).StringSlice()

@@ -12,6 +12,8 @@ type Marked struct {
 	Rule *Rule
 	// Covered says that the reader published everything that the rule needs.
 	Covered bool
+	// Tally is added to the rule's.
+	Tally Tally
 }
 
 type pendingMark struct {
@@ -67,7 +69,12 @@ func markChanges(marks []*pendingMark) (changes []change) {
 					}
 				}})
 			}
-			steps[m.Rule] = append(steps[m.Rule], func(s *Status) { s.recordMark(p.partition, p.mark, m.Rule.Fingerprint, m.Covered) })
+			steps[m.Rule] = append(steps[m.Rule], func(s *Status) {
+				s.recordMark(p.partition, p.mark, m.Rule.Fingerprint, m.Covered)
+				if s.Fingerprint.Values == m.Rule.Fingerprint.Values {
+					s.Tally = Tally{s.Tally.Dirty + m.Tally.Dirty, s.Tally.Found + m.Tally.Found}
+				}
+			})
 		}
 	}
 	return changes

@@ -88,7 +88,7 @@ func (s *Store) update(ctx context.Context, changes ...change) ([]Status, error)
 		if lost {
 			// A request may have gone with it.
 			status.register(c.rule.Fingerprint, c.rule.rebuilds.Load(), unknown)
-			status.ask(Sweep, "Redis lost the rule's state", unknown)
+			status.ask(Sweep, lostState, unknown)
 		}
 		if c.apply != nil {
 			c.apply(status)
@@ -151,9 +151,14 @@ func (s *Store) Poll(ctx context.Context, rules []*Rule) ([]Status, error) {
 }
 
 // Register makes this version of the rule the current one. The time is MySQL's. It waits out an outage.
-func (r *Rule) Register(ctx context.Context, rebuilds bool, now time.Time) error {
+// If sweep is set, it is the reason for a sweep that is asked for in the same step.
+func (r *Rule) Register(ctx context.Context, rebuilds bool, now time.Time, sweep string) error {
 	r.rebuilds.Store(rebuilds)
-	err := r.store.insist(ctx, change{rule: r, creates: true, apply: func(s *Status) { s.register(r.Fingerprint, rebuilds, now) }})
+	err := r.store.insist(ctx, change{rule: r, creates: true, apply: func(s *Status) {
+		if s.register(r.Fingerprint, rebuilds, now); sweep != "" {
+			s.ask(Sweep, sweep, unknown)
+		}
+	}})
 	r.registered.Store(err == nil)
 	return err
 }

@@ -51,6 +51,9 @@ func New(rdb redis.UniversalClient, name string) *Store {
 	}
 }
 
+// Name returns the deployment's.
+func (s *Store) Name() string { return s.name }
+
 func (s *Store) key(suffix string) string { return keyspace.Prefix(s.name) + suffix }
 
 // JobName names the lock of a job that serves all rules at once.

@@ -53,7 +53,7 @@ func flowing(t *testing.T) *fixture {
 	if f.status().Registered {
 		t.Fatal("a rule that Redis has not seen is not new")
 	}
-	f.check(f.rule.Register(t.Context(), true, at(1)))
+	f.check(f.rule.Register(t.Context(), true, at(1), ""))
 	f.mark(f.rule, 0, 10, 10)
 	f.answer(Refill)
 	f.watermarkIs(0)
@@ -63,7 +63,7 @@ func flowing(t *testing.T) *fixture {
 }
 
 func (f *fixture) mark(r *Rule, partition int, since, until int64) {
-	f.check(f.store.Mark(f.Context(), partition, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 2}, []Marked{{r, true}}))
+	f.check(f.store.Mark(f.Context(), partition, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 2}, []Marked{{Rule: r, Covered: true}}))
 }
 
 func (f *fixture) markBoth(r *Rule, since, until int64) {
@@ -164,7 +164,7 @@ func TestAMissedStretchAsksForACatchUp(t *testing.T) {
 
 func TestAMarkThatDoesNotCoverTheRuleLeavesAHole(t *testing.T) {
 	f := flowing(t)
-	f.check(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(10), Time: at(20), Partitions: 2}, []Marked{{f.rule, false}}))
+	f.check(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(10), Time: at(20), Partitions: 2}, []Marked{{Rule: f.rule, Covered: false}}))
 	f.watermarkIs(0)
 	f.mark(f.rule, 0, 20, 30)
 	if s := f.status(); s.Uncovered || !s.Jobs[Catchup].Asked {
@@ -175,7 +175,7 @@ func TestAMarkThatDoesNotCoverTheRuleLeavesAHole(t *testing.T) {
 func TestARollingChangeIsSweptAfterItsLastOldWorker(t *testing.T) {
 	f := flowing(t)
 	changed := f.store.Rule("item", Fingerprint{"v2", "i2"})
-	f.check(changed.Register(t.Context(), true, at(11)))
+	f.check(changed.Register(t.Context(), true, at(11), ""))
 	f.mark(changed, 0, 10, 20)
 	f.answer(Sweep)
 	f.mark(f.rule, 1, 10, 20)
@@ -225,7 +225,7 @@ func TestLostStateIsNotWrittenInPartAndComesBackWithASweep(t *testing.T) {
 func TestStateOfALaterReleaseIsRefusedAndLeftAlone(t *testing.T) {
 	f := flowing(t)
 	f.rdb.HSet(t.Context(), f.rule.key, "v", 2)
-	err := f.rule.Register(t.Context(), true, at(20))
+	err := f.rule.Register(t.Context(), true, at(20), "")
 	if !errors.Is(err, ErrNewerFormat) || f.rdb.HGet(t.Context(), f.rule.key, "v").Val() != "2" {
 		t.Errorf("Register: %v", err)
 	}
@@ -306,7 +306,7 @@ func TestASweepFromBeforeTheStreamBeganIsAskedForAgain(t *testing.T) {
 func TestFewerPartitionsAreCaughtUpFromTheOldestThatIsGone(t *testing.T) {
 	f := flowing(t)
 	alone := func(since, until int64) {
-		f.check(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 1}, []Marked{{f.rule, true}}))
+		f.check(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 1}, []Marked{{Rule: f.rule, Covered: true}}))
 	}
 	alone(5, 10) // From before the second was added, and delivered again.
 	f.mark(f.rule, 0, 10, 50)
@@ -327,7 +327,7 @@ func TestTheWatermarkFollowsAClockThatIsSetBack(t *testing.T) {
 
 func TestAVersionThatOnlyRegisteredIsSweptOutAgain(t *testing.T) {
 	f := flowing(t)
-	f.check(f.store.Rule("item", Fingerprint{"v2", "i2"}).Register(t.Context(), true, at(11)))
+	f.check(f.store.Rule("item", Fingerprint{"v2", "i2"}).Register(t.Context(), true, at(11), ""))
 	f.answer(Sweep)
 	f.markBoth(f.rule, 10, 20)
 	f.rdb.HSet(t.Context(), f.rule.key, "disputed_at", 1) // Long ago.
@@ -348,7 +348,7 @@ func TestWorkersThatWriteAtOnceLoseNothing(t *testing.T) {
 			group.Go(func() (err error) {
 				for i := int64(10); i < 10+marks && err == nil; i++ {
 					err = errors.Join(
-						store.Mark(t.Context(), partition, &cdc.Mark{Since: at(i), Time: at(i + 1), Partitions: partitions}, []Marked{{rule, true}}),
+						store.Mark(t.Context(), partition, &cdc.Mark{Since: at(i), Time: at(i + 1), Partitions: partitions}, []Marked{{Rule: rule, Covered: true}}),
 						rule.Enqueue(t.Context(), Retry, "", []Entry{{Key: fmt.Sprint(partition, " ", i)}}))
 				}
 				return err

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
@@ -38,10 +39,13 @@ type Status struct {
 	// MarkedAt is when a worker last recorded a mark, and ReadAt when the status was read, both by Redis's clock.
 	MarkedAt, ReadAt time.Time
 	Jobs             map[Kind]JobStatus
+	// Tally is since the rule's values last changed.
+	Tally Tally
 
-	partitions int
-	marks      map[int]mark
-	uncovered  map[int]bool
+	sourceDoubts []cdc.Doubt
+	partitions   int
+	marks        map[int]mark
+	uncovered    map[int]bool
 	// disputedAt is since when marks have come from another version of the rule.
 	disputedAt time.Time
 }
@@ -88,6 +92,7 @@ func decodeStatus(f fields, now time.Time) Status {
 		RegisteredAt: f.time("registered"), ActiveSince: f.time("born"), Broken: f["broken"],
 		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
 		partitions: int(f.number("partitions")), marks: map[int]mark{}, uncovered: map[int]bool{}, disputedAt: f.time("disputed_at"),
+		Tally: Tally{f.number("dirty"), f.number("found")},
 	}
 	for name, value := range f {
 		prefix, rest, _ := strings.Cut(name, ":")
@@ -101,6 +106,7 @@ func decodeStatus(f fields, now time.Time) Status {
 			s.marks[partition], s.Disputed = m, s.Disputed || m.by != Fingerprint{} && m.by.Identity != s.Fingerprint.Identity
 		}
 	}
+	s.sourceDoubts = decodeDoubts(f["doubts"], s.marks[0].time)
 	for _, kind := range Kinds() {
 		s.Jobs[kind] = decodeJob(f, string(kind)+":")
 	}
@@ -142,6 +148,9 @@ func (s Status) encode() fields {
 	f.set(keyspace.WatermarkField, millis(s.Watermark))
 	f.set("marked_at", millis(s.MarkedAt))
 	f.set("disputed_at", millis(s.disputedAt))
+	f.set("dirty", strconv.FormatInt(s.Tally.Dirty, 10))
+	f.set("found", strconv.FormatInt(s.Tally.Found, 10))
+	f.set("doubts", encodeDoubts(s.sourceDoubts, s.marks[0].time))
 	f.set("partitions", strconv.Itoa(s.partitions))
 	for partition, m := range s.marks {
 		f["mark:"+strconv.Itoa(partition)] = millis(m.time) + " " + cmp.Or(m.by.Values, noVersion) + " " + cmp.Or(m.by.Identity, noVersion)

@@ -59,12 +59,18 @@ func (s *Status) setWatermark() {
 // recordMark notes that a worker with one version of the rule has applied a partition up to a mark.
 func (s *Status) recordMark(partition int, m cdc.Mark, by Fingerprint, covered bool) {
 	s.MarkedAt = s.ReadAt
+	if partition == 0 {
+		s.sourceDoubts = m.Doubts
+	}
 	if !covered {
 		// The stored mark stays, so the next one that covers the rule shows the gap.
 		s.uncovered[partition] = true
 		return
 	}
 	delete(s.uncovered, partition)
+	if s.ActiveSince.IsZero() && len(m.Doubts) > 0 { // A new rule's watermark would begin at its registration, unearned.
+		return
+	}
 
 	since, until := m.Since.Truncate(time.Millisecond), m.Time.Truncate(time.Millisecond)
 	start := since
@@ -155,6 +161,7 @@ func (s *Status) register(version Fingerprint, rebuilds bool, now time.Time) {
 		// The marks ask again, after the last old worker of a rolling deployment. They
 		// do not show a version that only ran jobs, as a standby does.
 		s.ask(Sweep, "the rule changed", unknown)
+		s.Tally = Tally{}
 	}
 	s.Fingerprint, s.Rebuilds = version, rebuilds
 }

@@ -18,6 +18,7 @@ const recentSample = 16
 // Writer is the write path for one rule.
 type Writer interface {
 	Apply(ctx context.Context, work *plan.Work, p write.Pass) error
+	TakeTally() (dirty, found int64)
 }
 
 // Lane applies the changes that concern one rule.
@@ -43,7 +44,7 @@ func (l *Lane) TakeRecent() []plan.Key {
 }
 
 func (l *Lane) firstPass(ctx context.Context, work *plan.Work) error {
-	err := l.pass(ctx, work, write.Pass{Priority: write.Live})
+	err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true})
 	if work.Rule.Loads() && len(work.Keys) > 0 && l.recent.Load() == nil {
 		l.recent.Store(new(slices.Clone(work.Keys[:min(len(work.Keys), recentSample)])))
 	}

@@ -138,6 +138,7 @@ func (r *Router) mark(ctx context.Context, p *plan.Plan, batch cdc.Batch) error 
 	marked := make([]state.Marked, len(r.lanes))
 	for i, l := range r.lanes {
 		marked[i] = state.Marked{Rule: l.stored, Covered: batch.Mark.Watch.Covers(p.Rules[i].Need)}
+		marked[i].Tally.Dirty, marked[i].Tally.Found = l.writer.TakeTally()
 	}
 	return r.state.Mark(ctx, batch.Partition, batch.Mark, marked)
 }

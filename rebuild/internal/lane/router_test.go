@@ -46,6 +46,8 @@ func (f *fixture) record(event string) {
 
 type recorder struct{ *fixture }
 
+func (recorder) TakeTally() (dirty, found int64) { return 0, 0 }
+
 func (r recorder) Apply(_ context.Context, work *plan.Work, p write.Pass) error {
 	if p.Revoked && work.Rule.Index == 0 && r.stuck != nil {
 		<-r.stuck
@@ -65,8 +67,8 @@ func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events
 		for i, recheck := range rechecks {
 			table := cdc.Table{Database: "shop", Name: string(rune('a' + i))}
 			catalog := &plan.Catalog{Database: "shop", Answers: map[plan.Question]plan.Answer{
-				{About: plan.Definition, Name: table}:       {Table: &schema.Table{Table: table, Columns: []schema.Column{{Name: "id", DataType: "int"}}}},
-				{About: plan.UnloggedCascades, Name: table}: {},
+				{About: plan.Definition, Name: table}: {Table: &schema.Table{Table: table, Columns: []schema.Column{{Name: "id", DataType: "int"}}}},
+				{About: plan.Cascades, Name: table}:   {},
 			}}
 			rule, _, _ := plan.Bind(catalog, i, plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck})
 			rules, lanes = append(rules, rule), append(lanes, New(recorder{f}, nil))

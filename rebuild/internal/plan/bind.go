@@ -23,7 +23,7 @@ type binder struct {
 func Bind(catalog *Catalog, index int, spec Spec) (*Rule, Problems, *Question) {
 	b := &binder{
 		Rule: &Rule{
-			Spec: spec, Index: index, Need: cdc.Watch{},
+			Spec: spec, Index: index, Need: cdc.Watch{}, Watch: cdc.Watch{},
 			triggers: map[cdc.Table][]*Trigger{}, cascades: map[cdc.Table][]schema.ForeignKey{},
 		},
 		catalog: catalog,
@@ -37,6 +37,7 @@ func Bind(catalog *Catalog, index int, spec Spec) (*Rule, Problems, *Question) {
 		b.bindTemplates()
 		uses := b.bindSource()
 		b.bindTriggers(uses)
+		b.bindMerges()
 		b.bindCascades()
 	}
 	if b.open != nil {

@@ -68,6 +68,7 @@ func (b *binder) bindQuery() (relation, bool) {
 		b.report.add("query", "a LIMIT would apply across all keys, not to each; filter on ROW_NUMBER() OVER (PARTITION BY the key's columns) instead")
 	}
 	b.checkWatched("query", parsed.Tables, parsed.Functions)
+	b.source.foreignRows = len(b.DependsOn) > 0 && !slices.Contains(parsed.Required, b.Definition.Table)
 
 	b.source.from = "(" + query + "\n) AS " + schema.Quote(b.Definition.Name)
 	answer, ok := b.ask("query", Question{About: Result, SQL: "SELECT * FROM " + b.source.from})

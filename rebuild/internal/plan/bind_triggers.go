@@ -167,18 +167,3 @@ func (b *binder) bindLookup(field string, table *schema.Table, text string) {
 		b.addTrigger(&Trigger{table: table, template: t, columns: names, Lookup: &Lookup{From: from, parameters: parameters, Results: results}})
 	}
 }
-
-// bindCascades watches the parents whose changes reach the rule's tables unlogged, however many steps away.
-func (b *binder) bindCascades() {
-	children := slices.Collect(maps.Keys(b.triggers))
-	for i := 0; i < len(children); i++ {
-		answer, _ := b.ask("table", Question{About: UnloggedCascades, Name: children[i]})
-		for _, key := range answer.ForeignKeys {
-			b.cascades[key.Parent] = append(b.cascades[key.Parent], key)
-			b.Need.Add(key.Parent, key.ParentColumns...)
-			if !slices.Contains(children, key.Parent) {
-				children = append(children, key.Parent)
-			}
-		}
-	}
-}

@@ -15,6 +15,9 @@ type cascadeStep struct {
 	known bool
 }
 
+// missesCascades reports whether the log lacks the rows that foreign keys changed along with a change.
+func (b *Rule) missesCascades(c *cdc.Change) bool { return c.UnloggedCascades || !b.logsCascades }
+
 // cascade dirties the keys of the rows that foreign keys changed, unlogged, along with a parent row.
 func (w *Work) cascade(parent *cdc.Change, followed []cascadeStep) []cascadeStep {
 	keys := w.Rule.cascades[parent.Table]

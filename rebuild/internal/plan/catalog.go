@@ -23,8 +23,10 @@ const (
 	Definition Subject = iota
 	// TableNames asks for the Names of the tables in a database.
 	TableNames
-	// UnloggedCascades asks for the ForeignKeys through which the server changes a table's rows without logging them.
-	UnloggedCascades
+	// Cascades asks for the ForeignKeys through which a table's rows change, and whether the server Logs such changes of its own.
+	Cascades
+	// Merges asks for the other Tables through which a MyISAM or MERGE table's rows can be written.
+	Merges
 	// Result asks for the Columns of a query.
 	Result
 	// StoredFunction asks whether one Exists. It may read any table, unlike a built-in one that the parser does not know.
@@ -42,11 +44,12 @@ type Question struct {
 
 // Answer is what MySQL said to a question.
 type Answer struct {
-	Table       *schema.Table
-	Names       []string
-	ForeignKeys []schema.ForeignKey
-	Columns     []schema.Column
-	Exists      bool
+	Table        *schema.Table
+	Names        []string
+	ForeignKeys  []schema.ForeignKey
+	Columns      []schema.Column
+	Tables       []cdc.Table
+	Exists, Logs bool
 	// Mistake is set if MySQL blamed the question.
 	Mistake string
 }

@@ -38,6 +38,9 @@ func (b *Rule) CaseInsensitive() (columns []string) {
 
 // Cascades tries each foreign key on a made-up change to its parent.
 func (b *Rule) Cascades() (all []Cascade) {
+	if b.logsCascades {
+		return nil
+	}
 	heeding := *b
 	heeding.IgnoreCascades = false
 	for _, parent := range slices.SortedFunc(maps.Keys(b.cascades), func(x, y cdc.Table) int { return strings.Compare(x.String(), y.String()) }) {

@@ -51,7 +51,7 @@ func (w *Work) change(c *cdc.Change) {
 				w.incomplete(t, c)
 			}
 		}
-		if len(w.Rule.cascades) > 0 {
+		if len(w.Rule.cascades) > 0 && w.Rule.missesCascades(c) {
 			w.cascade(c, nil)
 		}
 	case cdc.OpSchema:
@@ -60,7 +60,7 @@ func (w *Work) change(c *cdc.Change) {
 			w.Ask(Request{Reason: c.Reason, Cause: cause(c.Origin)})
 		}
 	default:
-		if c.Table == (cdc.Table{}) || len(w.Rule.triggers[c.Table]) > 0 || !w.Rule.IgnoreCascades {
+		if c.Table == (cdc.Table{}) || len(w.Rule.triggers[c.Table]) > 0 || !w.Rule.IgnoreCascades && w.Rule.missesCascades(c) {
 			w.Ask(Request{Reason: c.Reason})
 		}
 	}
@@ -125,17 +125,26 @@ func (w *Work) values(t *Trigger, values []cdc.Value, member cdc.Value, isNew bo
 		return
 	}
 	key, ok := t.template.Render(values)
-	switch {
-	case !ok:
-	case !t.own && !t.template.Owns(w.Rule.PartKey(key, cdc.Value{})):
-		// Another table's column may hold what the key's own cannot.
-	case t.template.Text.Wildcard():
+	// Another table's column may hold what the key's own cannot.
+	if !ok || !t.own && !t.template.Owns(w.Rule.PartKey(key, cdc.Value{})) {
+		return
+	}
+	isNew = isNew && t.own || !t.own && w.Rule.source.foreignRows
+	w.addKey(t, key, values, member, isNew)
+	for _, other := range t.template.Spellings(values) {
+		w.addKey(t, other, nil, member, isNew)
+	}
+}
+
+// addKey dirties one spelling of a key. Without its values it is only deleted.
+func (w *Work) addKey(t *Trigger, key string, values []cdc.Value, member cdc.Value, isNew bool) {
+	if t.template.Text.Wildcard() {
 		w.Prefixes.Add(Key{Name: key})
-	default:
-		w.AddRow(w.Rule, key, values, member, w.Rule.Rebuilds())
-		if isNew && t.own && w.Rule.Bloom != nil {
-			w.Added = append(w.Added, key)
-		}
+		return
+	}
+	w.AddRow(w.Rule, key, values, member, w.Rule.Rebuilds() && len(values) == len(t.template.Columns))
+	if isNew && w.Rule.Bloom != nil {
+		w.Added = append(w.Added, key)
 	}
 }
 

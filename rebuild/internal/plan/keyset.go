@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
 )
@@ -94,6 +95,30 @@ func (s *KeySet) AddRow(b *Rule, key string, values []cdc.Value, member cdc.Valu
 		s.Add(Key{key, rows})
 	}
 }
+
+// Incomplete takes keys that were loaded whole, and returns the first part of each split key of which one was loaded only
+// for some members. That part was missing, and an application that removed it may have removed the others too.
+func (b *Rule) Incomplete(loaded []Key) []Key {
+	var first KeySet
+	for _, k := range loaded {
+		if b.Split > 0 && k.Rows.Members != nil {
+			first.Add(Key{wholeOf(k.Name) + ":0", k.Rows})
+		}
+	}
+	return first.Keys
+}
+
+// Parts returns every part of the split key of which k is one. An unsplit key is its own only part.
+func (b *Rule) Parts(k Key) []Key {
+	if b.Split == 0 {
+		return []Key{k}
+	}
+	var parts KeySet
+	parts.AddRow(b, wholeOf(k.Name), k.Rows.Values, cdc.Value{}, true)
+	return parts.Keys
+}
+
+func wholeOf(part string) string { return part[:strings.LastIndexByte(part, ':')] }
 
 // Parse finds a key's rows from its text, where that can be done.
 func (t *Template) Parse(key string) Key {

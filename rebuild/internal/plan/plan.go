@@ -20,7 +20,7 @@ type Plan struct {
 func New(rules []*Rule) *Plan {
 	p := &Plan{Rules: rules, routes: map[cdc.Table][]*Rule{}}
 	for _, b := range rules {
-		for table := range b.Need {
+		for table := range b.Watch {
 			p.routes[table] = append(p.routes[table], b)
 		}
 	}
@@ -49,7 +49,7 @@ func (p *Plan) Affected(changes []cdc.Change) (rules []*Rule) {
 func (p *Plan) Watch() cdc.Watch {
 	watch := cdc.Watch{}
 	for _, b := range p.Rules {
-		for table, columns := range b.Need {
+		for table, columns := range b.Watch {
 			watch.Add(table, columns...)
 		}
 	}

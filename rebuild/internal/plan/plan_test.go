@@ -31,7 +31,7 @@ func shop(keys ...schema.ForeignKey) func(Question) Answer {
 		shelvesName: {Table: shelvesName, Columns: []schema.Column{id, name}, PrimaryKey: []string{"id"}},
 	}
 	return func(q Question) Answer {
-		if q.About == UnloggedCascades && q.Name == itemsName {
+		if q.About == Cascades && q.Name == itemsName {
 			return Answer{ForeignKeys: keys}
 		}
 		return Answer{Table: tables[q.Name], Names: []string{"items", "shelves"}, Columns: []schema.Column{id}}

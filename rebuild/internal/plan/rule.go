@@ -22,15 +22,18 @@ type Rule struct {
 	Definition *schema.Table
 	// Former are the templates before their columns last changed type. Sweeps remove their keys too.
 	Templates, Former []*Template
-	// Need is what a source must deliver.
-	Need cdc.Watch
+	// Watch is what a source is asked for, and Need the part that it must deliver.
+	// The rest are the parents on a server that logs cascades, which earlier releases did not publish.
+	Watch, Need cdc.Watch
 	// Broken says why the rule no longer fits its tables. The rest is then from when it last did.
 	Broken string
 
 	source   source
 	triggers map[cdc.Table][]*Trigger
-	// cascades lists, by parent, the foreign keys through which rows change unlogged.
-	cascades map[cdc.Table][]schema.ForeignKey
+	// cascades lists, by parent, the foreign keys through which rows change. logsCascades says that
+	// the server logs those rows, except along with a change that says otherwise.
+	cascades     map[cdc.Table][]schema.ForeignKey
+	logsCascades bool
 }
 
 // Template is one of a rule's keys.
@@ -108,7 +111,7 @@ func (b *Rule) hasTemplatesOf(other *Rule) bool {
 func (b *Rule) Misses(old *Rule) (reason string) {
 	for parent, keys := range old.cascades {
 		for _, key := range keys {
-			if !b.IgnoreCascades && !slices.ContainsFunc(b.cascades[parent], func(k schema.ForeignKey) bool { return reflect.DeepEqual(k, key) }) {
+			if !b.IgnoreCascades && !old.logsCascades && !slices.ContainsFunc(b.cascades[parent], func(k schema.ForeignKey) bool { return reflect.DeepEqual(k, key) }) {
 				return "a foreign key of " + key.Child.String() + " changed, and may have changed rows before that"
 			}
 		}
@@ -135,6 +138,10 @@ func (b *Rule) Fingerprint() (ofValues, ofIdentity string) {
 	if b.Rebuild == Always {
 		// Keys are renewed by the new TTL, so they must be loaded with it.
 		identity = append(identity, b.TTL.String(), fmt.Sprint(b.Jitter))
+	}
+	if b.Bloom != nil && (b.source.foreignRows || b.Templates[0].HasSpellings()) {
+		// A filter that an earlier release built lacks some of these keys.
+		identity = append(identity, "every key")
 	}
 	return shortHash(values...), shortHash(identity...)
 }

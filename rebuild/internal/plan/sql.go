@@ -40,6 +40,8 @@ type source struct {
 	member  schema.Column
 	// readsOtherRows says that where has a subquery, so one row can decide on another.
 	readsOtherRows bool
+	// foreignRows says that the query may give a key for which the rule's table has no row, as a UNION does.
+	foreignRows bool
 	// jsonColumns hold JSON, which MariaDB's results do not tell from text.
 	jsonColumns []string
 }
@@ -82,6 +84,14 @@ func (b *Rule) narrow(s *statement, t *Template, keys []Key, patch bool) {
 
 // PayloadQuery selects what goes into values, from every row.
 func (b *Rule) PayloadQuery() string { return "SELECT " + b.source.payload + " FROM " + b.source.from }
+
+// AllKeysQuery selects the key's columns from every row of the rule's query. It is "" if the rule's table has all the keys.
+func (b *Rule) AllKeysQuery() string {
+	if !b.source.foreignRows {
+		return ""
+	}
+	return "SELECT " + quoteAll(ColumnNames(b.Templates[0].Columns)) + " FROM " + b.source.from
+}
 
 // HoldsJSON reports whether a column of the payload is JSON.
 func (b *Rule) HoldsJSON(column string) bool { return hasName(b.source.jsonColumns, column) }

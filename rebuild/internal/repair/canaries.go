@@ -2,6 +2,8 @@ package repair
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/rebuilder/rebuilder/internal/state"
 )
@@ -28,36 +30,35 @@ func (c *canaries) remember(readings []state.Reading, statuses []state.Status) {
 	}
 }
 
-// placeCanaries is for a first start, when there is nothing that Redis could have lost.
-func (s *Scheduler) placeCanaries(ctx context.Context) error {
+// placeCanaries is for a start at which no rule has state. They name the rules that are to be swept, in case the start fails.
+func (s *Scheduler) placeCanaries(ctx context.Context, swept []string) error {
 	readings, err := s.readCanaries(ctx)
 	if err != nil {
 		return err
 	}
-	return acceptAll(ctx, readings, nil)
+	return acceptAll(ctx, readings, nil, swept)
 }
 
 func (s *Scheduler) readCanaries(ctx context.Context) ([]state.Reading, error) {
-	all, err := s.State.Canaries(ctx)
-	if err != nil {
-		return nil, err
+	readings, err := s.State.ReadCanaries(ctx)
+	if !s.canaries.warned && slices.ContainsFunc(readings, func(r state.Reading) bool { return r.ReplID == state.UnknownReplID }) {
+		s.canaries.warned = true
+		s.Log.Warn("Redis withholds INFO, so a failover or restart that loses writes can go unnoticed; allow this user +info, or sweep after each")
 	}
-	readings := make([]state.Reading, len(all))
-	for i, canary := range all {
-		if readings[i], err = canary.Read(ctx); err != nil {
-			return nil, err
-		}
-		if readings[i].ReplID == state.UnknownReplID && !s.canaries.warned {
-			s.canaries.warned = true
-			s.Log.Warn("Redis withholds INFO, so a failover or restart that loses writes can go unnoticed; allow this user +info, or sweep after each")
-		}
-	}
-	return readings, nil
+	return readings, err
 }
 
-func acceptAll(ctx context.Context, readings []state.Reading, checkpoints map[string]state.Checkpoint) error {
+// acceptAll stores checkpoints. Each canary also gets an unknown one for those of some rules that it does not name yet.
+func acceptAll(ctx context.Context, readings []state.Reading, checkpoints map[string]state.Checkpoint, rules []string) error {
 	for _, r := range readings {
-		if err := r.Accept(ctx, checkpoints); err != nil {
+		own := map[string]state.Checkpoint{}
+		for _, rule := range rules {
+			if !r.Names(rule) {
+				own[rule] = state.Checkpoint{}
+			}
+		}
+		maps.Copy(own, checkpoints)
+		if err := r.Accept(ctx, own); err != nil {
 			return err
 		}
 	}
@@ -84,7 +85,14 @@ func (s *Scheduler) watchCanaries(ctx context.Context, statuses []state.Status) 
 		}
 	}
 	s.canaries.remember(readings, statuses)
-	return acceptAll(ctx, readings, checkpoints)
+	// If one of these loses its state, only the canaries can tell that from a new rule.
+	var started []string
+	for i, status := range statuses {
+		if !status.ActiveSince.IsZero() || status.Jobs[state.Sweep].Pending() {
+			started = append(started, s.rules[i].rule().Name)
+		}
+	}
+	return acceptAll(ctx, readings, checkpoints, started)
 }
 
 func (s *Scheduler) undoLoss(ctx context.Context, l loss, statuses []state.Status) error {

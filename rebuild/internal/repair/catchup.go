@@ -6,6 +6,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 const (
@@ -105,5 +106,5 @@ func (r *Replayed) handOver(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.Jobs.removePrefixed(ctx, r.prefixes, nil)
+	return r.Jobs.removePrefixed(ctx, r.prefixes, write.Pass{})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/store"
@@ -33,6 +34,7 @@ type Database interface {
 	Answers(ctx context.Context) bool
 	Busy(ctx context.Context) string
 	Now(ctx context.Context) (time.Time, error)
+	Identify(ctx context.Context) (schema.Identity, error)
 
 	NextRange(ctx context.Context, s plan.TableScan, from []cdc.Value) (to []cdc.Value, err error)
 	RangeKeys(ctx context.Context, s plan.TableScan, from, to []cdc.Value) ([]plan.Key, error)

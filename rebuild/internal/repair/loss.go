@@ -124,7 +124,7 @@ func (l loss) checkpoint(rule string) state.Checkpoint {
 		lower(checkpoints[rule])
 	}
 	for _, r := range l.readings {
-		if c, ok := r.Checkpoints[rule]; ok {
+		if c := r.Checkpoints[rule]; !c.Watermark.IsZero() {
 			lower(c)
 		}
 	}

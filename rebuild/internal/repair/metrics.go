@@ -2,7 +2,9 @@ package repair
 
 import (
 	"context"
+	"slices"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/state"
 )
 
@@ -13,6 +15,14 @@ func (r *scheduled) show(s state.Status) {
 	}
 	t.Gauge(t.Watermark).Set(watermark)
 	t.Gauge(t.Broken).Set(oneIf(s.Broken != ""))
+	t.Gauge(t.Unmet).Set(oneIf(s.Tally.Unmet()))
+	if s.Tally.Unmet() {
+		t.WarnOnce("many keys were dirty, and none was in Redis; compare the rule's template with a real key", "dirty", s.Tally.Dirty)
+	}
+	doubts := s.Doubts()
+	for _, evidence := range cdc.AllEvidence() {
+		t.Gauge(t.Missing, string(evidence)).Set(oneIf(slices.ContainsFunc(doubts, func(d cdc.Doubt) bool { return d.Missing == evidence })))
+	}
 	for kind, job := range s.Jobs {
 		t.Gauge(t.Pending, string(kind)).Set(oneIf(job.Pending()))
 	}

@@ -3,6 +3,7 @@ package repair
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 
 // Prepare makes the rules the deployment's current ones, and deals with what Redis has lost since a worker last
 // looked. It waits for a server that is down. Nothing is written until check has passed the rules' statuses;
-// an error of check is tried again, unless it is [plan.Problems].
+// an error of check is tried again, unless it is [plan.Problems]. Nor is anything written if another deployment is in the way.
 func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []state.Status) error) error {
 	var (
 		statuses []state.Status
@@ -29,33 +30,66 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 	err = outage.New("MySQL and Redis", s.Log).Retry(ctx, func() (err error) {
 		if err = check(ctx, statuses); errors.As(err, new(plan.Problems)) {
 			return outage.Permanent(err)
-		} else if err == nil {
-			now, err = s.DB.Now(ctx)
+		} else if err != nil {
+			return err
 		}
-		return err
+		if now, err = s.DB.Now(ctx); err != nil {
+			return err
+		}
+		return s.owner.identify(ctx)
 	})
-	if err == nil && !slices.ContainsFunc(statuses, func(s state.Status) bool { return s.Registered }) {
-		err = s.State.Outage.Retry(ctx, func() error { return s.placeCanaries(ctx) })
-	}
-	for i := 0; i < len(s.rules) && err == nil; i++ {
-		err = s.rules[i].register(ctx, statuses[i], now)
-	}
 	if err != nil {
+		return err
+	}
+	rivals, err := s.owner.claim(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.register(ctx, statuses, now); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(s.DB.Plan().Rules, func(r *plan.Rule) bool { return r.Rebuild == plan.Hot }) {
 		s.Store.WarnUnlessHotWorks(ctx, s.Log)
 	}
-	return s.State.Outage.Retry(ctx, func() error { return s.watchCanaries(ctx, statuses) })
+	return s.State.Outage.Retry(ctx, func() error {
+		if err := s.succeed(ctx, rivals); err != nil {
+			return err
+		}
+		return s.watchCanaries(ctx, statuses)
+	})
 }
 
-func (j *Jobs) register(ctx context.Context, s state.Status, now time.Time) error {
-	j.WarnOfSpellings()
-	// A rule is new until changes have flowed for it, so a start that fails does not use this up.
-	if s.ActiveSince.IsZero() {
-		j.Telemetry.Log.Warn("the rule is new, and keys that are already in Redis are unchecked; to be sure of them, run: rebuilder sweep " + j.rule().Name)
+// register registers each rule, with a sweep for those whose state was or may have been lost.
+func (s *Scheduler) register(ctx context.Context, statuses []state.Status, now time.Time) error {
+	start, err := s.judgeStart(ctx, statuses)
+	for i := 0; i < len(s.rules) && err == nil; i++ {
+		r := s.rules[i]
+		r.WarnOfSpellings()
+		sweep := start.Sweeps[r.rule().Name]
+		switch {
+		case sweep != "":
+			r.Telemetry.Log.Warn("the rule has no state in Redis, and is swept", "reason", sweep)
+		case statuses[i].ActiveSince.IsZero(): // It is new until changes have flowed for it, so a start that fails does not use this up.
+			r.Telemetry.Log.Warn("the rule is new, and keys that are already in Redis are unchecked; to be sure of them, run: rebuilder sweep " + r.rule().Name)
+		}
+		err = r.Stored.Register(ctx, r.rule().Rebuilds(), now, sweep)
 	}
-	return j.Stored.Register(ctx, j.rule().Rebuilds(), now)
+	return err
+}
+
+func (s *Scheduler) judgeStart(ctx context.Context, statuses []state.Status) (start state.Start, err error) {
+	registered := map[string]bool{}
+	for i, r := range s.rules {
+		registered[r.rule().Name] = statuses[i].Registered
+	}
+	err = s.State.Outage.Retry(ctx, func() (err error) {
+		start, err = s.State.JudgeStart(ctx, registered, s.FirstStart)
+		return err
+	})
+	if err == nil && !slices.Contains(slices.Collect(maps.Values(registered)), true) {
+		err = s.State.Outage.Retry(ctx, func() error { return s.placeCanaries(ctx, slices.Collect(maps.Keys(start.Sweeps))) })
+	}
+	return start, err
 }
 
 // WarnOfSpellings says so if MySQL would find a row by a key that the rule's filter denies.

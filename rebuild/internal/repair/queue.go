@@ -8,7 +8,6 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
-	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
@@ -32,7 +31,7 @@ func (j *Jobs) emptyQueue(ctx context.Context, kind state.Kind) error {
 		for _, e := range entries {
 			prefixes[e.Key] = true
 		}
-		err = j.removePrefixed(ctx, prefixes, nil)
+		err = j.removePrefixed(ctx, prefixes, write.Pass{Tallied: true})
 	}
 	if err != nil {
 		return err
@@ -40,22 +39,24 @@ func (j *Jobs) emptyQueue(ctx context.Context, kind state.Kind) error {
 	return j.Stored.Dequeue(ctx, kind, entries)
 }
 
-// retry loads the always keys that were left without a value. Those that it cannot load are queued again.
+// retry loads the always keys that were left without a value, with any other missing part of a split key. Those that it cannot load are queued again.
 func (j *Jobs) retry(ctx context.Context, entries []state.Entry) error {
 	rule := j.rule()
-	var keys []plan.Key
+	var keys plan.KeySet
 	for _, e := range entries {
 		// An entry may be from an earlier version of the rule.
 		values, err := plan.DecodeValues(e.Data)
 		if err == nil && rule.Loads() && rule.Rebuild == plan.Always && rule.Owns(e.Key) && len(values) == len(rule.Templates[0].Columns) {
-			keys = append(keys, plan.Key{Name: e.Key, Rows: &plan.Rows{Values: values}})
+			for _, part := range rule.Parts(plan.Key{Name: e.Key, Rows: &plan.Rows{Values: values}}) {
+				keys.Add(part)
+			}
 		}
 	}
-	return j.Writer.Write(ctx, rule, keys, write.Pass{Throttled: true, Fill: write.WantMissing})
+	return j.Writer.Write(ctx, rule, keys.Keys, write.Pass{Throttled: true, Fill: write.WantMissing})
 }
 
 // removePrefixed removes, in one scan, the keys that begin with any of some prefixes.
-func (j *Jobs) removePrefixed(ctx context.Context, prefixes map[string]bool, p *telemetry.Progress) error {
+func (j *Jobs) removePrefixed(ctx context.Context, prefixes map[string]bool, p write.Pass) error {
 	if len(prefixes) == 0 {
 		return nil
 	}

@@ -25,9 +25,10 @@ const pollInterval = 500 * time.Millisecond
 type Options struct {
 	Servers
 	// Replay delivers the changes from a time to the present. Without it, what would be replayed is swept.
-	Replay  func(ctx context.Context, from time.Time, sink cdc.Sink) error
-	Metrics *telemetry.Metrics
-	Log     *slog.Logger
+	Replay     func(ctx context.Context, from time.Time, sink cdc.Sink) error
+	FirstStart state.FirstStart
+	Metrics    *telemetry.Metrics
+	Log        *slog.Logger
 }
 
 // Scheduler reads the rules' state and starts the jobs that it asks for. Any worker may run any job, one at a time.
@@ -36,6 +37,8 @@ type Scheduler struct {
 	Options
 	rules    []*scheduled
 	canaries canaries
+	// owner is Prepare's, and then that of a goroutine of Run.
+	owner *owner
 
 	running sync.WaitGroup
 	// fail ends Run.
@@ -58,6 +61,7 @@ type scheduled struct {
 // NewScheduler returns the scheduler for the jobs of each rule, in the plan's order.
 func NewScheduler(o Options, jobs []*Jobs) *Scheduler {
 	s := &Scheduler{Options: o}
+	s.owner = s.newOwner()
 	for _, j := range jobs {
 		s.rules = append(s.rules, &scheduled{Jobs: j, tasks: map[string]*task{}})
 		j.Telemetry.Counter(s.Metrics.Jobs, string(state.Sweep))
@@ -66,22 +70,23 @@ func NewScheduler(o Options, jobs []*Jobs) *Scheduler {
 	return s
 }
 
-// isFatal reports whether this release cannot go on with what Redis holds.
+// isFatal reports whether this worker cannot go on with what Redis holds.
 func isFatal(err error) bool {
-	return errors.Is(err, state.ErrNewerFormat) || errors.Is(err, bloomsync.ErrFormat)
+	return errors.Is(err, state.ErrNewerFormat) || errors.Is(err, bloomsync.ErrFormat) || errors.Is(err, cdc.ErrInUse)
 }
 
 func (s *Scheduler) poll(ctx context.Context, rules []*scheduled) ([]state.Status, error) {
 	return s.State.Poll(ctx, plan.Map(rules, func(r *scheduled) *state.Rule { return r.Stored }))
 }
 
-// Run starts jobs until ctx ends or Redis holds a newer format, and then waits for them. It follows Prepare.
+// Run starts jobs until ctx ends, Redis holds a newer format or another deployment has taken over, and then waits for them. It follows Prepare.
 func (s *Scheduler) Run(ctx context.Context) error {
 	ctx, s.fail = context.WithCancelCause(ctx)
 	defer s.running.Wait()
 	defer s.fail(nil)
 	// What fails stays recorded for the next round, and the loop below reports the outage.
 	defer outage.Tick(ctx, pollInterval, func(ctx context.Context) { _ = s.Collect(ctx) })()
+	defer outage.Tick(ctx, announcePeriod, s.keepOwning)()
 	for next := time.Now(); ctx.Err() == nil; {
 		all := !time.Now().Before(next)
 		if all {

@@ -101,7 +101,7 @@ func (j *Jobs) sweep(ctx context.Context, p *telemetry.Progress) error {
 		}
 	}
 	for _, former := range rule.Former {
-		if err := j.removeChosen(ctx, rule, former.Pattern(), func(name string) bool { return former.Owns(name) && !rule.Owns(name) }, p); err != nil {
+		if err := j.removeChosen(ctx, rule, former.Pattern(), func(name string) bool { return former.Owns(name) && !rule.Owns(name) }, write.Pass{Progress: p}); err != nil {
 			return err
 		}
 	}
@@ -138,11 +138,12 @@ func (j *Jobs) cleanUp(ctx context.Context, p *telemetry.Progress) error {
 }
 
 // removeChosen deletes the keys that match a pattern and pass a test.
-func (j *Jobs) removeChosen(ctx context.Context, rule *plan.Rule, pattern string, chosen func(name string) bool, p *telemetry.Progress) error {
+func (j *Jobs) removeChosen(ctx context.Context, rule *plan.Rule, pattern string, chosen func(name string) bool, p write.Pass) error {
+	p.Throttled = true
 	remove := func(names []string) error {
 		names, _ = plan.Divide(names, chosen)
 		keys := plan.Map(names, plan.Opaque)
-		return j.Writer.Write(ctx, rule, keys, write.Pass{Throttled: true, Progress: p})
+		return j.Writer.Write(ctx, rule, keys, p)
 	}
 	return j.scan(ctx, pattern, remove, remove)
 }

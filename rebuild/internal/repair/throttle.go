@@ -39,7 +39,7 @@ func (j *Jobs) struggling(ctx context.Context) string {
 		return reason
 	}
 	s, err := j.Stored.Status(ctx)
-	if err != nil || !s.Live() || s.Stream.IsZero() {
+	if err != nil || !s.Live() || s.Held() || s.Stream.IsZero() {
 		return ""
 	}
 	if now, err := j.DB.Now(ctx); err == nil && now.Sub(s.Stream) > strugglingLag {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/lease"
 )
@@ -13,9 +14,9 @@ import (
 // faults lists what may happen in a run, beside the delays and failures of single calls. Each run
 // draws a few kinds, which finds more than a little of everything would.
 func (w *world) faults() []func() {
-	faults := []func(){w.crash}
+	faults := []func(){w.crash, func() { w.withhold(cdc.Applied) }, func() { w.withhold(cdc.Logged) }}
 	if w.losesState {
-		faults = []func(){func() { w.evict(keyspace.OwnPrefix) }, w.flush}
+		faults = append(faults, func() { w.evict(keyspace.OwnPrefix) }, w.flush, w.evictWhileStopped)
 	}
 	return append(faults, w.rewind, w.rebalance, w.freeze,
 		func() { w.evict(keyspace.LockPrefix) },
@@ -26,8 +27,9 @@ func (w *world) faults() []func() {
 	)
 }
 
-func (w *world) crash() {
-	i := w.IntN(len(w.workers))
+func (w *world) crash() { w.restart(w.IntN(len(w.workers))) }
+
+func (w *world) restart(i int) {
 	if w.workers[i].dead.Load() {
 		return
 	}
@@ -90,7 +92,45 @@ func (w *world) evict(prefix string) {
 		w.log("fault", "%s is evicted", key)
 		w.redis.Del(key)
 		w.evicted[key] = true
+		w.redis.evictions++
 	}
+}
+
+// evictWhileStopped takes some or all of rebuilder's state while no worker is there to see it, just after a sweep was asked for.
+func (w *world) evictWhileStopped() {
+	w.write(true)
+	w.after(w.upTo(150*time.Millisecond), func() {
+		for i := range w.workers {
+			w.restart(i)
+		}
+		share := []float64{0.5, 1}[w.IntN(2)]
+		for _, key := range w.redis.Keys() {
+			if strings.HasPrefix(key, keyspace.OwnPrefix) && w.chance(share) {
+				w.evict(key)
+			}
+		}
+	})
+}
+
+// withhold keeps commits out of the log for a while. A replica that was stopped logs them later,
+// and of those that a server never logs, the reader can only say that something has changed.
+func (w *world) withhold(missing cdc.Evidence) {
+	s := &w.stream
+	if s.doubts != nil {
+		return
+	}
+	w.log("fault", "commits are no longer %s", missing)
+	s.doubts = []cdc.Doubt{{Missing: missing}}
+	w.after(w.upTo(1500*time.Millisecond), func() {
+		w.log("fault", "commits are %s again", missing)
+		for _, e := range s.withheld {
+			if missing == cdc.Logged {
+				e.commit.change = cdc.Change{Op: cdc.OpUnknown, Reason: "a gap", Origin: e.commit.change.Origin}
+			}
+		}
+		s.binlog, s.withheld, s.doubts = append(s.binlog, s.withheld...), nil, nil
+		w.publish()
+	})
 }
 
 func (w *world) flush() {

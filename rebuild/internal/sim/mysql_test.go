@@ -96,7 +96,11 @@ func (w *world) write(unlisted bool) {
 		w.table.history[next.id] = append(w.table.history[next.id], next)
 		w.log("mysql", "logs row %d: shelf %d, version %d (%s)", next.id, next.shelf, next.version, c.change.Op)
 	}
-	w.stream.binlog = append(w.stream.binlog, entry{commit: c, partition: ids[0] % partitions})
+	log := &w.stream.binlog
+	if w.stream.doubts != nil {
+		log = &w.stream.withheld
+	}
+	*log = append(*log, entry{commit: c, partition: ids[0] % partitions})
 	w.publish()
 	w.after(w.upTo(40*time.Millisecond), func() {
 		c.visible = true
@@ -155,6 +159,10 @@ func (database) Down() bool                                         { return fal
 func (database) Answers(context.Context) bool                       { return true }
 func (database) Busy(context.Context) string                        { return "" }
 func (database) EstimateKeys(context.Context, plan.TableScan) int64 { return 0 }
+
+func (database) Identify(context.Context) (schema.Identity, error) {
+	return schema.Identity{Address: "mysql"}, nil
+}
 
 func (db database) Now(ctx context.Context) (time.Time, error) {
 	_, err := db.query(ctx, "SELECT NOW()")

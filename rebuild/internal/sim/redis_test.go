@@ -39,10 +39,10 @@ type memoryRedis struct {
 	peer     *miniserver.Peer
 
 	// edit, if set, changes a script's source.
-	edit    func(source string) string
-	scripts map[string]string
-	replID  int
-	clock   time.Time
+	edit              func(source string) string
+	scripts           map[string]string
+	replID, evictions int
+	clock             time.Time
 }
 
 func newMemoryRedis(t *testing.T) *memoryRedis {
@@ -72,7 +72,7 @@ func sha1Hex(text string) string {
 
 func (r *memoryRedis) reset(edit func(string) string) {
 	r.FlushAll()
-	r.edit, r.scripts, r.replID, r.clock = edit, map[string]string{}, 1, time.Now()
+	r.edit, r.scripts, r.replID, r.evictions, r.clock = edit, map[string]string{}, 1, 0, time.Now()
 }
 
 // tick brings the server's clock to the present.
@@ -107,7 +107,7 @@ func (r *memoryRedis) do(args ...string) reply {
 			return []any{"0", items}
 		}
 	case "info":
-		return fmt.Sprintf("master_replid:%x\r\n", r.replID)
+		return fmt.Sprintf("master_replid:%x\r\nmaxmemory_policy:allkeys-lru\r\nevicted_keys:%d\r\n", r.replID, r.evictions)
 	}
 	r.Server().Dispatch(r.peer, args)
 	r.peer.Flush()

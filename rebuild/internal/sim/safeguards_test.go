@@ -12,7 +12,7 @@ import (
 
 // safeguards are the steps of the protocol that a run takes out. Their zero value takes out none.
 type safeguards struct {
-	fence, revoke, deleteInDoubt, replay bool
+	fence, revoke, deleteInDoubt, replay, evidence, firstStart bool
 	// tokenCheck is the test in a script that is to hold always.
 	tokenCheck, always string
 }
@@ -31,9 +31,9 @@ type weakened struct {
 	without safeguards
 }
 
-func (c weakened) Invalidate(ctx context.Context, keys []string) error {
+func (c weakened) Invalidate(ctx context.Context, keys []string) (int, error) {
 	if c.without.revoke {
-		return c.Cache.Discard(ctx, keys)
+		return 0, c.Cache.Discard(ctx, keys)
 	}
 	return c.Cache.Invalidate(ctx, keys)
 }
@@ -52,12 +52,14 @@ func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 		without safeguards
 		from    uint64
 	}{
-		"the fence":                 {safeguards{fence: true}, 1},
-		"the revoke":                {safeguards{revoke: true}, 91},
-		"the worker's token check":  {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 104},
-		"the client's token check":  {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 125},
-		"delete when in doubt":      {safeguards{deleteInDoubt: true}, 30},
-		"the replay after a rewind": {safeguards{replay: true}, 50},
+		"the fence":                     {safeguards{fence: true}, 1},
+		"the revoke":                    {safeguards{revoke: true}, 91},
+		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 104},
+		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 125},
+		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 30},
+		"the replay after a rewind":     {safeguards{replay: true}, 50},
+		"the evidence of the log":       {safeguards{evidence: true}, 0},
+		"the sweep of an evicted state": {safeguards{firstStart: true}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

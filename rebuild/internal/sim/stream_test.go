@@ -24,6 +24,9 @@ type stream struct {
 	// binlog holds what the reader has not passed on yet.
 	binlog   []entry
 	lastMark time.Time
+	// While the reader has doubts, commits are withheld from the binlog.
+	doubts   []cdc.Doubt
+	withheld []entry
 	topic    [partitions]partition
 }
 
@@ -50,6 +53,9 @@ func (p *partition) assign(owner *process) {
 // mark notes the time and the binlog's end.
 func (w *world) mark(at time.Time) {
 	m := &cdc.Mark{Since: w.stream.lastMark, Time: at, Partitions: partitions, Watch: w.plan.Watch()}
+	if w.stream.doubts != nil && !w.without.evidence {
+		m.Time, m.Doubts = m.Since, w.stream.doubts
+	}
 	w.stream.binlog, w.stream.lastMark = append(w.stream.binlog, entry{mark: m}), m.Time
 	w.publish()
 }

@@ -43,7 +43,7 @@ func specs() []plan.Spec {
 
 var bound = sync.OnceValue(func() (rules []*plan.Rule) {
 	catalog := &plan.Catalog{Database: items.Database, Answers: map[plan.Question]plan.Answer{
-		{About: plan.Definition, Name: items.Table}: {Table: items}, {About: plan.UnloggedCascades, Name: items.Table}: {},
+		{About: plan.Definition, Name: items.Table}: {Table: items}, {About: plan.Cascades, Name: items.Table}: {},
 	}}
 	for _, spec := range specs() {
 		rule, problems, open := plan.Bind(catalog, 0, spec.WithDefaults())
@@ -96,7 +96,11 @@ func (w *world) startWorker(name string) *worker {
 	replay := func(ctx context.Context, from time.Time, sink cdc.Sink) error {
 		return w.replay(ctx, k.process, from, sink)
 	}
-	scheduler := repair.NewScheduler(repair.Options{Servers: servers, Replay: replay, Metrics: metrics, Log: log}, jobs)
+	first := state.FirstAuto
+	if w.without.firstStart {
+		first = state.FirstKeep
+	}
+	scheduler := repair.NewScheduler(repair.Options{Servers: servers, Replay: replay, FirstStart: first, Metrics: metrics, Log: log}, jobs)
 
 	w.running.Go(func() {
 		defer rdb.Close() //nolint:errcheck // It has no connection.

@@ -32,8 +32,7 @@ type world struct {
 	ctx     context.Context
 	without safeguards
 	metrics *telemetry.Metrics
-	// losesState says that the run may lose rebuilder's state, and then no worker crashes.
-	// One that starts and finds no state takes that for a first start.
+	// losesState says that the run may lose rebuilder's state.
 	losesState bool
 
 	plan    *plan.Plan

@@ -108,8 +108,10 @@ func (c *catalog) ask(ctx context.Context, q plan.Question) (a plan.Answer, err 
 		}
 	case plan.TableNames:
 		a.Names, _ = schema.TableNames(ctx, c.db, q.Name.Database) // They only improve a message.
-	case plan.UnloggedCascades:
-		a.ForeignKeys, err = c.unloggedCascades(ctx, q.Name)
+	case plan.Cascades:
+		a, err = c.cascades(ctx, q.Name)
+	case plan.Merges:
+		a.Tables, err = schema.Merges(ctx, c.db, q.Name)
 	case plan.Result:
 		a.Columns, err = describe(ctx, c.db, q.SQL, q.Parameters)
 	case plan.StoredFunction:
@@ -120,19 +122,20 @@ func (c *catalog) ask(ctx context.Context, q plan.Question) (a plan.Answer, err 
 	return a, err
 }
 
-func (c *catalog) unloggedCascades(ctx context.Context, child cdc.Table) ([]schema.ForeignKey, error) {
+func (c *catalog) cascades(ctx context.Context, child cdc.Table) (plan.Answer, error) {
 	if c.logsCascades == nil {
 		logs, err := schema.LogsCascades(ctx, c.db)
 		if err != nil {
-			return nil, err
+			return plan.Answer{}, err
 		}
 		c.logsCascades = &logs
 	}
-	if *c.logsCascades {
-		return nil, nil
-	}
 	keys, err := schema.ForeignKeys(ctx, c.db, child)
-	return slices.DeleteFunc(keys, func(k schema.ForeignKey) bool { return k.OnDelete == schema.NoAction && k.OnUpdate == schema.NoAction }), err
+	if *c.logsCascades && (errors.Is(err, schema.ErrNoTable) || schema.Refusal(err) != nil) {
+		err = nil // Such a server's own changes need no parent.
+	}
+	keys = slices.DeleteFunc(keys, func(k schema.ForeignKey) bool { return k.OnDelete == schema.NoAction && k.OnUpdate == schema.NoAction })
+	return plan.Answer{ForeignKeys: keys, Logs: *c.logsCascades}, err
 }
 
 // describe returns the columns of a query without reading a row. Its parameters are all NULL.

@@ -74,6 +74,11 @@ func (db *DB) Stale(rule *plan.Rule) bool { return db.rules[rule.Index].stale.Lo
 // Now reads MySQL's clock.
 func (db *DB) Now(ctx context.Context) (time.Time, error) { return schema.Now(ctx, db.SQL()) }
 
+// Identify tells this MySQL from others.
+func (db *DB) Identify(ctx context.Context) (schema.Identity, error) {
+	return schema.Identify(ctx, db.SQL(), db.config.Addr)
+}
+
 // Describe returns the columns of a query without reading a row.
 func (db *DB) Describe(ctx context.Context, query string) ([]schema.Column, error) {
 	return describe(ctx, db.SQL(), query, 0)

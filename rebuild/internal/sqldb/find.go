@@ -99,5 +99,6 @@ func spillFound(work, found *plan.Work, spill func([]plan.Key) error) error {
 	if len(found.Prefixes.Keys) > 0 {
 		work.Ask(plan.Request{Reason: plan.TooManyPrefixes})
 	}
+	work.Added = append(work.Added, found.Added...)
 	return spill(found.Keys)
 }

@@ -136,7 +136,7 @@ func (db *DB) EstimateKeys(ctx context.Context, s plan.TableScan) int64 {
 	return int64(rows) * int64(len(keys)) / int64(s.Rows)
 }
 
-// FilterKeys returns the keys of all of a table's rows, whatever the rule's where says.
+// FilterKeys returns the keys of all of a table's rows, whatever the rule's where says, and any more that its query gives.
 func (db *DB) FilterKeys(rule *plan.Rule) bloomsync.Keys { return tableKeys{db, rule} }
 
 type tableKeys struct {
@@ -163,12 +163,44 @@ func (t tableKeys) Walk(ctx context.Context, visit func(keys []string) error) er
 	if err := t.db.Reconnect(); err != nil {
 		return err
 	}
+	var keys []string
+	add := func(row []cdc.Value) {
+		if key, ok := t.rule.Templates[0].Render(row); ok {
+			keys = append(append(keys, key), t.rule.Templates[0].Spellings(row)...)
+		}
+	}
+	flush := func() error {
+		page := keys
+		keys = nil
+		return visit(page)
+	}
 	s := plan.TableScan{Rule: t.rule, Rows: filterRows}
-	return eachRange(ctx, t.db.ranges(s), nil, func(r bounds) error {
-		var keys []string
-		if err := t.db.readRange(ctx, s, r, func(key string, _ []cdc.Value) { keys = append(keys, key) }); err != nil {
+	err := eachRange(ctx, t.db.ranges(s), nil, func(r bounds) error {
+		if err := t.db.readRange(ctx, s, r, func(_ string, row []cdc.Value) { add(row) }); err != nil {
 			return err
 		}
-		return visit(keys)
+		return flush()
 	})
+	query := t.rule.AllKeysQuery()
+	if err != nil || query == "" {
+		return err
+	}
+	// In ranges, MySQL would work out the rest of a UNION again for each.
+	leave, err := t.db.Slot(ctx, write.Background)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	err = t.db.query(ctx, query, nil, func(rows *schema.Rows) (err error) {
+		for err == nil && rows.Next() {
+			if add(rows.Values()); len(keys) >= filterRows {
+				err = flush()
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
 }

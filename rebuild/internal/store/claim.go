@@ -21,7 +21,7 @@ var (
 )
 
 // Claim implements [write.Cache].
-func (s *Rule) Claim(ctx context.Context, c write.Claim, keys []string) ([]write.Outcome, error) {
+func (s *Rule) Claim(ctx context.Context, c write.Claim, keys []string) ([]write.Outcome, int, error) {
 	args := []any{
 		c.Token, lease.TTL.Milliseconds(), string(c.Want), math.Ceil(c.HotWithin.Seconds()), string(c.Conflict),
 		s.kind, c.PatchAbove, s.drainAbove,
@@ -30,7 +30,7 @@ func (s *Rule) Claim(ctx context.Context, c write.Claim, keys []string) ([]write
 	for chunk := range slices.Chunk(keys, s.perScript()) {
 		calls = append(calls, keyspace.Call{Keys: withLocks(chunk), Args: args})
 	}
-	outcomes, err := s.run(ctx, claimScript, calls, 2)
+	outcomes, found, err := s.run(ctx, claimScript, calls, 2)
 	for i, outcome := range outcomes {
 		if outcome != big {
 			continue
@@ -40,7 +40,7 @@ func (s *Rule) Claim(ctx context.Context, c write.Claim, keys []string) ([]write
 			outcomes[i], err = write.Refused, asideErr
 		}
 	}
-	return outcomes, err
+	return outcomes, found, err
 }
 
 // withLocks returns the locks of keys, and then the keys.

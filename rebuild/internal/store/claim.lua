@@ -1,5 +1,5 @@
 #!lua
--- Revokes each key's lease, and then deletes the key or takes its lock.
+-- Revokes each key's lease, and then deletes the key or takes its lock. The letter of a key that was there is in upper case.
 -- KEYS: the locks, then their keys.
 -- ARGV: token, lock TTL in ms, which keys are wanted, hot_within in seconds, what to do about
 -- another worker's lock, the type, the size above which to patch, and above which to drain.
@@ -27,8 +27,7 @@ end
 local locks, keys = {unpack(KEYS, 1, #KEYS / 2)}, {unpack(KEYS, #KEYS / 2 + 1)}
 local holders, present = redis.call('MGET', unpack(locks)), redis.call('EXISTS', unpack(keys))
 
-local function claim(lock, key, holder)
-  local exists = present == #keys or present > 0 and redis.call('EXISTS', key) == 1
+local function claim(lock, key, holder, exists)
   if want == 'missing' and exists then
     return 'k'
   end
@@ -62,6 +61,8 @@ end
 
 local outcomes = {}
 for i, key in ipairs(keys) do
-  outcomes[i] = claim(locks[i], key, holders[i])
+  local exists = present == #keys or present > 0 and redis.call('EXISTS', key) == 1
+  local outcome = claim(locks[i], key, holders[i], exists)
+  outcomes[i] = exists and string.upper(outcome) or outcome
 end
 return table.concat(outcomes)

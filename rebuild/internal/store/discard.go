@@ -23,51 +23,68 @@ var (
 )
 
 // Invalidate implements [write.Cache].
-func (s *Rule) Invalidate(ctx context.Context, keys []string) error {
-	names := withLocks(keys)
+func (s *Rule) Invalidate(ctx context.Context, keys []string) (found int, err error) {
+	locks := plan.Map(keys, lease.Lock)
 	if !s.cluster && s.drainAbove > int64(s.options.Members) {
-		return s.unlink(ctx, names)
+		return s.unlink(ctx, locks, keys)
 	}
 	// In a cluster a redirection could reorder one pipeline, and a load land between its two halves.
-	if err := s.unlink(ctx, names[:len(keys)]); err != nil {
-		return err
+	if _, err := s.unlink(ctx, locks, nil); err != nil {
+		return 0, err
 	}
-	return s.Discard(ctx, keys)
+	return s.discard(ctx, keys)
 }
 
 // Discard implements [write.Cache].
 func (s *Rule) Discard(ctx context.Context, keys []string) error {
+	_, err := s.discard(ctx, keys)
+	return err
+}
+
+func (s *Rule) discard(ctx context.Context, keys []string) (found int, err error) {
 	if s.drainAbove > int64(s.options.Members) {
-		return s.unlink(ctx, keys)
+		return s.unlink(ctx, nil, keys)
 	}
 	var calls []keyspace.Call
 	for chunk := range slices.Chunk(keys, s.perScript()) {
 		calls = append(calls, keyspace.Call{Keys: chunk, Args: []any{s.options.Members}})
 	}
-	outcomes, err := s.run(ctx, discardScript, calls, 1)
+	outcomes, found, err := s.run(ctx, discardScript, calls, 1)
 	for i, outcome := range outcomes {
 		if outcome == big {
 			err = errors.Join(err, s.bin.SetAside(ctx, keys[i]))
 		}
 	}
-	return err
+	return found, err
 }
 
-// unlink names one key to a command in a cluster, which works even while its slot is moving.
-func (s *Store) unlink(ctx context.Context, keys []string) error {
-	_, err := s.rdb.Pipelined(ctx, func(p redis.Pipeliner) error {
-		if s.cluster {
-			for _, key := range keys {
-				p.Unlink(ctx, key)
+// unlink removes locks and then keys, and counts the keys that were there.
+// It names one to a command in a cluster, which works even while its slot is moving.
+func (s *Store) unlink(ctx context.Context, locks, keys []string) (found int, err error) {
+	perCommand, pipe := keysPerUnlink, s.rdb.Pipeline()
+	if s.cluster {
+		perCommand = 1
+	}
+	send := func(names []string) (replies []*redis.IntCmd) {
+		for chunk := range slices.Chunk(names, perCommand) {
+			var reply *redis.IntCmd
+			if s.cluster { // The client finds the slot from a string.
+				reply = pipe.Unlink(ctx, chunk[0])
+			} else {
+				reply = redis.NewIntCmd(ctx, appendItems(append(make([]any, 0, 1+len(chunk)), "unlink"), chunk)...)
+				_ = pipe.Process(ctx, reply) // It only queues the command.
 			}
-			return nil
+			replies = append(replies, reply)
 		}
-		for chunk := range slices.Chunk(keys, keysPerUnlink) {
-			p.Do(ctx, appendItems(append(make([]any, 0, 1+len(chunk)), "unlink"), chunk)...)
-		}
-		return nil
-	})
-	return err
+		return replies
+	}
+	send(locks)
+	replies := send(keys)
+	_, err = pipe.Exec(ctx)
+	for _, reply := range replies {
+		found += int(reply.Val())
+	}
+	return found, err
 }
 
 // Collect removes the big collections whose deadline has come, and drains the bin unless another process is at it.

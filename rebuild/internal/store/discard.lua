@@ -4,10 +4,9 @@ local count, outcomes = {hash = 'HLEN', set = 'SCARD', zset = 'ZCARD', list = 'L
 for i, key in ipairs(KEYS) do
   local command = count[redis.call('TYPE', key).ok]
   if command and redis.call(command, key) > tonumber(ARGV[1]) then
-    outcomes[i] = 'b'
+    outcomes[i] = 'B'
   else
-    redis.call('UNLINK', key)
-    outcomes[i] = 'd'
+    outcomes[i] = redis.call('UNLINK', key) == 1 and 'D' or 'd'
   end
 end
 return table.concat(outcomes)

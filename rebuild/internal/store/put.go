@@ -24,7 +24,7 @@ var (
 
 // Put implements [write.Cache].
 func (s *Rule) Put(ctx context.Context, token string, values []write.Value) ([]write.Outcome, error) {
-	outcomes, err := s.run(ctx, putScript, s.putCalls(token, values), 2)
+	outcomes, _, err := s.run(ctx, putScript, s.putCalls(token, values), 2)
 	for i, outcome := range outcomes {
 		if outcome != big {
 			continue

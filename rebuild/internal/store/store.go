@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
@@ -106,20 +107,21 @@ func (s *Store) perScript() int {
 	return keysPerScript
 }
 
-// run makes calls that each return one letter for each of their keys.
+// run makes calls that each return one letter for each of their keys. It counts those in upper case, which stands for a key that was there.
 // The keys of a call that failed are Refused, and the first error is returned with them.
-func (s *Store) run(ctx context.Context, script *redis.Script, calls []keyspace.Call, keysEach int) ([]write.Outcome, error) {
-	var (
-		outcomes []write.Outcome
-		first    error
-	)
+func (s *Store) run(ctx context.Context, script *redis.Script, calls []keyspace.Call, keysEach int) (outcomes []write.Outcome, found int, first error) {
 	for i, reply := range keyspace.Run(ctx, s.rdb, script, calls) {
 		letters, err := reply.Text()
 		if err != nil {
 			letters = strings.Repeat(string(write.Refused), len(calls[i].Keys)/keysEach)
 			first = cmp.Or(first, fmt.Errorf("redis: %w", err))
 		}
-		outcomes = append(outcomes, []write.Outcome(letters)...)
+		for _, letter := range letters {
+			if unicode.IsUpper(letter) {
+				found++
+			}
+		}
+		outcomes = append(outcomes, []write.Outcome(strings.ToLower(letters))...)
 	}
-	return outcomes, first
+	return outcomes, found, first
 }

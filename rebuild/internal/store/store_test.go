@@ -46,7 +46,8 @@ func everywhere(t *testing.T, test func(fixture)) {
 
 func (f fixture) claim(want write.Want, conflict write.Conflict, key string) (token string, outcome write.Outcome) {
 	token = lease.NewToken(lease.Worker)
-	return token, must(f.Claim(f.Context(), write.Claim{Token: token, Want: want, Conflict: conflict, PatchAbove: bigMembers}, []string{key}))[0]
+	outcomes, _, err := f.Claim(f.Context(), write.Claim{Token: token, Want: want, Conflict: conflict, PatchAbove: bigMembers}, []string{key})
+	return token, must(outcomes, err)[0]
 }
 
 func (f fixture) is(what string, got, want write.Outcome) {
@@ -93,7 +94,7 @@ func TestNothingIsStoredOnceTheLeaseIsRevoked(t *testing.T) {
 			"stage": func(token string) write.Outcome { return must(f.Stage(token, value.Key).Finish(ctx, value)) },
 		} {
 			token, _ := f.claim(write.WantAll, write.Steal, value.Key)
-			if err := f.Invalidate(ctx, []string{value.Key}); err != nil {
+			if _, err := f.Invalidate(ctx, []string{value.Key}); err != nil {
 				f.Fatal(err)
 			}
 			f.rdb.SAdd(ctx, value.Key, "new")
@@ -216,11 +217,16 @@ func TestAFullRedisStillDeletes(t *testing.T) {
 	f.rdb.Set(ctx, lease.Lock("big"), "1a:x", 0)
 	must(f.rdb.ConfigSet(ctx, "maxmemory", "1").Result())
 	text := f.Store.Rule(plan.Spec{Type: plan.String}, nil)
-	outcomes, err := text.Claim(ctx, write.Claim{Token: "1w:x", Want: write.WantAll, Conflict: write.Wait}, []string{"small"})
+	outcomes, _, err := text.Claim(ctx, write.Claim{Token: "1w:x", Want: write.WantAll, Conflict: write.Wait}, []string{"small"})
 	if f.is("claim", outcomes[0], write.Refused); !redis.IsOOMError(err) {
 		t.Errorf("Claim: %v", err)
 	}
-	err = errors.Join(text.Invalidate(ctx, []string{"small"}), f.Invalidate(ctx, []string{"big"}))
+	small, smallErr := text.Invalidate(ctx, []string{"small", "absent"})
+	big, bigErr := f.Invalidate(ctx, []string{"big", "absent"})
+	if small != 1 || big != 1 {
+		t.Errorf("found %d and %d keys, where one of each was there", small, big)
+	}
+	err = errors.Join(smallErr, bigErr)
 	if err != nil || len(f.keys()) != 0 {
 		t.Errorf("left %q: %v", f.keys(), err)
 	}

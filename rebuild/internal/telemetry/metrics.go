@@ -12,7 +12,8 @@ import (
 // Metrics are a worker's series. Each vector's first label is the rule.
 type Metrics struct {
 	Keys, Queries, Fallbacks, Bigkeys, Uncacheable, Jobs, Verified, Wrong *prometheus.CounterVec
-	Watermark, Broken, Pending                                            *prometheus.GaugeVec
+	Dirty, Found                                                          *prometheus.CounterVec
+	Watermark, Missing, Unmet, Broken, Pending                            *prometheus.GaugeVec
 	BloomAnswering, BloomFill, BloomRate, BloomBytes                      *prometheus.GaugeVec
 
 	Changes, Losses, Drained prometheus.Counter
@@ -34,6 +35,8 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 	}
 	return &Metrics{
 		Keys:        counters("rebuilder_keys_total", "Dirty keys handled, rechecks included, by outcome: deleted, rebuilt or patched.", "outcome"),
+		Dirty:       counters("rebuilder_dirty_keys_total", "Keys that changes made dirty, without rechecks."),
+		Found:       counters("rebuilder_found_keys_total", "Dirty keys that were in Redis, without rechecks."),
 		Queries:     counters("rebuilder_queries_total", "Queries that loaded or looked up keys."),
 		Fallbacks:   counters("rebuilder_fallbacks_total", "Keys deleted because a rebuild did not finish, by reason: slow, mysql, redis or refused.", "reason"),
 		Bigkeys:     counters("rebuilder_bigkeys_total", "Values stored that are bigkeys."),
@@ -43,6 +46,8 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 		Wrong:       counters("rebuilder_wrong_keys_total", "Keys that continuous verification found wrong."),
 
 		Watermark: gauges("rebuilder_watermark_timestamp_seconds", "The time, by MySQL's clock, before which every commit is in Redis; 0 while unknown."),
+		Missing:   gauges("rebuilder_evidence_missing", "1 while the watermark waits for this evidence.", "evidence"),
+		Unmet:     gauges("rebuilder_rule_unmet", "1 if many of the rule's keys were dirty, and none was ever in Redis."),
 		Broken:    gauges("rebuilder_rule_broken", "1 while the rule does not fit its tables."),
 		Pending:   gauges("rebuilder_job_pending", "1 while a sweep or other background job is asked for or running.", "kind"),
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
@@ -30,25 +29,4 @@ func TestARenewalDoesNotExcuseAMissingKey(t *testing.T) {
 	assert.True(t, isLoading(status(state.Retry, "")))
 	assert.True(t, isLoading(status(state.Fill, "the rule is new")))
 	assert.False(t, isLoading(status(state.Fill, state.Renewal)))
-}
-
-func TestWhichStringsAreOfAnotherFormat(t *testing.T) {
-	columns := []schema.Column{{Name: "name", Type: schema.Text}}
-	for _, c := range []struct {
-		shape, text string
-		whole       bool
-		want        string
-	}{
-		{plan.JSON, ` {"name": "a"}`, true, ""},
-		{plan.JSON, `{"name": "a`, false, ""},
-		{plan.JSON, `{"name": "a`, true, "other than a JSON object"},
-		{plan.JSON, `{"Name": "a"}`, true, `the field "Name"`},
-		{plan.String, "é", true, ""},
-		{plan.String, "\xac\xed", true, "binary data"},
-		{plan.String, "caf\xc3", false, ""},
-	} {
-		found := foreignString(&plan.Rule{Spec: plan.Spec{Type: c.shape}}, columns, c.text, c.whole)
-		assert.Equal(t, c.want == "", found == "", c.text)
-		assert.Contains(t, found, c.want)
-	}
 }

@@ -2,21 +2,18 @@ package verify
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 // The sample of a rule's existing keys ends at this many keys, or SCAN pages.
@@ -73,6 +70,11 @@ func (v *Verifier) foreignFormat(ctx context.Context, rule *plan.Rule) (string, 
 	if err != nil {
 		return "", err
 	}
+	for i := range columns {
+		if rule.HoldsJSON(columns[i].Name) {
+			columns[i].Type = schema.JSON
+		}
+	}
 	for _, key := range keys[:min(len(keys), existingKeys)] {
 		if found, err := v.checkFormat(ctx, rule, columns, key); found != "" || err != nil {
 			return found, err
@@ -99,42 +101,26 @@ func (v *Verifier) checkFormat(ctx context.Context, rule *plan.Rule, columns []s
 		return "", nil
 	case rule.Type == plan.Hash:
 		pairs, _, err := v.Redis.HScan(ctx, key, 0, "", 100).Result()
-		var fields []string
-		for i := 0; i < len(pairs); i += 2 {
-			fields = append(fields, pairs[i])
-		}
-		return foreignField(fields, columns), err
+		return foreignHash(pairs, columns), err
 	}
 	text, err := v.Redis.GetRange(ctx, key, 0, existingBytes-1).Result()
 	if err != nil || text == "" {
 		return "", ignore(err, redis.Nil)
 	}
-	return foreignString(rule, columns, text, len(text) < existingBytes), nil
+	own, err := v.ownValue(ctx, rule, key)
+	return foreignString(rule.Type, columns, text, own, len(text) < existingBytes), err
 }
 
-func foreignString(rule *plan.Rule, columns []schema.Column, text string, whole bool) string {
-	const notJSON = "one holds something other than a JSON object"
-	var object map[string]json.RawMessage
-	switch {
-	case rule.Type == plan.String && whole && columns[0].Type.Kind() != cdc.Binary && !utf8.ValidString(text):
-		return "one holds binary data where the rule writes text"
-	case rule.Type == plan.String:
-		return ""
-	case !strings.HasPrefix(strings.TrimSpace(text), "{"):
-		return notJSON
-	case !whole:
-		return ""
-	case json.Unmarshal([]byte(text), &object) != nil:
-		return notJSON
+// ownValue returns the string that the rule would store for a key, or "" if there is none or it cannot be told.
+func (v *Verifier) ownValue(ctx context.Context, rule *plan.Rule, name string) (own string, err error) {
+	if key := rule.Templates[0].Parse(name); !key.IsOpaque() {
+		err = v.load(ctx, rule, []plan.Key{key}, func(_ int, items []string) error {
+			own = strings.Join(items, "")
+			return nil
+		})
 	}
-	return foreignField(slices.Sorted(maps.Keys(object)), columns)
-}
-
-func foreignField(fields []string, columns []schema.Column) string {
-	for _, field := range fields {
-		if !slices.Contains(plan.ColumnNames(columns), field) {
-			return fmt.Sprintf("one has the field %.40q, which the rule does not write", field)
-		}
+	if write.BlamesRows(err) {
+		return "", nil
 	}
-	return ""
+	return own, err
 }

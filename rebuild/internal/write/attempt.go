@@ -3,6 +3,7 @@ package write
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rebuilder/rebuilder/internal/lease"
@@ -35,6 +36,8 @@ type attempt struct {
 	pass  Pass
 	keys  []plan.Key
 	began time.Time
+	// tallied says that the keys which were in Redis have been counted.
+	tallied atomic.Bool
 
 	mu       sync.Mutex
 	progress []progress
@@ -126,7 +129,10 @@ func (a *attempt) round(ctx context.Context, leave func()) (err error) {
 			a.w.cache.Release(ctx, claim.Token, names)
 		}
 	}()
-	outcomes, err := a.w.cache.Claim(ctx, claim, names)
+	outcomes, found, err := a.w.cache.Claim(ctx, claim, names)
+	if a.pass.Tallied && err == nil && !a.tallied.Swap(true) {
+		a.w.Count(0, found)
+	}
 	a.record(waiting, outcomes, false)
 	if err != nil {
 		return err
@@ -146,7 +152,10 @@ func (a *attempt) round(ctx context.Context, leave func()) (err error) {
 	if err := a.patch(ctx, claim.Token, patched); err != nil {
 		return err
 	}
-	return a.load(ctx, claim.Token, whole, leave)
+	if err := a.load(ctx, claim.Token, whole, leave); err != nil {
+		return err
+	}
+	return a.w.retryLater(ctx, a.rule, a.rule.Incomplete(a.pick(whole)))
 }
 
 func (a *attempt) claim() Claim {

@@ -8,13 +8,13 @@ import (
 
 // Cache is one rule's keys in Redis. Every call is safe to repeat, since a client does so after a lost reply.
 type Cache interface {
-	// Invalidate revokes the leases of keys, and then removes their values. It works on a full Redis.
-	Invalidate(ctx context.Context, keys []string) error
+	// Invalidate revokes the leases of keys, and then removes their values. It counts those that had one, and works on a full Redis.
+	Invalidate(ctx context.Context, keys []string) (found int, err error)
 	// Discard removes the values of keys, and leaves their locks. It works on a full Redis.
 	Discard(ctx context.Context, keys []string) error
 	// Claim revokes the leases of keys, and takes the locks of those that are wanted.
-	// Each outcome is Deleted, Load, Patch, Busy or Present, or with an error Refused.
-	Claim(ctx context.Context, c Claim, keys []string) ([]Outcome, error)
+	// Each outcome is Deleted, Load, Patch, Busy or Present, or with an error Refused. It counts the keys that had a value.
+	Claim(ctx context.Context, c Claim, keys []string) (outcomes []Outcome, found int, err error)
 	// Renew keeps a token's locks from expiring until stop is called, and Release frees those that it still holds.
 	Renew(ctx context.Context, token string, keys []string) (stop func())
 	Release(ctx context.Context, token string, keys []string)

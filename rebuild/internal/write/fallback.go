@@ -45,7 +45,9 @@ func (a *attempt) fallBack(ctx context.Context, reason string) error {
 }
 
 func (a *attempt) discard(ctx context.Context, waiting, held []plan.Key) error {
-	if err := a.w.remove(ctx, waiting, !a.pass.Revoked, a.pass); err != nil {
+	pass := a.pass
+	pass.Tallied = pass.Tallied && !a.tallied.Swap(true)
+	if err := a.w.remove(ctx, waiting, !pass.Revoked, pass); err != nil {
 		return err
 	}
 	if err := a.w.remove(ctx, held, false, a.pass); err != nil {

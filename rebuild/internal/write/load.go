@@ -170,16 +170,25 @@ func (a *attempt) patch(ctx context.Context, token string, places []int) error {
 	if len(places) == 0 {
 		return nil
 	}
-	keys, found := a.pick(places), make([][]string, len(places))
+	keys, found := a.pick(places), make([]partial, len(places))
 	err := a.w.Loader.Load(ctx, a.rule, keys, true, func(at int, items []string) error {
-		found[at] = append(found[at], items...)
+		if d := &found[at]; d.Uncacheable == "" {
+			d.Add(a.rule, a.w.Limits, items)
+			d.items = append(d.items, items...)
+		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
 	for i, k := range keys {
-		outcome, err := a.w.cache.Patch(ctx, token, a.value(places[i], found[i]), a.rule.Gone(k.Rows.Members, found[i]))
+		if found[i].Uncacheable != "" {
+			if err := a.put(ctx, token, places[i:i+1], found[i:i+1]); err != nil {
+				return err
+			}
+			continue
+		}
+		outcome, err := a.w.cache.Patch(ctx, token, a.value(places[i], found[i].items), a.rule.Gone(k.Rows.Members, found[i].items))
 		if err != nil {
 			return err
 		}

@@ -34,6 +34,8 @@ type Pass struct {
 	Orphaned bool
 	// Reload loads an always key again at once if its rebuild did not finish, since no service may be there to do that later.
 	Reload bool
+	// Tallied adds the keys that were in Redis to the rule's tally.
+	Tallied bool
 	// Progress may be nil.
 	Progress *telemetry.Progress
 }
@@ -41,6 +43,7 @@ type Pass struct {
 // Writer writes one rule's keys.
 type Writer struct {
 	*Path
+	tally
 	cache     Cache
 	telemetry *telemetry.Rule
 	// retry stores the keys of an always rule that are left without a value.
@@ -64,14 +67,23 @@ func (p *Path) Writer(rule *plan.Rule, cache Cache, t *telemetry.Rule, retry fun
 		t.Counter(t.Wrong)
 	}
 	return &Writer{
-		Path: p, cache: cache, telemetry: t, retry: retry,
+		Path: p, cache: cache, telemetry: t, retry: retry, tally: tally{dirtyMetric: t.Counter(t.Dirty), foundMetric: t.Counter(t.Found)},
 		deleted: t.Counter(t.Keys, "deleted"), rebuilt: t.Counter(t.Keys, "rebuilt"), patched: t.Counter(t.Keys, "patched"),
 	}
 }
 
 // Apply finds all of the work's keys and writes them. Its prefixes and requests are left to the caller.
 func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass) error {
-	write := func(keys []plan.Key) error { return w.Write(ctx, work.Rule, keys, p) }
+	write := func(keys []plan.Key) error {
+		err := w.Write(ctx, work.Rule, keys, p)
+		if p.Tallied {
+			w.Count(len(keys), 0)
+		}
+		return err
+	}
+	if p.Tallied {
+		defer func() { w.Count(len(work.Prefixes.Keys), 0) }()
+	}
 	if err := w.Resolve(ctx, work, write); err != nil {
 		return err
 	}
@@ -139,12 +151,19 @@ func (w *Writer) remove(ctx context.Context, keys []plan.Key, revoke bool, p Pas
 	if len(keys) == 0 {
 		return nil
 	}
-	names, remove := plan.Names(keys), w.cache.Discard
-	if revoke {
-		remove = w.cache.Invalidate
-	}
-	if err := w.Outage.Retry(ctx, func() error { return remove(ctx, names) }); err != nil {
+	names, found := plan.Names(keys), 0
+	err := w.Outage.Retry(ctx, func() (err error) {
+		if !revoke {
+			return w.cache.Discard(ctx, names)
+		}
+		found, err = w.cache.Invalidate(ctx, names)
 		return err
+	})
+	if err != nil {
+		return err
+	}
+	if p.Tallied {
+		w.Count(0, found)
 	}
 	w.deleted.Add(float64(len(keys)))
 	p.Progress.Add(0, len(keys), 0)

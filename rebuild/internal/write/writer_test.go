@@ -45,9 +45,9 @@ func (s *script) record(call string, keys ...string) {
 	}
 }
 
-func (s *script) Invalidate(_ context.Context, keys []string) error {
+func (s *script) Invalidate(_ context.Context, keys []string) (int, error) {
 	s.record("invalidate", keys...)
-	return nil
+	return 0, nil
 }
 
 func (s *script) Discard(_ context.Context, keys []string) error {
@@ -64,9 +64,9 @@ func (s *script) AddToFilter(_ context.Context, keys []string) error {
 	return nil
 }
 
-func (s *script) Claim(_ context.Context, c Claim, keys []string) ([]Outcome, error) {
+func (s *script) Claim(_ context.Context, c Claim, keys []string) ([]Outcome, int, error) {
 	s.record(string(c.Conflict), keys...)
-	return slices.Repeat([]Outcome{s.claim(c)}, len(keys)), nil
+	return slices.Repeat([]Outcome{s.claim(c)}, len(keys)), 0, nil
 }
 
 func (s *script) Renew(context.Context, string, []string) func() { return func() {} }

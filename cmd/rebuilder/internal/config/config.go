@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"log/slog"
 
+	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -17,13 +18,15 @@ type Config struct {
 	MySQL MySQL
 	Redis Redis
 	// Kafka is nil if changes stay in the process.
-	Kafka   *Kafka
-	Listen  string
-	Limits  Limits
-	Bigkeys rebuild.Bigkeys
-	Verify  Verify
-	Log     Log
-	Rules   []rebuild.Rule
+	Kafka  *Kafka
+	Listen string
+	// FirstStart and MySQL.OnFailover are empty for auto.
+	FirstStart rebuild.FirstStart
+	Limits     Limits
+	Bigkeys    rebuild.Bigkeys
+	Verify     Verify
+	Log        Log
+	Rules      []rebuild.Rule
 
 	source source
 }
@@ -44,6 +47,7 @@ type MySQL struct {
 	Server
 	Replicas         []Server
 	IgnoreStatements []string
+	OnFailover       binlog.OnFailover
 }
 
 // Redis is the cache.

@@ -117,7 +117,7 @@ func TestOneMistakeInTheSettingsGivesOneMessage(t *testing.T) {
 		servers + "name: a:b":             "3:7: name must be up to 64",
 		servers + "listen: 9180":          "such as 127.0.0.1:9180",
 		servers + "limits: 4":             "limits must be a mapping",
-		servers + "colour: red":           `unknown field "colour"; the fields are bigkeys, kafka,`,
+		servers + "colour: red":           `unknown field "colour"; the fields are bigkeys, first_start, kafka,`,
 		servers + "rules: {name: a}":      "rules must be a list",
 		servers + "limits: {queries: 0}":  "1 or more",
 		servers + "log: {level: verbose}": "one of debug, info",

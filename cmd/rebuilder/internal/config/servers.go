@@ -18,6 +18,7 @@ func (d *decoder) mysql(f field) (m MySQL) {
 		"tls":               d.tls(&m.TLS),
 		"replicas":          func(f field) { replicas = f },
 		"ignore_statements": d.texts(&m.IgnoreStatements, `[heartbeat, "percona.*"]`),
+		"on_failover":       keepOrSweep(d, &m.OnFailover),
 	})
 	d.require(f, read, "url", mysqlForm)
 	m.User, m.Database = url.user, url.path
@@ -28,6 +29,15 @@ func (d *decoder) mysql(f field) (m MySQL) {
 		d.list(replicas, `["mysql://replica:3306"]`, func(f field) { m.Replicas = append(m.Replicas, d.replica(f, m.Server)) })
 	}
 	return m
+}
+
+// keepOrSweep reads such a choice, and leaves it empty for auto.
+func keepOrSweep[Choice ~string](d *decoder, into *Choice) func(field) {
+	return d.choice([]string{"auto", "keep", "sweep"}, func(word string) {
+		if word != "auto" {
+			*into = Choice(word)
+		}
+	})
 }
 
 // replica reads a URL or a mapping. What it leaves out is the source's.

@@ -24,12 +24,13 @@ func (d *decoder) config(c *Config, root *node, optional []Optional) {
 	var name string
 	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
 	known := fields{
-		"name":   parsed(d, &name, "text", parseName),
-		"mysql":  func(f field) { c.MySQL = d.mysql(f) },
-		"redis":  func(f field) { d.redis(f, &c.Redis) },
-		"kafka":  func(f field) { c.Kafka = d.kafka(f) },
-		"listen": parsed(d, &c.Listen, "HOST:PORT", parseListen),
-		"limits": d.section(fields{"queries": d.count(&c.Limits.Queries, 1), "background_rate": d.count(&c.Limits.BackgroundRate, 0)}),
+		"name":        parsed(d, &name, "text", parseName),
+		"mysql":       func(f field) { c.MySQL = d.mysql(f) },
+		"redis":       func(f field) { d.redis(f, &c.Redis) },
+		"kafka":       func(f field) { c.Kafka = d.kafka(f) },
+		"listen":      parsed(d, &c.Listen, "HOST:PORT", parseListen),
+		"first_start": keepOrSweep(d, &c.FirstStart),
+		"limits":      d.section(fields{"queries": d.count(&c.Limits.Queries, 1), "background_rate": d.count(&c.Limits.BackgroundRate, 0)}),
 		"bigkeys": d.section(fields{
 			"string_bytes": d.size(&c.Bigkeys.StringBytes),
 			"members":      d.count(&c.Bigkeys.Members, 1),

@@ -35,15 +35,24 @@ func MySQL(cfg *config.Config) *mysql.Config {
 	}
 }
 
+// Hosts returns the driver's settings for each host of the source, if there are several.
+func Hosts(cfg *config.Config) []*mysql.Config {
+	if len(cfg.MySQL.Hosts) < 2 {
+		return nil
+	}
+	return eachHost(cfg.MySQL.Server)
+}
+
 // Replicas returns the driver's settings for each server in mysql.replicas.
-func Replicas(cfg *config.Config) []*mysql.Config {
-	var replicas []*mysql.Config
-	for _, server := range cfg.MySQL.Replicas {
+func Replicas(cfg *config.Config) []*mysql.Config { return eachHost(cfg.MySQL.Replicas...) }
+
+func eachHost(servers ...config.Server) (configs []*mysql.Config) {
+	for _, server := range servers {
 		for _, host := range server.Hosts {
-			replicas = append(replicas, driverConfig(server, host))
+			configs = append(configs, driverConfig(server, host))
 		}
 	}
-	return replicas
+	return configs
 }
 
 // driverConfig sets no read timeout: each caller's context knows how long its query may take.

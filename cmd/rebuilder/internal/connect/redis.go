@@ -2,7 +2,6 @@ package connect
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
 const (
@@ -43,7 +43,7 @@ func Redis(cfg *config.Config) redis.UniversalClient {
 		options.SentinelAuthEmptyPassword = r.Sentinel.Username != ""
 		return redis.NewFailoverClient(options.Failover())
 	default:
-		return redis.NewClient(options.Simple())
+		return followingClient(options.Simple())
 	}
 }
 
@@ -81,7 +81,7 @@ func redisOptions(r config.Redis) *redis.UniversalOptions {
 // 7.2 does not know the command, and an ACL may forbid it.
 func leaveIdleTimesAlone(ctx context.Context, conn *redis.Conn) error {
 	err := conn.Do(ctx, "CLIENT", "NO-TOUCH", "ON").Err()
-	if _, refused := errors.AsType[redis.Error](err); refused && !redis.HasErrorPrefix(err, "BUSY") && !redis.IsLoadingError(err) {
+	if keyspace.IsWithheld(err) {
 		return nil
 	}
 	return err

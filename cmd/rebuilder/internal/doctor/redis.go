@@ -24,7 +24,7 @@ func (c *checker) checkRedis(ctx context.Context) ([]Finding, error) {
 	found := Finding{Severity: Problem, Follows: "no key can be removed or rebuilt"}
 	var server map[string]string
 	if err == nil {
-		server = parseInfo(rdb.Info(ctx).Val()) // An ACL may withhold it.
+		server, _ = keyspace.Info(ctx, rdb) // An ACL may withhold it.
 	}
 	switch {
 	case err != nil:
@@ -42,16 +42,6 @@ func (c *checker) checkRedis(ctx context.Context) ([]Finding, error) {
 	}
 	_ = rdb.Close() // Nothing was written.
 	return []Finding{found}, nil
-}
-
-func parseInfo(text string) map[string]string {
-	fields := map[string]string{}
-	for line := range strings.Lines(text) {
-		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
-			fields[name] = value
-		}
-	}
-	return fields
 }
 
 // onEachMaster runs a check on every master. It reports what they agree on once, and otherwise names the masters.

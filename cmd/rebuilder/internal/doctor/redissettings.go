@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -15,11 +16,10 @@ const volatileFix = "CONFIG SET maxmemory-policy volatile-lru, and give every ca
 
 // checkEviction reads INFO, which managed services allow where they withhold CONFIG.
 func (c *checker) checkEviction(ctx context.Context, node redis.UniversalClient) ([]Finding, error) {
-	text, err := node.Info(ctx, "memory").Result()
+	memory, err := keyspace.Info(ctx, node, "memory")
 	if err != nil {
 		return nil, withheld("INFO", err)
 	}
-	memory := parseInfo(text)
 	policy := memory["maxmemory_policy"]
 	found := Finding{Severity: Advice, Found: "maxmemory-policy is " + policy, Fix: volatileFix}
 	switch {

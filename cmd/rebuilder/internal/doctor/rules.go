@@ -79,14 +79,18 @@ func (c *checker) checkKeyCase(context.Context) ([]Finding, error) {
 	return orFine(findings, "no key depends on how a value is capitalised"), nil
 }
 
+func (c *checker) newWorker() (*rebuild.Worker, error) {
+	return rebuild.NewWorker(rebuild.Options{
+		Plan: c.plan, Name: c.cfg.Name, MySQL: c.mysql, Redis: c.rdb,
+		Queries: c.cfg.Limits.Queries, BackgroundRate: c.cfg.Limits.BackgroundRate, Logger: slog.New(slog.DiscardHandler),
+	})
+}
+
 func (c *checker) checkValues(ctx context.Context) ([]Finding, error) {
 	if !slices.ContainsFunc(c.cfg.Rules, func(r rebuild.Rule) bool { return r.Rebuild != "" && r.Rebuild != rebuild.Never }) {
 		return []Finding{fine("the rules only delete")}, nil
 	}
-	worker, err := rebuild.NewWorker(rebuild.Options{
-		Plan: c.plan, Name: c.cfg.Name, MySQL: c.mysql, Redis: c.rdb,
-		Queries: c.cfg.Limits.Queries, BackgroundRate: c.cfg.Limits.BackgroundRate, Logger: slog.New(slog.DiscardHandler),
-	})
+	worker, err := c.newWorker()
 	if err != nil {
 		return nil, err
 	}

@@ -63,7 +63,7 @@ func open(ctx context.Context, cfg *config.Config, metrics prometheus.Registerer
 	p.Worker, err = rebuild.NewWorker(rebuild.Options{
 		Plan: p.Plan, Name: cfg.Name, MySQL: p.MySQL, Redis: p.Redis,
 		Queries: cfg.Limits.Queries, BackgroundRate: cfg.Limits.BackgroundRate, VerifyRate: cfg.Verify.Rate,
-		Bigkeys: cfg.Bigkeys,
+		Bigkeys: cfg.Bigkeys, FirstStart: cfg.FirstStart,
 		Replay: func(ctx context.Context, from time.Time, sink cdc.Sink) error {
 			return p.Replay(ctx, cdc.Point{Time: from}, cdc.Point{}, sink)
 		},
@@ -123,6 +123,7 @@ func (p *Parts) Binlog() binlog.Options {
 	cfg := p.Config
 	return binlog.Options{
 		Name: cfg.Name, MySQL: p.MySQL, Replicas: connect.Replicas(cfg), IgnoreStatements: cfg.MySQL.IgnoreStatements,
+		Hosts: connect.Hosts(cfg), OnFailover: cfg.MySQL.OnFailover,
 		AllColumns: cfg.Kafka != nil && cfg.Kafka.AllColumns,
 		Watch: func(ctx context.Context) (cdc.Watch, error) {
 			if err := p.Plan.Refresh(ctx, p.DB); err != nil {

@@ -158,6 +158,9 @@ func (s *service) work(ctx context.Context, parts *Parts, unblock func()) error 
 		}
 		return err
 	})
+	if err == nil && s.Config.Kafka != nil {
+		err = checkGroup(ctx, parts)
+	}
 	if err == nil {
 		err = parts.Config.PlaceError(parts.Worker.Prepare(ctx))
 	}

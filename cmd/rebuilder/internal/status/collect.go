@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,6 +28,8 @@ const DefaultMaxLag = 10 * time.Second
 const (
 	// collectTimeout is how long the servers have to answer.
 	collectTimeout = 10 * time.Second
+	// staleAfter is how old a reading of Redis may be when the last server has answered. An older one is made again.
+	staleAfter = time.Second
 	// filterTTL is how long the measure of a working filter is kept, since taking it reads every shard.
 	filterTTL = 30 * time.Second
 )
@@ -69,6 +72,7 @@ func (c *Collector) Close() error { return errors.Join(c.db.Close(), c.rdb.Close
 
 // facts is all that the servers showed.
 type facts struct {
+	// time is that of the answer, at which every age is judged.
 	time time.Time
 
 	binlog   binlog.Info
@@ -78,14 +82,16 @@ type facts struct {
 	// versions is nil if the rules could not be bound. misfit says so if that is their own fault.
 	versions []string
 	misfit   rebuild.Problems
+	identity schema.Identity
 	// local is this process's reader, if it has one.
 	local binlog.Status
 
 	kafka    kafka.Info
 	kafkaErr error
 
-	rules    []ruleFacts
-	redisErr error
+	rules       []ruleFacts
+	deployments []state.Deployment
+	redisErr    error
 }
 
 type ruleFacts struct {
@@ -97,9 +103,19 @@ type ruleFacts struct {
 
 // Collect asks all servers at once. One that does not answer is a finding, not an error.
 func (c *Collector) Collect(ctx context.Context) Report {
+	f := c.ask(ctx)
+	if f.redisErr == nil && slices.ContainsFunc(f.rules, func(r ruleFacts) bool { return time.Since(r.seen) > staleAfter }) {
+		ctx, cancel := context.WithTimeout(ctx, collectTimeout)
+		defer cancel()
+		f.redisErr = describeTimeout(ctx, c.askRedis(ctx, &f))
+	}
+	f.time = time.Now()
+	return judge(c.Config, c.MaxLag, f)
+}
+
+func (c *Collector) ask(ctx context.Context) (f facts) {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
-	f := facts{time: time.Now()}
 	var plan *rebuild.Plan
 	if c.Local != nil {
 		plan, f.local = c.Local()
@@ -114,7 +130,7 @@ func (c *Collector) Collect(ctx context.Context) Report {
 		})
 	}
 	asking.Wait()
-	return judge(c.Config, c.MaxLag, f)
+	return f
 }
 
 // describeTimeout gives one wording to the many ways in which clients report a deadline.
@@ -131,11 +147,17 @@ func (c *Collector) askMySQL(ctx context.Context, plan *rebuild.Plan, f *facts) 
 		return errors.Unwrap(err)
 	}
 	f.skew = new(time.Until(now))
+	if f.identity, err = schema.Identify(ctx, c.db, connect.MySQL(c.Config).Addr); err != nil {
+		return errors.Unwrap(err)
+	}
 	if f.local.Reading {
 		// That spares MySQL a binlog connection for each look at the page.
 		f.binlog = binlog.Info{Reading: true, Fence: f.local.Fence, Advice: f.local.Advice, Replicas: f.local.PassedOver}
 	} else {
 		o := binlog.Options{Name: c.Config.Name, MySQL: connect.MySQL(c.Config), Replicas: connect.Replicas(c.Config)}
+		if c.Config.Kafka == nil {
+			o.Positions = state.New(c.rdb, c.Config.Name)
+		}
 		if f.binlog, err = binlog.Inspect(ctx, o); err != nil {
 			return err
 		}
@@ -155,6 +177,7 @@ func (c *Collector) askMySQL(ctx context.Context, plan *rebuild.Plan, f *facts) 
 func (c *Collector) askRedis(ctx context.Context, f *facts) error {
 	f.rules = make([]ruleFacts, len(c.Config.Rules))
 	store := state.New(c.rdb, c.Config.Name)
+	f.deployments, _ = store.Deployments(ctx) // An ACL may withhold them. The rules show any other failure.
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(4)
 	for i, rule := range c.Config.Rules {
@@ -174,7 +197,7 @@ func (c *Collector) askRedis(ctx context.Context, f *facts) error {
 
 func (c *Collector) measureFilter(ctx context.Context, i int, s state.Status) (bloomsync.Status, error) {
 	last := &c.filters[i]
-	if last.Answering && time.Since(last.at) < filterTTL && s.Live() && s.Watermark.Equal(s.Stream) && !s.Watermark.IsZero() {
+	if last.Answering && time.Since(last.at) < filterTTL && s.Live() && !s.Held() && s.Watermark.Equal(s.Stream) && !s.Watermark.IsZero() {
 		return last.Status, nil
 	}
 	filter, err := bloomsync.New(bloomsync.Options{Redis: c.rdb, Name: c.Config.Name, Rule: c.Config.Rules[i].Name}).Status(ctx)

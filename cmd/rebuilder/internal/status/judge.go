@@ -27,6 +27,12 @@ func judge(cfg *config.Config, maxLag time.Duration, f facts) Report {
 	slices.SortStableFunc(j.findings, func(a, b Finding) int { return b.Level.rank() - a.Level.rank() })
 	r.Findings = j.findings
 	r.Verdict, r.Summary = j.verdict(r.Rules)
+	if r.Verdict == Trusted {
+		r.ValidFor = maxLag
+		for _, rule := range r.Rules {
+			r.ValidFor = min(r.ValidFor, maxLag-time.Duration(float64(*rule.Lag)*float64(time.Second)))
+		}
+	}
 	return r
 }
 
@@ -39,7 +45,7 @@ func (j *judgement) find(level Level, problem, fix string) Level {
 }
 
 // findOf records a finding about a rule, along with the other rules that it is true of.
-func (j *judgement) findOf(r *Rule, level Level, problem, fix string) {
+func (j *judgement) findOf(r *Rule, level Level, problem, fix string) *Finding {
 	if level.rank() > r.Level.rank() {
 		r.Level = level
 	}
@@ -49,6 +55,7 @@ func (j *judgement) findOf(r *Rule, level Level, problem, fix string) {
 		j.find(level, problem, fix)
 	}
 	j.findings[at].Rules = append(j.findings[at].Rules, r.Name)
+	return &j.findings[at]
 }
 
 func (j *judgement) verdict(rules []Rule) (Verdict, string) {

@@ -50,7 +50,8 @@ func TestTheVerdictFollowsTheFacts(t *testing.T) {
 		}, Trusted, "warning  Replica r1"},
 		{func(f *facts, _ *ruleFacts) { f.kafka.DeadLetters.Partitions = []kafka.PartitionInfo{{End: 2}} }, Trusted, "2 dead letters"},
 		{func(f *facts, _ *ruleFacts) { f.kafkaErr = refused }, Trusted, "warning  Kafka"},
-		{func(_ *facts, r *ruleFacts) { r.Jobs[state.Sweep] = state.JobStatus{Asked: true} }, Trusted, "waiting for sweep"},
+		{func(_ *facts, r *ruleFacts) { r.Jobs[state.Cleanup] = state.JobStatus{Asked: true} }, Trusted, "waiting for cleanup"},
+		{func(_ *facts, r *ruleFacts) { r.Tally.Dirty = 100 }, Trusted, "none was in Redis"},
 		{func(f *facts, _ *ruleFacts) { f.versions[0] = "v2" }, Trusted, "another version"},
 		{func(f *facts, _ *ruleFacts) { f.misfit = rebuild.Problems{{Message: "no column"}} }, Trusted, "would not start"},
 		{func(_ *facts, r *ruleFacts) { r.filter = bloomsync.Status{Building: true} }, Trusted, "building"},
@@ -71,6 +72,10 @@ func TestTheVerdictFollowsTheFacts(t *testing.T) {
 		{func(_ *facts, r *ruleFacts) { r.Watermark, r.Disputed = time.Time{}, true }, Untrusted, "disputed"},
 		{func(_ *facts, r *ruleFacts) { r.Watermark, r.Uncovered = time.Time{}, true }, Untrusted, "not published"},
 		{func(_ *facts, r *ruleFacts) { r.Broken = "no \x1b[2Jcolumn" }, Untrusted, "Rule item: no  [2Jcolumn"},
+		{func(f *facts, _ *ruleFacts) { f.time = f.time.Add(10 * time.Second) }, Untrusted, "behind"},
+		{func(f *facts, r *ruleFacts) {
+			f.mysqlErr, f.skew, r.Watermark, f.time = refused, nil, r.ReadAt.Add(-time.Second), f.time.Add(10*time.Second)
+		}, Untrusted, "11s old"},
 		{func(_ *facts, r *ruleFacts) {
 			r.Watermark, r.Jobs[state.Sweep] = r.Watermark.Add(-time.Minute), state.JobStatus{Asked: true, Reason: "TRUNCATE"}
 		}, Untrusted, "waits for a sweep job: TRUNCATE"},

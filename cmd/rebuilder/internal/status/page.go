@@ -82,11 +82,14 @@ type view struct {
 	Charts        []chart
 	// Rates has this process's recent keys a second, by rule.
 	Rates map[string]string
+	// Left is how many more milliseconds a trusted verdict holds.
+	Left int64
 }
 
 func (p *Page) serve(w http.ResponseWriter, r *http.Request) {
 	points, rates := p.history.snapshot()
 	v := view{Report: p.recentReport(r.Context()), Version: p.options.Version, Role: p.options.Role, Charts: charts(points), Rates: rates}
+	v.Left = time.Until(v.Time.Add(v.ValidFor)).Milliseconds()
 	var page bytes.Buffer
 	if err := p.template.Execute(&page, v); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -99,7 +102,7 @@ func (p *Page) serve(w http.ResponseWriter, r *http.Request) {
 func (p *Page) recentReport(ctx context.Context) Report {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.reported) > reportTTL {
+	if time.Since(p.reported) > reportTTL || p.report.Verdict == Trusted && time.Since(p.report.Time) > p.report.ValidFor {
 		// Others will be shown this report, so a browser that leaves must not spoil it.
 		p.report = p.options.Report(context.WithoutCancel(ctx))
 		p.reported = time.Now()

@@ -54,6 +54,19 @@ func TestViewersShareOneReport(t *testing.T) {
 	})
 }
 
+func TestATrustedReportIsNotShownPastItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		verdict := Trusted
+		p := NewPage(PageOptions{Report: func(context.Context) Report { return Report{Verdict: verdict, Time: time.Now(), ValidFor: time.Second} }})
+		assert.Contains(t, get(p).Body.String(), `data-left="1000"`)
+		verdict = Untrusted
+		time.Sleep(600 * time.Millisecond)
+		assert.Contains(t, get(p).Body.String(), `data-left="400"`)
+		time.Sleep(600 * time.Millisecond)
+		assert.Contains(t, get(p).Body.String(), "cannot be trusted")
+	})
+}
+
 func TestTheHistoryIsBoundedAndShowsAFrozenWatermarkAgeing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := prometheus.NewRegistry()

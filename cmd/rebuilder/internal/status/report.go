@@ -2,7 +2,11 @@
 // It writes nothing, and a report holds no row data, cache key or secret.
 package status
 
-import "time"
+import (
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+)
 
 // Verdict says whether the cache can be trusted.
 type Verdict string
@@ -38,6 +42,8 @@ type Report struct {
 	Stages   []Stage   `json:"stages"`
 	Rules    []Rule    `json:"rules"`
 	Jobs     []Job     `json:"jobs"`
+	// ValidFor is how long after Time a Trusted verdict holds without a new look.
+	ValidFor time.Duration `json:"-"`
 }
 
 // Finding is something that is wrong, and what to do about it.
@@ -47,6 +53,8 @@ type Finding struct {
 	Rules   []string `json:"rules,omitempty"`
 	Problem string   `json:"problem"`
 	Fix     string   `json:"fix,omitempty"`
+	// Missing is the evidence that the watermark waits for, if that is the problem.
+	Missing cdc.Evidence `json:"missing,omitempty"`
 }
 
 // Stage is one step on the way from MySQL to Redis.
@@ -74,6 +82,9 @@ type Rule struct {
 	// Swept is how long ago the last sweep ended, or nil if none has.
 	Swept  *Seconds `json:"swept_seconds_ago,omitempty"`
 	Filter *Filter  `json:"filter,omitempty"`
+	// Dirty counts the keys that changes have made dirty, and Found those of them that were in Redis.
+	Dirty int64 `json:"dirty_keys"`
+	Found int64 `json:"found_keys"`
 }
 
 // Filter is the state of a rule's bloom filter.

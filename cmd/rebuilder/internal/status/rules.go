@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
@@ -29,11 +32,22 @@ func (j *judgement) rule(i int) Rule {
 	if done := f.Jobs[state.Sweep].DoneAt; !done.IsZero() {
 		r.Swept = seconds(f.ReadAt.Sub(done))
 	}
-	if label, problem, fix := j.trouble(f); label != "" {
+	r.Dirty, r.Found = f.Tally.Dirty, f.Tally.Found
+	doubts := f.Doubts()
+	if label, problem, fix := j.trouble(f, len(doubts) > 0); label != "" {
 		r.State = label
 		j.findOf(&r, Failing, problem, fix)
 	} else if holder := holdingJob(f.Status); holder != "" && holder != state.Prefixes {
 		r.State = waitingFor(holder) // Prefixes come and go with ordinary changes.
+	}
+	for _, d := range doubts {
+		if r.Level != Failing {
+			r.State = cmp.Or(lacking(d.Missing), r.State)
+		}
+		j.findOf(&r, Failing, d.Problem+".", sentence(d.Fix)).Missing = d.Missing
+	}
+	if f.Tally.Unmet() {
+		j.findOf(&r, Warning, "many of its keys were dirty, and none was in Redis.", "Compare its template with a real key; rebuilder doctor looks for a near miss.")
 	}
 	if f.Registered && !f.Disputed && j.versions != nil && j.versions[i] != f.Fingerprint.Identity {
 		j.findOf(&r, Warning, "the service was last started with another version than this config has.", "The verdict is for that version. A restart applies a changed config.")
@@ -47,16 +61,31 @@ func (j *judgement) rule(i int) Rule {
 	return r
 }
 
-// age is that of a time on MySQL's clock. Without that clock, Redis's stands in.
-func (j *judgement) age(f ruleFacts, t time.Time) time.Duration {
-	if j.skew == nil {
-		return f.ReadAt.Sub(t)
-	}
-	return f.seen.Add(*j.skew).Sub(t)
+// lacking returns a rule's state for want of some evidence. A rule that is not intact shows its job instead.
+func lacking(e cdc.Evidence) string {
+	return map[cdc.Evidence]string{
+		cdc.Applied: "not applied", cdc.Logged: "not logged", cdc.Fenced: "not fenced", cdc.Published: "not published", cdc.Agreed: "disputed",
+	}[e]
 }
 
-// trouble gives the first reason not to trust a rule's keys, or no label if there is none.
-func (j *judgement) trouble(f ruleFacts) (label, problem, fix string) {
+func sentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return ""
+	}
+	return string(unicode.ToUpper(first)) + text[size:] + "."
+}
+
+// age is that of a time on MySQL's clock, as the answer is given. Without that clock, Redis's stands in.
+func (j *judgement) age(f ruleFacts, t time.Time) time.Duration {
+	if j.skew == nil {
+		return f.ReadAt.Sub(t) + j.time.Sub(f.seen)
+	}
+	return j.time.Add(*j.skew).Sub(t)
+}
+
+// trouble gives the first reason not to trust a rule's keys, or no label if there is none or its doubts give it.
+func (j *judgement) trouble(f ruleFacts, doubted bool) (label, problem, fix string) {
 	isRecent := func(t time.Time) bool { return !t.IsZero() && j.age(f, t) <= j.maxLag }
 	holder := holdingJob(f.Status)
 	switch {
@@ -64,17 +93,14 @@ func (j *judgement) trouble(f ruleFacts) (label, problem, fix string) {
 		return "not started", "no service has run with it, or Redis has lost its state.", "Start the service with this config."
 	case f.Broken != "":
 		return "broken", f.Broken, "Its keys are only deleted until it fits its tables. Mend the table, or the rule and restart."
-	case isRecent(f.Watermark):
+	case doubted || isRecent(f.Watermark):
 		return "", "", ""
-	case f.Uncovered:
-		return "not published", "the reader does not publish all of its columns.", "Restart the readers with the workers' config."
-	case f.Disputed:
-		return "disputed", "the workers have different versions of it.", "Finish the rollout, so that all have one config."
 	case holder != "" && isRecent(f.Stream):
 		return waitingFor(holder), fmt.Sprintf("the watermark waits for a %s job: %s.", holder, f.Jobs[holder].Reason),
 			"It ends by itself, at the pace of limits.background_rate."
 	case f.Watermark.IsZero():
-		return "no watermark", "changes have not come down every partition yet.", "If this lasts, see the stages and the service's log."
+		return "no watermark", "changes have not come down every partition yet.",
+			"If this lasts, see the stages and the service's log, and check that no other deployment has this name in Kafka."
 	default:
 		return "behind", fmt.Sprintf("the watermark is more than %v old.", j.maxLag), "See the stages for what has stopped or is slow."
 	}

@@ -133,5 +133,11 @@ func (j *judgement) redisStage() Stage {
 	if j.redisErr != nil {
 		j.unavailable(&s, connect.RedisName(j.cfg), j.redisErr)
 	}
+	for _, d := range j.deployments {
+		if j.identity.Address != "" && d.Live && d.Name == j.cfg.Name && !d.MySQL.Is(j.identity) {
+			s.State, s.Level = "in use", j.find(Failing, "A deployment of this name keeps this Redis right for another MySQL, at "+d.MySQL.Address+".",
+				"Point redis.url at this deployment's own Redis, or give it a name and keys of its own.")
+		}
+	}
 	return s
 }

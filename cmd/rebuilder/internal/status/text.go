@@ -107,8 +107,8 @@ func (r Report) Print(w io.Writer) {
 		}
 	}
 	display.Table(w, "\nSTAGE\tSTATE\tDETAIL", r.Stages, func(s Stage) []string { return []string{s.Name, s.State, s.Detail} })
-	display.Table(w, "\nRULE\tREBUILD\tSTATE\tWATERMARK AGE\tLAST SWEEP\tFILTER", r.Rules, func(r Rule) []string {
-		return []string{r.Name, r.Rebuild, r.State, r.LagText(), r.SweptText(), r.FilterText()}
+	display.Table(w, "\nRULE\tREBUILD\tSTATE\tWATERMARK AGE\tDIRTY\tFOUND\tLAST SWEEP\tFILTER", r.Rules, func(r Rule) []string {
+		return []string{r.Name, r.Rebuild, r.State, r.LagText(), fmt.Sprint(r.Dirty), fmt.Sprint(r.Found), r.SweptText(), r.FilterText()}
 	})
 	display.Table(w, "\nJOB\tRULE\tSTATE\tREASON", r.Jobs, func(j Job) []string { return []string{j.Kind, j.Rule, j.StateText(), j.Reason} })
 }

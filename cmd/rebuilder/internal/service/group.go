@@ -1,0 +1,64 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/state"
+)
+
+// groupPatience is how long a consumer group's members are watched before they are taken to serve another Redis.
+const groupPatience = 4 * time.Second
+
+// groupLook is one look at a consumer group and at Redis.
+type groupLook struct {
+	// committed sums the group's offsets, and canaryWrites the writes by which every worker shows itself twice a second.
+	committed    int64
+	canaryWrites int
+}
+
+// checkGroup refuses to join a group whose members are getting on with their work, and not in this Redis.
+// Each Redis would then get only some partitions' changes. What cannot be read refuses nothing.
+func checkGroup(ctx context.Context, parts *Parts) error {
+	first, ok := lookAtGroup(ctx, parts)
+	if !ok {
+		return nil
+	}
+	began := time.Now()
+	return outage.Poll(ctx, 200*time.Millisecond, func() (bool, error) {
+		now, ok := lookAtGroup(ctx, parts)
+		switch {
+		case !ok || now.canaryWrites != first.canaryWrites:
+			return true, nil
+		case time.Since(began) < groupPatience:
+			return false, nil
+		case now.committed == first.committed:
+			return true, nil
+		}
+		return true, fmt.Errorf("%w: the workers in the Kafka group %s serve another Redis than %s; give each Redis a deployment with a name of its own",
+			cdc.ErrInUse, connect.Kafka(parts.Config).Group, connect.RedisName(parts.Config))
+	})
+}
+
+// lookAtGroup reports false if the group has no members, or a server does not answer.
+func lookAtGroup(ctx context.Context, parts *Parts) (look groupLook, ok bool) {
+	ctx, cancel := context.WithTimeout(ctx, groupPatience)
+	defer cancel()
+	info, err := kafka.Inspect(ctx, connect.Kafka(parts.Config))
+	if err != nil || len(info.Members) == 0 {
+		return look, false
+	}
+	for p, backlog := range info.Backlog {
+		look.committed += info.Changes.Partitions[p].End - backlog
+	}
+	canaries, err := state.New(parts.Redis, parts.Config.Name).ReadCanaries(ctx)
+	for _, canary := range canaries {
+		look.canaryWrites += canary.Writes
+	}
+	return look, err == nil
+}

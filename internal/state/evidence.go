@@ -1,0 +1,69 @@
+package state
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+)
+
+// Doubts lists the evidence that the rule's watermark lacks. While there is any, the watermark stays or is unknown.
+func (s Status) Doubts() []cdc.Doubt {
+	doubts := slices.Clone(s.sourceDoubts)
+	if s.Uncovered {
+		doubts = append(doubts, cdc.Doubt{
+			Missing: cdc.Published, Problem: "the reader does not publish all of its columns", Fix: "restart the readers with the workers' config",
+		})
+	}
+	if s.Disputed {
+		doubts = append(doubts, cdc.Doubt{
+			Missing: cdc.Agreed, Problem: "the workers have different versions of it", Fix: "finish the rollout, so that all have one config",
+		})
+	}
+	for _, kind := range []Kind{Sweep, Catchup} {
+		if j := s.Jobs[kind]; j.Asked && j.askedCeiling.IsZero() || j.Running && j.runningCeiling.IsZero() {
+			return append(doubts, cdc.Doubt{
+				Missing: cdc.Intact, Problem: fmt.Sprintf("the watermark waits for a %s job: %s", kind, j.Reason),
+				Fix: "it ends by itself, at the pace of limits.background_rate",
+			})
+		}
+	}
+	return doubts
+}
+
+// Held reports whether the source of changes is keeping the watermark where it is.
+func (s Status) Held() bool { return len(s.sourceDoubts) > 0 }
+
+// storedDoubts are those of a mark of partition 0, which stands for all. An earlier release leaves
+// them in place when it records a later mark, and the time shows that they are over.
+type storedDoubts struct {
+	Mark   int64       `json:"mark"`
+	Doubts []cdc.Doubt `json:"doubts"`
+}
+
+func encodeDoubts(doubts []cdc.Doubt, mark time.Time) string {
+	if len(doubts) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(storedDoubts{mark.UnixMilli(), doubts}) // It cannot fail for this type.
+	return string(text)
+}
+
+func decodeDoubts(text string, mark time.Time) []cdc.Doubt {
+	var stored storedDoubts
+	if text == "" || json.Unmarshal([]byte(text), &stored) != nil || stored.Mark != mark.UnixMilli() {
+		return nil
+	}
+	return stored.Doubts
+}
+
+// manyKeys is how many dirty keys make it odd that none was in Redis.
+const manyKeys = 100
+
+// Tally counts the keys that changes have made dirty, and those of them that were in Redis.
+type Tally struct{ Dirty, Found int64 }
+
+// Unmet reports whether the rule has had many changes and never met a key, as with a mistyped template.
+func (t Tally) Unmet() bool { return t.Dirty >= manyKeys && t.Found == 0 }

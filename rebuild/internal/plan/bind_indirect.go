@@ -1,0 +1,63 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rebuilder/rebuilder/internal/schema"
+)
+
+// bindMerges has writes through a MERGE table count for its parts, and the other way round. The log names only the table that was written to.
+func (b *binder) bindMerges() {
+	for _, triggers := range slices.Collect(maps.Values(b.triggers)) {
+		table := triggers[0].table
+		if !table.MayMerge() {
+			continue
+		}
+		answer, _ := b.ask("table", Question{About: Merges, Name: table.Table})
+		for _, name := range answer.Tables {
+			other, _ := b.ask("table", Question{About: Definition, Name: name})
+			if other.Table == nil || len(other.Table.Columns) != len(table.Columns) { // Its rows cannot be read, and lead to a sweep.
+				other.Table = &schema.Table{Table: name, Columns: table.Columns}
+			}
+			for _, t := range triggers {
+				b.addTrigger(t.through(other.Table))
+			}
+		}
+	}
+}
+
+// through returns the trigger for a table with the same columns in the same order, which may have other names.
+func (t *Trigger) through(table *schema.Table) *Trigger {
+	rename := func(name string) string {
+		if at := slices.IndexFunc(t.table.Columns, func(c schema.Column) bool { return strings.EqualFold(c.Name, name) }); at >= 0 {
+			return table.Columns[at].Name
+		}
+		return name
+	}
+	other := *t
+	other.table, other.columns, other.uses, other.member = table, Map(t.columns, rename), Map(t.uses, rename), rename(t.member)
+	return &other
+}
+
+// bindCascades watches the parents whose changes can reach the rule's tables unlogged, however many steps away.
+func (b *binder) bindCascades() {
+	for table, columns := range b.Need {
+		b.Watch.Add(table, columns...)
+	}
+	children := slices.Collect(maps.Keys(b.triggers))
+	for i := 0; i < len(children); i++ {
+		answer, _ := b.ask("table", Question{About: Cascades, Name: children[i]})
+		b.logsCascades = answer.Logs
+		for _, key := range answer.ForeignKeys {
+			b.cascades[key.Parent] = append(b.cascades[key.Parent], key)
+			if b.Watch.Add(key.Parent, key.ParentColumns...); !answer.Logs {
+				b.Need.Add(key.Parent, key.ParentColumns...)
+			}
+			if !slices.Contains(children, key.Parent) {
+				children = append(children, key.Parent)
+			}
+		}
+	}
+}

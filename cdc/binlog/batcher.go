@@ -133,6 +133,12 @@ func (b *batcher) setUnlogged() {
 	b.progress.position.Unlogged = true
 }
 
+func (b *batcher) setSources(sources []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.progress.position.Sources = sources
+}
+
 // hasRead reports whether these transactions have been read, or GTIDs cannot tell.
 func (b *batcher) hasRead(transactions *logpos.Set) bool {
 	b.mu.Lock()

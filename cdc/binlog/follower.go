@@ -185,7 +185,7 @@ func (f *follower) standBy(ctx context.Context, s *server.Server) error {
 	return nil
 }
 
-// read streams, and starts over when a replica is back, or writes that bypassed the log have ended.
+// read streams, and starts over when a replica is back, or the witness has found a gap.
 func (f *follower) read(ctx context.Context, s *server.Server, source *fence.Source) error {
 	f.monitor.update(func(s *Status) { s.Standby = false })
 	if err := f.loadPosition(ctx, s); err != nil {
@@ -196,7 +196,7 @@ func (f *follower) read(ctx context.Context, s *server.Server, source *fence.Sou
 			f.sent, f.held, f.lost = f.held, nil, ""
 		}
 		switch err := f.stream(ctx, s, source); {
-		case errors.Is(err, errUnlogged):
+		case errors.As(err, new(gapError)):
 			f.lost = err.Error()
 		case !errors.Is(err, errReplicaBack):
 			return err

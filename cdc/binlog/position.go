@@ -34,6 +34,8 @@ type position struct {
 	Prepared []prepared `json:"prepared,omitempty"`
 	// Unlogged says that the server has taken writes that it did not log, and that no gap has been sent for them yet.
 	Unlogged bool `json:"unlogged,omitempty"`
+	// Sources are the servers that this one was last seen to replicate from.
+	Sources []string `json:"sources,omitempty"`
 
 	// Slot is that of the lock which the readers of this store take. Saved is when the reader that
 	// held it last saved a position, by its own clock. The saver sets both.

@@ -22,7 +22,7 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 		return err
 	}
 	defer func() { f.sighting.begun = t.out.begun() }()
-	w := &witness{server: s, out: t.out, log: f.Logger}
+	w := &witness{server: s, out: t.out, log: f.Logger, promotion: promotion{policy: f.OnFailover, sources: t.from.Sources}}
 	if t.from.Unlogged {
 		w.unloggedAt = time.Now()
 	}
@@ -92,8 +92,15 @@ func (f *follower) startingPoint(ctx context.Context, s *server.Server) (from *p
 			}
 		}
 	}
-	if from, err = present(ctx, s); err == nil && f.sent != nil && !f.sent.Mark.IsZero() {
-		from.Mark = f.sent.Mark
+	if from, err = present(ctx, s); err != nil || f.sent == nil {
+		return from, gap, err
+	}
+	from.Mark = cmp.Or(f.sent.Mark, from.Mark)
+	if f.lost != errUnlogged.Error() && f.sent.Server == s.ID {
+		// A restore may begin with a reset of the binlog. The present then already has the GTIDs that it announces.
+		var sessions []string
+		sessions, _, err = s.UnloggedSessions(ctx)
+		from.Unlogged = f.sent.Unlogged || len(sessions) > 0
 	}
 	return from, gap, err
 }

@@ -38,3 +38,35 @@ func TestATimeIsEarnedOnceAReplicaHasAppliedWhatItHadALookLater(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichPromotionsMayHaveLostCommits(t *testing.T) {
+	running := server.Channel{Source: "old", Receiving: true, Applying: true}
+	halted, connecting := server.Channel{Source: "old"}, server.Channel{Source: "old", Connecting: true}
+	unapplied := connecting
+	unapplied.Received.Offset = 9
+	for name, c := range map[string]struct {
+		policy OnFailover
+		// seen has the channel at looks that are two seconds apart. The next look finds none.
+		seen []server.Channel
+		gap  bool
+	}{
+		"a switchover":                    {seen: []server.Channel{running}},
+		"a switchover, under sweep":       {policy: FailoverSweep, seen: []server.Channel{running}, gap: true},
+		"the source dies":                 {seen: []server.Channel{running, connecting, connecting, halted}},
+		"its last changes are dropped":    {seen: []server.Channel{running, unapplied}, gap: true},
+		"it was stopped for a while":      {seen: []server.Channel{running, halted, halted}, gap: true},
+		"it was stopped, under keep":      {policy: FailoverKeep, seen: []server.Channel{running, halted, halted}},
+		"it was started after the death":  {seen: []server.Channel{running, halted, connecting}, gap: true},
+		"a channel that was never in use": {policy: FailoverSweep, seen: []server.Channel{halted, halted}},
+	} {
+		p, now := promotion{policy: c.policy}, time.Now()
+		for _, channel := range c.seen {
+			assert.NoError(t, p.look(now, "own", []server.Channel{channel}, !channel.Receiving), name)
+			now = now.Add(2 * time.Second)
+		}
+		assert.Equal(t, c.gap, p.look(now, "own", nil, false) != nil, name)
+	}
+	restarted := promotion{sources: []string{"old"}}
+	assert.Error(t, restarted.look(time.Now(), "own", nil, false), "a promotion that nobody watched")
+	assert.NoError(t, restarted.look(time.Now(), "old", nil, false), "a move to the source")
+}

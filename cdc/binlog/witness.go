@@ -2,7 +2,6 @@ package binlog
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"strings"
@@ -21,8 +20,13 @@ const (
 	blindWait = 5 * time.Second
 )
 
-// errUnlogged ends a stream once the server has stopped taking writes that it does not log.
-var errUnlogged = errors.New("the server has transactions that its binlog never showed, as after restoring a dump")
+// gapError ends a stream, so that the next begins with a gap.
+type gapError string
+
+func (e gapError) Error() string { return string(e) }
+
+// errUnlogged comes once the server has stopped taking writes that it does not log.
+const errUnlogged gapError = "the server has transactions that its binlog never showed, as after restoring a dump"
 
 // witness gathers the evidence that the log holds every commit, and hands the batcher the times that it earns.
 type witness struct {
@@ -30,7 +34,8 @@ type witness struct {
 	out    *batcher
 	log    *slog.Logger
 
-	upstream upstream
+	upstream  upstream
+	promotion promotion
 	// suspect is where the log ended when the server first had purged transactions that were not read yet.
 	suspect *logpos.Coordinate
 	// unloggedAt is when the server was last known to take writes that it does not log, or zero if it never was.
@@ -71,6 +76,10 @@ func (w *witness) look(ctx context.Context) error {
 		return &dump.RefusedError{Message: "it was reset, and now ends at " + end.String()}
 	}
 	earned, doubts := w.upstream.look(now, channels)
+	if err := w.promotion.look(now, w.server.ID, channels, len(doubts) > 0); err != nil {
+		return err
+	}
+	w.out.setSources(w.promotion.sources)
 	if omits := w.server.Omits(channels); omits || w.hasUnlogged(purged, read, end) {
 		if doubts, err = w.awaitLogging(ctx, omits); err != nil {
 			return err

@@ -87,7 +87,7 @@ func awaitAccount(t *testing.T, r *rig.Rig, replica *testenv.MySQLServer) {
 	})
 }
 
-// withGTIDs returns the options for a server of the suite's version of MySQL. MariaDB's GTIDs work in another way.
+// withGTIDs returns the options for a server of the suite's version of MySQL, or 8.4 in place of MariaDB, whose GTIDs work in another way.
 func withGTIDs() testenv.MySQLOptions {
 	o := testenv.MySQLOptions{GTID: new(true)}
 	if testenv.MySQLVersion() == "mariadb" {

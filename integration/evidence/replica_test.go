@@ -23,7 +23,7 @@ func TestReadingAReplica(t *testing.T) {
 	version := testenv.MySQLVersion()
 	source := testenv.StartMySQL(t, testenv.MySQLOptions{Version: map[bool]string{true: "8.4", false: version}[version == "9"]})
 	replica := testenv.StartMySQL(t, testenv.MySQLOptions{Version: version, ReplicaOf: source})
-	rig.BothWaysInTurn(t, func(t *testing.T, kafka bool) {
+	check := func(t *testing.T, kafka bool) {
 		r := rig.New(t, rig.Options{MySQL: source.Database(t), Kafka: kafka, Schema: items + `
 			CREATE TABLE lines_of (id INT PRIMARY KEY, item_id INT, FOREIGN KEY (item_id) REFERENCES items (id) ON DELETE CASCADE);
 			CREATE TABLE notes (id INT PRIMARY KEY, line_id INT, FOREIGN KEY (line_id) REFERENCES lines_of (id) ON DELETE CASCADE);
@@ -96,7 +96,17 @@ func TestReadingAReplica(t *testing.T) {
 		})
 		assert.Regexp(t, `learns up to 60 s late(?s:.*)_net_timeout = 4`, r.Run(t, "doctor").Stdout)
 		r.NeverSwept(t)
-	})
+
+		t.Run("its promotion after it was cut off loses a commit", func(t *testing.T) {
+			replica.Exec(t, "STOP REPLICA IO_THREAD")
+			isHeld(t, r, service, cdc.Applied, "RESET REPLICA ALL", update)
+			service.Stop(t)
+			replica.Promote(t)
+			recovers(t, r, r.Start(t))
+		})
+	}
+	t.Run("kafka", func(t *testing.T) { check(t, true) })
+	t.Run("direct", func(t *testing.T) { check(t, false) })
 }
 
 func delay(t *testing.T, replica *testenv.MySQLServer, seconds int) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -32,6 +33,20 @@ func TestARestoredDumpIsSweptWhenItEnds(t *testing.T) {
 
 	t.Run("while running", func(t *testing.T) {
 		begin()
+		isHeld(t, r, service, cdc.Logged, "sql_log_bin", func() { run(load) })
+		run(end)
+		recovers(t, r, service)
+	})
+	t.Run("after a reset of the binlog", func(t *testing.T) {
+		service.Signal(t, syscall.SIGSTOP)
+		run(map[bool]string{true: "RESET MASTER", false: "RESET BINARY LOGS AND GTIDS"}[testenv.MySQLVersion() == "8.0"])
+		begin()
+		service.Signal(t, syscall.SIGCONT)
+		service.AwaitLog(t, "changes were lost", "lacks transactions")
+		testenv.Eventually(t, "the first sweep to end", func() bool {
+			s := r.State(t, "item")
+			return s.Held() && !s.Jobs[state.Sweep].Pending()
+		})
 		isHeld(t, r, service, cdc.Logged, "sql_log_bin", func() { run(load) })
 		run(end)
 		recovers(t, r, service)

@@ -55,6 +55,9 @@ func (s *Server) Purged(ctx context.Context) (*logpos.Set, error) {
 // UnloggedSessions returns the ids of the connections that are at work with sql_log_bin off.
 // Visible is false if performance_schema does not show them. The query is slow on a server with many connections.
 func (s *Server) UnloggedSessions(ctx context.Context) (ids []string, visible bool, err error) {
+	if s.MariaDB {
+		return nil, false, nil
+	}
 	rows, err := schema.NamedRows(ctx, s.DB, `SELECT t.PROCESSLIST_ID AS id, v.VARIABLE_VALUE AS logs
 		FROM performance_schema.variables_by_thread v JOIN performance_schema.threads t USING (THREAD_ID)
 		WHERE v.VARIABLE_NAME = 'sql_log_bin' AND t.NAME LIKE '%/one_connection'

@@ -28,6 +28,8 @@ type Channel struct {
 	// Hidden says that the user may see only that the channel is applying.
 	Hidden              bool
 	Receiving, Applying bool
+	// Connecting says that it is trying to reach its source, and was not stopped.
+	Connecting bool
 	// Received and Applied are places in the source's binlog.
 	Received, Applied logpos.Coordinate
 	// Behind is the age of what is being applied, in whole seconds.
@@ -73,9 +75,10 @@ func channelOf(row map[string]string) Channel {
 	return Channel{
 		Name: text("Channel_Name"), Source: cmp.Or(text("Source_UUID"), text("Source_Server_Id")),
 		Receiving: text("Replica_IO_Running") == "Yes", Applying: text("Replica_SQL_Running") == "Yes",
-		Received: logpos.Coordinate{File: text("Source_Log_File"), Offset: number("Read_Source_Log_Pos")},
-		Applied:  logpos.Coordinate{File: text("Relay_Source_Log_File"), Offset: number("Exec_Source_Log_Pos")},
-		Behind:   time.Duration(number("Seconds_Behind_Source")) * time.Second,
+		Connecting: text("Replica_IO_Running") == "Connecting",
+		Received:   logpos.Coordinate{File: text("Source_Log_File"), Offset: number("Read_Source_Log_Pos")},
+		Applied:    logpos.Coordinate{File: text("Relay_Source_Log_File"), Offset: number("Exec_Source_Log_Pos")},
+		Behind:     time.Duration(number("Seconds_Behind_Source")) * time.Second,
 	}
 }
 

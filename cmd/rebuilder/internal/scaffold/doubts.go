@@ -49,17 +49,45 @@ func (g *guess) weighColumns() {
 	unnamed := g.labelled < len(g.columns)
 	g.doubt(g.verified() && 10*g.hits < 9*len(g.samples), "only %d of %d keys have a row", g.hits, len(g.samples))
 	g.doubt(len(g.columns) < g.columnHoles(), "no column explains the key's later numbers, so its first may not be %s either", g.source())
-	g.doubt(unnamed && g.isUnique() && (g.stored.arrays || slices.ContainsFunc(g.words[g.named.end:], listing.MatchString)),
+	hasOwnID := slices.ContainsFunc(g.samples, func(key string) bool { return g.field(key, g.columns[0]) != "" })
+	g.doubt(unnamed && g.isUnique() && !hasOwnID && (g.stored.arrays || slices.ContainsFunc(g.words[g.named.end:], listing.MatchString)),
 		"the values seem to be lists, so the id may be that of whoever they are for")
 	g.doubt(unnamed && !g.isPrimary() && g.labelled == 0 && g.columns[0].Type == schema.Integer, "the key does not name %s, so the id may be another table's", g.source())
 	g.doubt(slices.ContainsFunc(g.samples, g.contradicts), "the values hold another %s than their keys do", strings.Join(g.columnNames(), " or "))
+	if other := g.claimant(); unnamed && other != "" {
+		g.doubt(true, "the values hold the key's number as %s", display.Key(other))
+	}
+}
+
+// claimant returns another id column under whose name the values hold their key's one number, if they do not under the key column's.
+func (g *guess) claimant() string {
+	for _, c := range g.table.Columns {
+		if words := wordsOf(c.Name); len(g.columns) == 1 && len(words) > 1 && words[len(words)-1] == "id" && !slices.ContainsFunc(g.samples, func(key string) bool {
+			values, ok := g.key.Values(key)
+			return !ok || g.field(key, g.columns[0]) != "" || g.field(key, c) != values[0].Data
+		}) {
+			return c.Name
+		}
+	}
+	return ""
+}
+
+// field returns what a key's value holds under a column's name, in whatever case, or "".
+func (g *guess) field(key string, c schema.Column) string {
+	plain := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+	for name, text := range g.stored.objects[key] {
+		if plain(name) == plain(c.Name) {
+			return strings.Trim(text, `"`)
+		}
+	}
+	return ""
 }
 
 // contradicts reports whether a key's value has a field of the same name as one of the key's columns, and says otherwise.
 func (g *guess) contradicts(key string) bool {
 	values, _ := g.key.Values(key)
 	for i, v := range values {
-		if field, has := g.stored.objects[key][g.columns[i].Name]; has && v.Kind == cdc.Number && strings.Trim(string(field), `"`) != v.Data {
+		if field := g.field(key, g.columns[i]); field != "" && v.Kind == cdc.Number && field != v.Data {
 			return true
 		}
 	}

@@ -174,9 +174,29 @@ func TestGuess(t *testing.T) {
 		assert.Zero(t, draft.Active(), text)
 	})
 
+	t.Run("reads the values for whose they are", func(t *testing.T) {
+		for command, want := range map[string]string{
+			`SET review:# a:1:{i:0;i:7;}`:                                "seem to be lists",
+			"SET review:# \xac\xed\x00\x05sr\x00\x13java.util.ArrayList": "seem to be lists",
+			`SET review:# ["java.util.ArrayList",[]]`:                    "seem to be lists",
+			`SET review:# {"total":1,"items":[{"id":7}]}`:                "seem to be lists",
+			`SET review:# {"userId":#}`:                                  "the key's number as user_id",
+			`HSET review:# id 9#`:                                        "another id",
+			`SET review:# {"id":9#,"a":"` + strings.Repeat("x", 5000):    "another id",
+			`SET review:# {"id":#,"user_id":#,"items":[]}`:               "",
+			`SET review:# ["com.shop.Review",{"id":#}]`:                  "",
+		} {
+			draft, _ := guess(t, db, command)
+			doubts := strings.Join(draft.Rules[0].Doubts, "; ")
+			assert.Contains(t, doubts, want, "%.60q", command)
+			assert.Equal(t, want == "", doubts == "", "%.60q: %s", command, doubts)
+		}
+	})
+
 	t.Run("leaves alone the lists by which a cache library finds its keys", func(t *testing.T) {
 		draft, text := guess(t, db, append(cached("c0ffee#"),
-			"SADD conj:reviews:user_id=# q:5d41402abc4b2a76b9719d911017c59#", "EXPIRE conj:reviews:user_id=# 60", "ZADD tag:reviews:product:# 1 c0ffee#")...)
+			"SADD conj:reviews:user_id=# q:5d41402abc4b2a76b9719d911017c59#", "EXPIRE conj:reviews:user_id=# 60", "ZADD tag:reviews:product:# 1 c0ffee#",
+			"SADD conj:products:shop_id=# 5d41402abc4b2a76b9719d911017c59#", `SADD tag:products:category:# App\Query:#`)...)
 		assert.Empty(t, draft.Rules, text)
 	})
 

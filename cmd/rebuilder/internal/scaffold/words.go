@@ -19,8 +19,13 @@ var (
 
 	// listing words suggest a value of many rows.
 	listing = regexp.MustCompile(`^(all|list)$`)
-	// keyLike matches a member that has a prefix, as a key does and an id, a time or a URL does not.
-	keyLike = regexp.MustCompile(`^:?[\w{}-]*\pL[\w{}.-]*:[^\s/]\S*$`)
+	// keyLike matches a member that is a digest or has a prefix, as a key does and an id, a time or a URL does not.
+	keyLike = regexp.MustCompile(`^:?[\w{}-]*\pL[\w{}.\\-]*:[^\s/]\S*$|[[:xdigit:]]{32}$`)
+	// serialisedList matches the start of a list in JSON, PHP or Java, or of a JSON object around a list of rows.
+	serialisedList = regexp.MustCompile(`^(?s:\[|a:\d+:\{(i:|})|O:\d+:"[^"]*Collection"|.{6,8}java\.util\.[\w$]*(List|Set)|` +
+		`\{("\w+": ?\d+, ?)*"(content|data|items|list|records|results|rows)": ?\[)`)
+	// classPrefix matches what Jackson's default typing puts before a value.
+	classPrefix = regexp.MustCompile(`^\["\w+(\.[\w$]+)+", ?`)
 
 	leadingWords = regexp.MustCompile(`^(\pL+[_.-])+`)
 	unsafeInName = regexp.MustCompile(`[^\pL\pN]+`)

@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -115,8 +116,17 @@ func TestARuleThatWouldOverwriteAnotherFormatIsRefused(t *testing.T) {
 	r := rig.New(t, rig.Options{Schema: items, Rules: `
 - {name: item, table: items, key: "item:{id}", rebuild: cached, type: hash}`})
 	r.Plant(t, "item:1")
-	result := r.Run(t, "run")
-	assert.Equal(t, 2, result.Code)
-	assert.Contains(t, result.Stderr, `rule "item"`)
-	r.Kept(t, "item:1")
+	isRefused := func() {
+		result := r.Run(t, "run")
+		assert.Equal(t, 2, result.Code)
+		assert.Contains(t, result.Stderr, `rule "item"`)
+		r.Kept(t, "item:1")
+	}
+	isRefused()
+
+	right := r.Config.Rules
+	r.Config.Rules = strings.Replace(right, "item:", "itme:", 1)
+	r.Start(t).Stop(t)
+	r.Config.Rules = right
+	isRefused()
 }

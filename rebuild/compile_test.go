@@ -119,6 +119,29 @@ func TestExistingValuesOfAnotherFormatAreRefused(t *testing.T) {
 	}
 }
 
+func TestExistingMembersOfAnotherFormatAreRefused(t *testing.T) {
+	b := newFixture(t, `CREATE TABLE docs (id INT PRIMARY KEY, shelf INT, doc JSON); INSERT INTO docs VALUES (1, 1, '{"vip": 0}')`)
+	for text, refused := range map[string]bool{`{"vip":1}`: false, `{"vip":false}`: true, `a:0:{}`: true} {
+		for _, c := range []struct {
+			rule    Rule
+			planted []any
+		}{
+			{Rule{Type: Hash, Member: "id", Value: "doc"}, []any{"HSET", "shelf:1", "1", text}},
+			{Rule{Type: List, Member: "doc", OrderBy: "id"}, []any{"RPUSH", "shelf:1", text}},
+			{Rule{Type: Set, Member: "doc"}, []any{"SADD", "shelf:1", text}},
+			{Rule{Type: ZSet, Member: "doc", Score: "id"}, []any{"ZADD", "shelf:1", 1, text}},
+		} {
+			c.rule.Name, c.rule.Table, c.rule.Keys, c.rule.Rebuild = "shelf", "docs", []string{"shelf:{shelf}"}, Cached
+			b.rules = []Rule{c.rule}
+			b.rdb.Unlink(t.Context(), "shelf:1")
+			b.ok(b.rdb.Do(t.Context(), c.planted...).Err())
+			if err := b.idle(Options{}).CheckExisting(t.Context()); errors.As(err, new(Problems)) != refused {
+				t.Errorf("%q: %v", c.planted, err)
+			}
+		}
+	}
+}
+
 func TestARuleIsCalledNewUntilChangesHaveFlowedForIt(t *testing.T) {
 	b := newFixture(t, itemsTable, nameRule(Never))
 	b.ok(b.idle(Options{}).Prepare(t.Context()))

@@ -145,6 +145,7 @@ func NewWorker(o Options) (*Worker, error) {
 func (w *Worker) connect(rule *plan.Rule, servers repair.Servers, filter *bloomsync.Filter, t *telemetry.Rule) *lane.Lane {
 	values, identity := rule.Fingerprint()
 	stored := w.state.Rule(rule.Name, state.Fingerprint{Values: values, Identity: identity})
+	stored.Pattern = rule.Templates[0].Pattern()
 	writer := w.path.Writer(rule, servers.Store.Rule(rule.Spec, filter), t, repair.RetryLater(stored))
 	l := lane.New(writer, stored)
 	v := &verify.Verifier{
@@ -175,7 +176,7 @@ func (w *Worker) Prepare(ctx context.Context) error {
 }
 
 // CheckOwner returns an error that wraps [cdc.ErrInUse] if a running deployment of another MySQL has this
-// name in this Redis, or if one with another name rebuilds the same keys from other rows. It writes nothing.
+// name in this Redis, or if one with another name would spoil the keys that this one rebuilds, or the reverse. It writes nothing.
 func (w *Worker) CheckOwner(ctx context.Context) error { return w.scheduler.CheckOwner(ctx) }
 
 // Run applies a source's changes, and does the rechecks, sweeps and other background

@@ -82,10 +82,37 @@ func TestDeploymentsOfTwoMySQLServers(t *testing.T) {
 		assert.Equal(t, 2, service.Wait(t))
 		staging.Await(t, "copy:1", "7")
 	})
+	t.Run("cannot delete the keys that the other must always have", func(t *testing.T) {
+		production, staging := deploy(t, rig.Options{Rules: mirroring}, false)
+		production.Start(t)
+		staging.Config.Rules = "\n- {name: copy, table: items, key: 'copy:{id}'}"
+		assert.Contains(t, staging.Run(t, "sweep", "copy").Stderr, "other keys or another Redis")
+	})
+	t.Run("are one that has moved, if the first has lost its MySQL", func(t *testing.T) {
+		old, moved := deploy(t, rig.Options{Rules: deleting}, true)
+		link := testenv.NewProxy(t, old.MySQL.Server.Addr)
+		old.Config.MySQL["url"] = old.MySQLURL(link.Addr)
+		left := old.Start(t)
+		link.Cut()
+		testenv.Eventually(t, "the first to count as dead", func() bool { return !strings.Contains(moved.Run(t, "doctor").Stdout, "running deployment named") })
+		moved.Start(t)
+		moved.CatchUp(t)
+		assert.Equal(t, 2, left.Wait(t))
+	})
 	t.Run("can delete the same keys", func(t *testing.T) {
 		production, staging := deploy(t, rig.Options{Rules: deleting}, false)
 		bothWork(t, production, staging)
 	})
+}
+
+func TestTwoNamesOfOneMySQLRebuildAKeyOnlyInTheSameWay(t *testing.T) {
+	t.Parallel()
+	first := rig.New(t, rig.Options{Redis: testenv.Redis(t), Schema: items, Rules: mirroring})
+	first.Start(t)
+	first.Config.Top["name"] = "second"
+	assert.Zero(t, first.Run(t, "backfill", "copy").Code)
+	first.Config.Rules = strings.Replace(mirroring, "value: v", "value: id", 1)
+	assert.Contains(t, first.Run(t, "backfill", "copy").Stderr, "in another way")
 }
 
 func bothWork(t *testing.T, rigs ...*rig.Rig) {

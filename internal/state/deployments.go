@@ -28,8 +28,8 @@ const (
 type Deployment struct {
 	Name  string          `json:"name"`
 	MySQL schema.Identity `json:"mysql"`
-	// Rebuilds lists the templates whose keys it loads.
-	Rebuilds []Template `json:"rebuilds,omitempty"`
+	// Templates are those of all its rules.
+	Templates []Template `json:"templates,omitempty"`
 
 	// Live says that it was announced within the last [Lapse].
 	Live bool `json:"-"`
@@ -37,11 +37,12 @@ type Deployment struct {
 	seen time.Time
 }
 
-// Template is one whose keys a deployment loads from a table.
+// Template is one whose keys a deployment loads or deletes.
 type Template struct {
-	Rule  string `json:"rule"`
-	Table string `json:"table"`
-	Text  string `json:"text"`
+	Text string `json:"text"`
+	// Rebuild is its rule's mode, and Values that part of the rule's fingerprint.
+	Rebuild string `json:"rebuild"`
+	Values  string `json:"values"`
 	// Expression is a regular expression for its keys.
 	Expression string `json:"expression"`
 }

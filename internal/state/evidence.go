@@ -65,5 +65,6 @@ const manyKeys = 100
 // Tally counts the keys that changes have made dirty, and those of them that were in Redis.
 type Tally struct{ Dirty, Found int64 }
 
-// Unmet reports whether the rule has had many changes and never met a key, as with a mistyped template.
-func (t Tally) Unmet() bool { return t.Dirty >= manyKeys && t.Found == 0 }
+// Unmet reports whether a rule has had many changes and never met a key, as with a mistyped template.
+// That says nothing of an always rule, which makes its keys itself.
+func (t Tally) Unmet(always bool) bool { return !always && t.Dirty >= manyKeys && t.Found == 0 }

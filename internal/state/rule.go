@@ -18,6 +18,8 @@ import (
 type Rule struct {
 	// Fingerprint is that of the version that this process has.
 	Fingerprint Fingerprint
+	// Pattern matches the keys that this version would rebuild. It is set before Register, which stores it.
+	Pattern string
 
 	store     *Store
 	name, key string
@@ -155,6 +157,7 @@ func (s *Store) Poll(ctx context.Context, rules []*Rule) ([]Status, error) {
 func (r *Rule) Register(ctx context.Context, rebuilds bool, now time.Time, sweep string) error {
 	r.rebuilds.Store(rebuilds)
 	err := r.store.insist(ctx, change{rule: r, creates: true, apply: func(s *Status) {
+		s.Pattern = r.Pattern
 		if s.register(r.Fingerprint, rebuilds, now); sweep != "" {
 			s.ask(Sweep, sweep, unknown)
 		}

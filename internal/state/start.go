@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -23,14 +22,14 @@ const lostState = "Redis lost the rule's state"
 
 // Start is what a worker that starts now must make of the rules that have no state.
 type Start struct {
-	// First says that nothing at all is left of the deployment.
-	First bool
+	// None says that no rule has state, and First that nothing else is left of the deployment either.
+	None, First bool
 	// Sweeps gives, by rule, the reason to sweep one. The others are new.
 	Sweeps map[string]string
 }
 
-// JudgeStart tells lost state from a first start, given whether each rule is registered. It writes nothing.
-func (s *Store) JudgeStart(ctx context.Context, registered map[string]bool, policy FirstStart) (Start, error) {
+// JudgeStart tells lost state from a first start, for the rules with some names. It writes nothing.
+func (s *Store) JudgeStart(ctx context.Context, rules []string, policy FirstStart) (Start, error) {
 	readings, err := s.ReadCanaries(ctx)
 	if err != nil {
 		return Start{}, err
@@ -39,9 +38,18 @@ func (s *Store) JudgeStart(ctx context.Context, registered map[string]bool, poli
 	if err != nil {
 		return Start{}, err
 	}
+	// The rules are read last, because a worker that is starting too writes them first.
+	reads := make([]change, len(rules))
+	for i, name := range rules {
+		reads[i].rule = s.Rule(name, Fingerprint{})
+	}
+	statuses, err := s.update(ctx, reads...)
+	if err != nil {
+		return Start{}, err
+	}
 	named := slices.ContainsFunc(readings, func(r Reading) bool { return len(r.Checkpoints) > 0 })
-	none := !slices.Contains(slices.Collect(maps.Values(registered)), true)
-	start, reason := Start{First: none && !named && position == nil, Sweeps: map[string]string{}}, ""
+	none := !slices.ContainsFunc(statuses, func(s Status) bool { return s.Registered })
+	start, reason := Start{None: none, First: none && !named && position == nil, Sweeps: map[string]string{}}, ""
 	switch {
 	case start.First:
 		if reason, err = s.whySweepFirst(ctx, policy); err != nil {
@@ -50,9 +58,9 @@ func (s *Store) JudgeStart(ctx context.Context, registered map[string]bool, poli
 	case none && !named:
 		reason = lostState
 	}
-	for rule, has := range registered {
+	for i, rule := range rules {
 		switch {
-		case has:
+		case statuses[i].Registered:
 		case slices.ContainsFunc(readings, func(r Reading) bool { return r.Names(rule) }):
 			start.Sweeps[rule] = lostState
 		case reason != "":

@@ -25,6 +25,8 @@ type Status struct {
 	// Fingerprint and Rebuilds describe the current version of the rule.
 	Fingerprint Fingerprint
 	Rebuilds    bool
+	// Pattern is the [Rule.Pattern] of the worker that registered last, or empty if it was of an earlier release.
+	Pattern string
 	// RegisteredAt is when a worker first had the rule, and ActiveSince when changes began to flow for it.
 	RegisteredAt, ActiveSince time.Time
 	// Broken says why the rule cannot load, if it cannot.
@@ -88,7 +90,7 @@ const noVersion = "-"
 
 func decodeStatus(f fields, now time.Time) Status {
 	s := Status{
-		Registered: f.number("v") == formatVersion, Fingerprint: Fingerprint{f["values"], f["identity"]}, Rebuilds: f["rebuilds"] == "1",
+		Registered: f.number("v") == formatVersion, Fingerprint: Fingerprint{f["values"], f["identity"]}, Rebuilds: f["rebuilds"] == "1", Pattern: f["pattern"],
 		RegisteredAt: f.time("registered"), ActiveSince: f.time("born"), Broken: f["broken"],
 		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
 		partitions: int(f.number("partitions")), marks: map[int]mark{}, uncovered: map[int]bool{}, disputedAt: f.time("disputed_at"),
@@ -148,6 +150,7 @@ func (s Status) encode() fields {
 	f.set(keyspace.WatermarkField, millis(s.Watermark))
 	f.set("marked_at", millis(s.MarkedAt))
 	f.set("disputed_at", millis(s.disputedAt))
+	f.set("pattern", s.Pattern)
 	f.set("dirty", strconv.FormatInt(s.Tally.Dirty, 10))
 	f.set("found", strconv.FormatInt(s.Tally.Found, 10))
 	f.set("doubts", encodeDoubts(s.sourceDoubts, s.marks[0].time))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 func (r *scheduled) show(s state.Status) {
@@ -15,8 +16,8 @@ func (r *scheduled) show(s state.Status) {
 	}
 	t.Gauge(t.Watermark).Set(watermark)
 	t.Gauge(t.Broken).Set(oneIf(s.Broken != ""))
-	t.Gauge(t.Unmet).Set(oneIf(s.Tally.Unmet()))
-	if s.Tally.Unmet() {
+	unmet := s.Tally.Unmet(r.rule().Rebuild == plan.Always)
+	if t.Gauge(t.Unmet).Set(oneIf(unmet)); unmet {
 		t.WarnOnce("many keys were dirty, and none was in Redis; compare the rule's template with a real key", "dirty", s.Tally.Dirty)
 	}
 	doubts := s.Doubts()

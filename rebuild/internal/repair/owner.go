@@ -23,8 +23,10 @@ type owner struct {
 	Servers
 	name  string
 	mysql schema.Identity
-	// overlaps remembers the rules whose keys each foreign expression can match.
-	overlaps map[string][]*plan.Rule
+	// reached is when MySQL last said which it is.
+	reached time.Time
+	// overlaps remembers, by a rule's name and a foreign expression, whether the two can match one key.
+	overlaps map[[2]string]bool
 }
 
 // rival is another deployment that writes the keys of some of our rules.
@@ -38,7 +40,7 @@ type rival struct {
 func (o *owner) identify(ctx context.Context) error {
 	latest, err := o.DB.Identify(ctx)
 	if err == nil {
-		o.mysql = o.mysql.Then(latest)
+		o.mysql, o.reached = o.mysql.Then(latest), time.Now()
 	}
 	return err
 }
@@ -46,8 +48,9 @@ func (o *owner) identify(ctx context.Context) error {
 func (o *owner) self() *state.Deployment {
 	d := &state.Deployment{Name: o.name, MySQL: o.mysql}
 	for _, r := range o.DB.Plan().Rules {
-		if t := r.Templates[0]; r.Rebuilds() {
-			d.Rebuilds = append(d.Rebuilds, state.Template{Rule: r.Name, Table: r.Definition.String(), Text: t.Text.String(), Expression: t.Expression()})
+		values, _ := r.Fingerprint()
+		for _, t := range r.Templates {
+			d.Templates = append(d.Templates, state.Template{Text: t.Text.String(), Rebuild: r.Rebuild, Values: values, Expression: t.Expression()})
 		}
 	}
 	return d
@@ -61,7 +64,7 @@ func (o *owner) rivals(listed []state.Deployment) (found []rival) {
 		case d.Name == o.name:
 			r.rules = o.DB.Plan().Rules
 			r.refusal = fmt.Errorf("%w: a running deployment named %q keeps this Redis right for another MySQL, at %s; "+
-				"point redis.url at this deployment's own Redis, or give it a name and keys of its own", cdc.ErrInUse, d.Name, d.MySQL.Address)
+				"point redis.url at this deployment's own Redis, or give it a name and keys of its own (if MySQL has moved, stop the old processes first)", cdc.ErrInUse, d.Name, d.MySQL.Address)
 		default:
 			o.compareTemplates(&r, sameMySQL)
 		}
@@ -72,22 +75,30 @@ func (o *owner) rivals(listed []state.Deployment) (found []rival) {
 	return found
 }
 
-// compareTemplates finds the rules that load, from other rows, keys that the rival loads too.
+// compareTemplates finds the rules whose keys the rival would spoil, or the other way round.
 func (o *owner) compareTemplates(r *rival, sameMySQL bool) {
-	for _, theirs := range r.Rebuilds {
-		rules, known := o.overlaps[theirs.Expression]
-		if !known {
-			rules, _ = plan.Divide(o.DB.Plan().Rules, func(rule *plan.Rule) bool { return rule.Rebuilds() && rule.Templates[0].Meets(theirs.Expression) })
-			o.overlaps[theirs.Expression] = rules
-		}
-		for _, rule := range rules {
-			if !sameMySQL || rule.Definition.String() != theirs.Table {
+	for _, theirs := range r.Templates {
+		for _, rule := range o.DB.Plan().Rules {
+			bothLoad := rule.Rebuilds() && theirs.Rebuild != plan.Never
+			// Only the reader of an always key minds that it is deleted.
+			if !bothLoad && (sameMySQL || rule.Rebuild != plan.Always && theirs.Rebuild != plan.Always) || !o.overlap(rule, theirs) {
+				continue
+			}
+			if values, _ := rule.Fingerprint(); !sameMySQL || values != theirs.Values {
 				r.rules = append(r.rules, rule)
-				r.refusal = fmt.Errorf("%w: rule %q rebuilds %q, and the running deployment %q rebuilds %q in this Redis from %s at %s; "+
-					"give one of them other keys or another Redis, or remove rebuild from both", cdc.ErrInUse, rule.Name, rule.Keys[0], r.Name, theirs.Text, theirs.Table, r.MySQL.Address)
+				r.refusal = fmt.Errorf("%w: rule %q has the keys %q, and the running deployment %q writes %q in this Redis in another way, from the MySQL at %s; "+
+					"give one of them other keys or another Redis, or remove rebuild from both", cdc.ErrInUse, rule.Name, rule.Keys[0], r.Name, theirs.Text, r.MySQL.Address)
 			}
 		}
 	}
+}
+
+func (o *owner) overlap(rule *plan.Rule, theirs state.Template) bool {
+	pair := [2]string{rule.Name, theirs.Expression}
+	if _, known := o.overlaps[pair]; !known {
+		o.overlaps[pair] = slices.ContainsFunc(rule.Templates, func(t *plan.Template) bool { return t.Meets(theirs.Expression) })
+	}
+	return o.overlaps[pair]
 }
 
 // refusal returns that of a rival which lives, or nil.
@@ -133,7 +144,10 @@ func (o *owner) renew(ctx context.Context) (rivals []rival, err error) {
 	defer cancel()
 	_ = o.identify(asking) // While MySQL is down, it is the one that it was.
 	err = o.State.Announce(ctx, func(listed []state.Deployment) state.Announcement {
-		rivals = o.rivals(listed)
+		// One that is left on a dead MySQL must not keep out its replacement, which may have nothing to show that it is one.
+		if rivals = o.rivals(listed); time.Since(o.reached) > state.Lapse {
+			return state.Announcement{}
+		}
 		return state.Announcement{Own: o.self(), Dead: refusal(rivals) != nil}
 	})
 	if err != nil {
@@ -150,7 +164,7 @@ func unlessForbidden(err error) error {
 	return err
 }
 
-// CheckOwner returns an error that wraps [cdc.ErrInUse] if a running deployment writes these keys from other data. It writes nothing.
+// CheckOwner returns an error that wraps [cdc.ErrInUse] if a running deployment writes these keys in another way. It writes nothing.
 func (s *Scheduler) CheckOwner(ctx context.Context) error {
 	o := s.newOwner()
 	listed, err := s.State.Deployments(ctx)
@@ -164,7 +178,7 @@ func (s *Scheduler) CheckOwner(ctx context.Context) error {
 }
 
 func (s *Scheduler) newOwner() *owner {
-	return &owner{Servers: s.Servers, name: s.State.Name(), overlaps: map[string][]*plan.Rule{}}
+	return &owner{Servers: s.Servers, name: s.State.Name(), overlaps: map[[2]string]bool{}}
 }
 
 // keepOwning announces the deployment once more, and ends Run if another has taken its place.

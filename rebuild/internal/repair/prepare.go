@@ -61,7 +61,7 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 
 // register registers each rule, with a sweep for those whose state was or may have been lost.
 func (s *Scheduler) register(ctx context.Context, statuses []state.Status, now time.Time) error {
-	start, err := s.judgeStart(ctx, statuses)
+	start, err := s.judgeStart(ctx)
 	for i := 0; i < len(s.rules) && err == nil; i++ {
 		r := s.rules[i]
 		r.WarnOfSpellings()
@@ -77,16 +77,13 @@ func (s *Scheduler) register(ctx context.Context, statuses []state.Status, now t
 	return err
 }
 
-func (s *Scheduler) judgeStart(ctx context.Context, statuses []state.Status) (start state.Start, err error) {
-	registered := map[string]bool{}
-	for i, r := range s.rules {
-		registered[r.rule().Name] = statuses[i].Registered
-	}
+func (s *Scheduler) judgeStart(ctx context.Context) (start state.Start, err error) {
+	names := plan.Map(s.rules, func(r *scheduled) string { return r.rule().Name })
 	err = s.State.Outage.Retry(ctx, func() (err error) {
-		start, err = s.State.JudgeStart(ctx, registered, s.FirstStart)
+		start, err = s.State.JudgeStart(ctx, names, s.FirstStart)
 		return err
 	})
-	if err == nil && !slices.Contains(slices.Collect(maps.Values(registered)), true) {
+	if err == nil && start.None {
 		err = s.State.Outage.Retry(ctx, func() error { return s.placeCanaries(ctx, slices.Collect(maps.Keys(start.Sweeps))) })
 	}
 	return start, err

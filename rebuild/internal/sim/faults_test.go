@@ -136,6 +136,7 @@ func (w *world) withhold(missing cdc.Evidence) {
 func (w *world) flush() {
 	w.log("fault", "Redis is flushed")
 	w.redis.FlushAll()
+	w.flushed = true
 }
 
 // rewind has Redis lose the writes of the next moments.

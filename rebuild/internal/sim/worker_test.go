@@ -97,7 +97,9 @@ func (w *world) startWorker(name string) *worker {
 		return w.replay(ctx, k.process, from, sink)
 	}
 	first := state.FirstAuto
-	if w.without.firstStart {
+	if w.flushed {
+		first = state.FirstSweep
+	} else if w.without.firstStart {
 		first = state.FirstKeep
 	}
 	scheduler := repair.NewScheduler(repair.Options{Servers: servers, Replay: replay, FirstStart: first, Metrics: metrics, Log: log}, jobs)

@@ -34,6 +34,8 @@ type world struct {
 	metrics *telemetry.Metrics
 	// losesState says that the run may lose rebuilder's state.
 	losesState bool
+	// flushed has workers start with first_start: sweep, since auto cannot tell a flush that no worker saw from a first start.
+	flushed bool
 
 	plan    *plan.Plan
 	table   table

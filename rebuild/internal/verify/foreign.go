@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/jsonpeek"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
@@ -44,41 +45,40 @@ func foreignString(shape string, columns []schema.Column, text, own string, whol
 }
 
 func foreignObject(columns []schema.Column, text, own string, whole bool) string {
-	var object map[string]json.RawMessage
-	if jsonType(text) != "an object" || whole && json.Unmarshal([]byte(text), &object) != nil {
+	if jsonType(text) != "an object" || whole && !json.Valid([]byte(text)) {
 		return "one holds something other than a JSON object"
 	}
+	object := jsonpeek.Fields(text)
 	for _, field := range slices.Sorted(maps.Keys(object)) {
 		at := slices.Index(plan.ColumnNames(columns), field)
 		if at < 0 {
 			return unknownField(field)
 		}
 		sample := map[cdc.Kind]string{cdc.Number: "0", cdc.Text: `""`, cdc.Binary: `""`}[columns[at].Type.Kind()]
-		if found := foreignJSON(field, string(object[field]), sample); found != "" {
+		if found := foreignJSON(field, object[field], sample); found != "" {
 			return found
 		}
 	}
 	return foreignJSON("", text, own)
 }
 
-// foreignJSON compares the types at each place that two documents share. Null stands for any type.
+// foreignJSON compares the types at each place that two documents share. Null stands for any type, and an array's first element for all.
 func foreignJSON(field, text, own string) string {
 	have, want := jsonType(text), jsonType(own)
 	switch {
-	case have == "null" || want == "null" || want == "":
+	case have == "null" || want == "null" || have == "" || want == "":
 		return ""
 	case have != want && field == "":
 		return fmt.Sprintf("one holds %s in JSON where the rule writes %s", have, want)
 	case have != want:
 		return fmt.Sprintf("in one the field %.40q is %s where the rule writes %s", field, have, want)
+	case have == "an array":
+		return foreignJSON(field, jsonpeek.First(text), jsonpeek.First(own))
 	}
-	var theirs, ours map[string]json.RawMessage
-	if json.Unmarshal([]byte(text), &theirs) != nil || json.Unmarshal([]byte(own), &ours) != nil {
-		return ""
-	}
+	theirs, ours := jsonpeek.Fields(text), jsonpeek.Fields(own)
 	for _, name := range slices.Sorted(maps.Keys(theirs)) {
 		// The names inside a column's document are row data.
-		if found := foreignJSON(cmp.Or(field, name), string(theirs[name]), string(ours[name])); found != "" {
+		if found := foreignJSON(cmp.Or(field, name), theirs[name], ours[name]); found != "" {
 			return found
 		}
 	}

@@ -37,6 +37,7 @@ func TestWhichObjectsAreOfAnotherFormat(t *testing.T) {
 	}
 	shows(t, "a boolean", foreignString(plan.JSON, rowColumns(), `{"vip": false}`, "", true), "a key with no row")
 	shows(t, "", foreignString(plan.JSON, rowColumns(), `{"name": "a`, own, false), "the start of a long one")
+	shows(t, "a boolean", foreignString(plan.JSON, rowColumns(), `{"vip": false, "name": "a`, own, false), "the same, with another type")
 }
 
 func TestWhichStringsAreOfAnotherFormat(t *testing.T) {
@@ -56,6 +57,8 @@ func TestWhichStringsAreOfAnotherFormat(t *testing.T) {
 		{schema.JSON, `{"a":2}`, `{"a":1}`, ""},
 		{schema.JSON, `{"a":"2"}`, `{"a":1}`, "a string"},
 		{schema.JSON, `"{}"`, `{}`, "a string in JSON"},
+		{schema.JSON, `[{"vip":false}]`, `[{"vip":0}]`, "a boolean"},
+		{schema.JSON, `[]`, `[{"vip":0}]`, ""},
 		{schema.Integer, "7", "8", ""},
 		{schema.Integer, "true", "1", "writes a number"},
 		{schema.Integer, "False", "1", "a boolean"},

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -27,13 +26,13 @@ const (
 // errEnough ends a scan early.
 var errEnough = errors.New("enough")
 
-// CheckFormats samples the keys of the rules that rebuild, unless their status shows that they have done so before.
+// CheckFormats samples the keys of the rules that rebuild, unless their status shows that they have rebuilt those keys before.
 // If some hold another type or format, whose readers a rebuild would break, the error is [plan.Problems].
 func CheckFormats(ctx context.Context, rules []*Verifier, statuses []state.Status) error {
 	var problems plan.Problems
 	for i, v := range rules {
 		rule := v.bound()
-		if !rule.Loads() || statuses[i].Registered && statuses[i].Rebuilds {
+		if s := statuses[i]; !rule.Loads() || s.Registered && s.Rebuilds && (s.Pattern == "" || s.Pattern == v.Stored.Pattern) {
 			continue
 		}
 		found, err := v.foreignFormat(ctx, rule)
@@ -98,7 +97,7 @@ func (v *Verifier) checkFormat(ctx context.Context, rule *plan.Rule, columns []s
 	case kind != want:
 		return fmt.Sprintf("one is a %s where the rule writes a %s", kind, want), nil
 	case rule.IsGroup():
-		return "", nil
+		return v.checkMember(ctx, rule, columns, key)
 	case rule.Type == plan.Hash:
 		pairs, _, err := v.Redis.HScan(ctx, key, 0, "", 100).Result()
 		return foreignHash(pairs, columns), err
@@ -111,11 +110,35 @@ func (v *Verifier) checkFormat(ctx context.Context, rule *plan.Rule, columns []s
 	return foreignString(rule.Type, columns, text, own, len(text) < existingBytes), err
 }
 
-// ownValue returns the string that the rule would store for a key, or "" if there is none or it cannot be told.
+// checkMember judges one member of a group or, in a hash, its value.
+func (v *Verifier) checkMember(ctx context.Context, rule *plan.Rule, columns []schema.Column, key string) (string, error) {
+	var texts []string
+	var err error
+	switch rule.Type {
+	case plan.Hash:
+		texts, _, err = v.Redis.HScan(ctx, key, 0, "", 1).Result()
+		columns = columns[1:]
+	case plan.Set:
+		texts, _, err = v.Redis.SScan(ctx, key, 0, "", 1).Result()
+	case plan.ZSet:
+		texts, err = v.Redis.ZRange(ctx, key, 0, 0).Result()
+	default:
+		texts, err = v.Redis.LRange(ctx, key, 0, 0).Result()
+	}
+	if err != nil || len(texts) == 0 {
+		return "", err
+	}
+	own, err := v.ownValue(ctx, rule, key)
+	return foreignString(plan.String, columns, texts[len(texts)-1], own, true), err
+}
+
+// ownValue returns the last item of the first row that the rule would store for a key, or "" if there is none or it cannot be told.
 func (v *Verifier) ownValue(ctx context.Context, rule *plan.Rule, name string) (own string, err error) {
 	if key := rule.Templates[0].Parse(name); !key.IsOpaque() {
 		err = v.load(ctx, rule, []plan.Key{key}, func(_ int, items []string) error {
-			own = strings.Join(items, "")
+			if own == "" && len(items) > 0 {
+				own = items[len(items)-1]
+			}
 			return nil
 		})
 	}

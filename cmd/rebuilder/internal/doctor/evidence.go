@@ -72,15 +72,11 @@ func (c *checker) checkOwner(ctx context.Context) ([]Finding, error) {
 
 // checkFirstStart says what a start would do now about the keys of the rules that have no state.
 func (c *checker) checkFirstStart(ctx context.Context) ([]Finding, error) {
-	store, registered := state.New(c.rdb, c.cfg.Name), map[string]bool{}
+	var names []string
 	for _, rule := range c.cfg.Rules {
-		status, err := store.Rule(rule.Name, state.Fingerprint{}).Status(ctx)
-		if err != nil {
-			return nil, err
-		}
-		registered[rule.Name] = status.Registered
+		names = append(names, rule.Name)
 	}
-	start, err := store.JudgeStart(ctx, registered, state.FirstStart(c.cfg.FirstStart))
+	start, err := state.New(c.rdb, c.cfg.Name).JudgeStart(ctx, names, state.FirstStart(c.cfg.FirstStart))
 	swept := slices.Sorted(maps.Keys(start.Sweeps))
 	switch {
 	case err != nil:

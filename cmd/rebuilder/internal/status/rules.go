@@ -46,7 +46,7 @@ func (j *judgement) rule(i int) Rule {
 		}
 		j.findOf(&r, Failing, d.Problem+".", sentence(d.Fix)).Missing = d.Missing
 	}
-	if f.Tally.Unmet() {
+	if f.Tally.Unmet(j.cfg.Rules[i].Rebuild == rebuild.Always) {
 		j.findOf(&r, Warning, "many of its keys were dirty, and none was in Redis.", "Compare its template with a real key; rebuilder doctor looks for a near miss.")
 	}
 	if f.Registered && !f.Disputed && j.versions != nil && j.versions[i] != f.Fingerprint.Identity {

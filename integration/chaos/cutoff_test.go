@@ -5,6 +5,9 @@ package chaos_test
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
@@ -39,6 +42,11 @@ func TestAReaderThatAloneCannotReachKafkaMakesWayForTheStandby(t *testing.T) {
 	s.Config.Kafka["brokers"] = link.Addr
 	first := s.Launch(t, "run", "--role", "reader")
 	first.AwaitLog(t, "waiting for Kafka")
+	testenv.Eventually(t, "it to take the lock", func() bool {
+		info, err := binlog.Inspect(t.Context(), binlog.Options{Name: s.Name, MySQL: s.MySQL.Config})
+		require.NoError(t, err)
+		return info.Reading
+	})
 	s.Config.Kafka["brokers"] = brokers
 	s.Start(t)
 

@@ -120,7 +120,8 @@ func delay(t *testing.T, replica *testenv.MySQLServer, seconds int) {
 func TestAServerThatBecomesAReplicaAndLogsNothingOfIt(t *testing.T) {
 	t.Parallel()
 	source := testenv.StartMySQL(t, testenv.MySQLOptions{GTID: new(false)})
-	server := testenv.StartMySQL(t, testenv.MySQLOptions{GTID: new(false), Args: []string{"--log-slave-updates=0"}})
+	// MariaDB would ask the source for the server's own transactions, if they were in its domain.
+	server := testenv.StartMySQL(t, testenv.MySQLOptions{GTID: new(false), Args: []string{"--log-slave-updates=0", "--loose-gtid-domain-id=1"}})
 	db := server.Database(t)
 	r := rig.New(t, rig.Options{MySQL: db, Schema: items, Rules: deleting})
 	source.Exec(t, "SET sql_log_bin = 0; CREATE DATABASE "+db.Name+"; USE "+db.Name+";"+items)

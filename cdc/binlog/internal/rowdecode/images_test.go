@@ -9,6 +9,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
+	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -19,10 +20,12 @@ func updatesNameChanges(t *testing.T, server *testenv.MySQLServer) {
 	events := f.log("UPDATE t SET id = id + 10, n = 5; INSERT INTO other VALUES (1)")
 	changes := f.decode(events...)
 	require.Len(t, changes, 2)
+	logsCascades, err := schema.LogsCascades(t.Context(), server.Open(t, "").DB)
+	require.NoError(t, err)
 	assert.Equal(t, cdc.Change{
 		Op: cdc.OpUpdate, Table: f.table, Columns: []string{"Handle", "id"}, PrimaryKey: []string{"id"},
 		Before: []cdc.Value{text("moss"), number("2")}, After: []cdc.Value{text("moss"), number("12")},
-		Changed: []string{"id", "n"}, Origin: events[0].origin,
+		Changed: []string{"id", "n"}, UnloggedCascades: !logsCascades, Origin: events[0].origin,
 	}, changes[1])
 	assert.Same(t, &changes[0].Changed[0], &changes[1].Changed[0])
 

@@ -27,6 +27,7 @@ const (
 
 	queryTimeout = 30 * time.Second
 	movePeriod   = 2 * time.Second
+	idleConns    = 4
 )
 
 // ErrMoved says that new connections reach another server than earlier ones did.
@@ -71,7 +72,7 @@ func Connect(ctx context.Context, config *mysql.Config) (*Server, error) {
 		_ = s.fresh.Close()
 		return nil, err
 	}
-	s.DB.SetMaxIdleConns(4)
+	s.DB.SetMaxIdleConns(idleConns)
 	return s, nil
 }
 

@@ -32,11 +32,13 @@ type receipt struct {
 
 // look takes the channels as they were just after now. It returns the time that this earns, or zero if there is none.
 func (u *upstream) look(now time.Time, channels []server.Channel) (earned time.Time, doubts []cdc.Doubt) {
-	if doubts = stopped(channels); len(channels) == 0 || len(doubts) > 0 {
-		if *u = (upstream{}); len(doubts) > 0 {
-			return time.Time{}, doubts
-		}
+	if len(channels) == 0 {
+		*u = upstream{}
 		return now, nil
+	}
+	if doubts = stopped(channels); len(doubts) > 0 {
+		*u = upstream{}
+		return time.Time{}, doubts
 	}
 	if u.last.IsZero() {
 		u.moved = now

@@ -32,6 +32,18 @@ const ServerID = "/*!80000 @@server_uuid */ /*M! CONCAT(@@server_id, '@', @@host
 // defaults are. It does not connect, and does not change cfg.
 func Open(cfg *mysql.Config) (*sql.DB, error) { return OpenWatched(cfg, nil) }
 
+// CloseIdle closes a pool's idle connections. Only a new one gets a global privilege that was granted since.
+func CloseIdle(ctx context.Context, db *sql.DB) error {
+	for range db.Stats().Idle {
+		conn, err := db.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // closes it, and returns that error
+	}
+	return nil
+}
+
 // OpenWatched is Open, and tells reached the [ServerID] of each new connection before it is used.
 func OpenWatched(cfg *mysql.Config, reached func(serverID string)) (*sql.DB, error) {
 	cfg = cfg.Clone()

@@ -85,6 +85,11 @@ func (j JobStatus) Pending() bool { return j.Asked || j.Running }
 // Live reports whether a worker is following the rule's changes now.
 func (s Status) Live() bool { return s.ReadAt.Sub(s.MarkedAt) < 5*time.Second }
 
+// Advancing reports whether the watermark is known and follows the stream, held by no job and no doubt of the source.
+func (s Status) Advancing() bool {
+	return s.Live() && !s.Held() && !s.Watermark.IsZero() && s.Watermark.Equal(s.Stream)
+}
+
 // noVersion is stored for each part of a zero Fingerprint.
 const noVersion = "-"
 

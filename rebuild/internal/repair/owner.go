@@ -21,7 +21,8 @@ const announcePeriod = time.Second
 // owner keeps two deployments with different data from writing the same keys. It belongs to one goroutine at a time.
 type owner struct {
 	Servers
-	name  string
+	// jobs are those of each rule, in the plan's order.
+	jobs  []*Jobs
 	mysql schema.Identity
 	// reached is when MySQL last said which it is.
 	reached time.Time
@@ -45,12 +46,13 @@ func (o *owner) identify(ctx context.Context) error {
 	return err
 }
 
+func (o *owner) values(rule *plan.Rule) string { return o.jobs[rule.Index].Stored.Fingerprint.Values }
+
 func (o *owner) self() *state.Deployment {
-	d := &state.Deployment{Name: o.name, MySQL: o.mysql}
+	d := &state.Deployment{Name: o.State.Name(), MySQL: o.mysql}
 	for _, r := range o.DB.Plan().Rules {
-		values, _ := r.Fingerprint()
 		for _, t := range r.Templates {
-			d.Templates = append(d.Templates, state.Template{Text: t.Text.String(), Rebuild: r.Rebuild, Values: values, Expression: t.Expression()})
+			d.Templates = append(d.Templates, state.Template{Text: t.Text.String(), Rebuild: r.Rebuild, Values: o.values(r), Expression: t.Expression()})
 		}
 	}
 	return d
@@ -60,8 +62,8 @@ func (o *owner) rivals(listed []state.Deployment) (found []rival) {
 	for _, d := range listed {
 		r, sameMySQL := rival{Deployment: d}, d.MySQL.Is(o.mysql)
 		switch {
-		case d.Name == o.name && sameMySQL:
-		case d.Name == o.name:
+		case d.Name == o.State.Name() && sameMySQL:
+		case d.Name == o.State.Name():
 			r.rules = o.DB.Plan().Rules
 			r.refusal = fmt.Errorf("%w: a running deployment named %q keeps this Redis right for another MySQL, at %s; "+
 				"point redis.url at this deployment's own Redis, or give it a name and keys of its own (if MySQL has moved, stop the old processes first)", cdc.ErrInUse, d.Name, d.MySQL.Address)
@@ -84,7 +86,7 @@ func (o *owner) compareTemplates(r *rival, sameMySQL bool) {
 			if !bothLoad && (sameMySQL || rule.Rebuild != plan.Always && theirs.Rebuild != plan.Always) || !o.overlap(rule, theirs) {
 				continue
 			}
-			if values, _ := rule.Fingerprint(); !sameMySQL || values != theirs.Values {
+			if !sameMySQL || o.values(rule) != theirs.Values {
 				r.rules = append(r.rules, rule)
 				r.refusal = fmt.Errorf("%w: rule %q has the keys %q, and the running deployment %q writes %q in this Redis in another way, from the MySQL at %s; "+
 					"give one of them other keys or another Redis, or remove rebuild from both", cdc.ErrInUse, rule.Name, rule.Keys[0], r.Name, theirs.Text, r.MySQL.Address)
@@ -178,7 +180,8 @@ func (s *Scheduler) CheckOwner(ctx context.Context) error {
 }
 
 func (s *Scheduler) newOwner() *owner {
-	return &owner{Servers: s.Servers, name: s.State.Name(), overlaps: map[[2]string]bool{}}
+	jobs := plan.Map(s.rules, func(r *scheduled) *Jobs { return r.Jobs })
+	return &owner{Servers: s.Servers, jobs: jobs, overlaps: map[[2]string]bool{}}
 }
 
 // keepOwning announces the deployment once more, and ends Run if another has taken its place.

@@ -61,12 +61,12 @@ type scheduled struct {
 // NewScheduler returns the scheduler for the jobs of each rule, in the plan's order.
 func NewScheduler(o Options, jobs []*Jobs) *Scheduler {
 	s := &Scheduler{Options: o}
-	s.owner = s.newOwner()
 	for _, j := range jobs {
 		s.rules = append(s.rules, &scheduled{Jobs: j, tasks: map[string]*task{}})
 		j.Telemetry.Counter(s.Metrics.Jobs, string(state.Sweep))
 		j.Telemetry.Gauge(s.Metrics.Watermark)
 	}
+	s.owner = s.newOwner()
 	return s
 }
 

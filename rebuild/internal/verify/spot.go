@@ -94,7 +94,7 @@ func spotCheck(ctx context.Context, chosen map[*Verifier][]plan.Key) {
 func (v *Verifier) spotCheck(ctx context.Context, keys []plan.Key) error {
 	rule, t := v.bound(), v.Telemetry
 	s, err := v.Stored.Status(ctx)
-	if err != nil || !rule.Loads() || !v.Stored.IsCurrent(s) || !s.Live() || s.Held() || !s.Watermark.Equal(s.Stream) || s.Watermark.IsZero() {
+	if err != nil || !rule.Loads() || !v.Stored.IsCurrent(s) || !s.Advancing() {
 		return err
 	}
 	sizes, err := bigkey.Measure(ctx, v.Redis, plan.Names(keys))

@@ -44,10 +44,7 @@ func (s *Server) Channels(ctx context.Context) ([]Channel, error) {
 		if err != nil || status["Slaves_running"] == "0" {
 			return nil, err
 		}
-		// Only a new connection gets a global privilege, so the next look must not use an idle one.
-		s.DB.SetMaxIdleConns(0)
-		s.DB.SetMaxIdleConns(idleConns)
-		return []Channel{{Hidden: true, Applying: true}}, nil
+		return []Channel{{Hidden: true, Applying: true}}, schema.CloseIdle(ctx, s.DB) // so that a later look sees the grant
 	}
 	var channels []Channel
 	for _, row := range rows {

@@ -27,7 +27,6 @@ const (
 
 	queryTimeout = 30 * time.Second
 	movePeriod   = 2 * time.Second
-	idleConns    = 4
 )
 
 // ErrMoved says that new connections reach another server than earlier ones did.
@@ -72,7 +71,7 @@ func Connect(ctx context.Context, config *mysql.Config) (*Server, error) {
 		_ = s.fresh.Close()
 		return nil, err
 	}
-	s.DB.SetMaxIdleConns(idleConns)
+	s.DB.SetMaxIdleConns(4)
 	return s, nil
 }
 

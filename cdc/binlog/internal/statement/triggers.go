@@ -2,9 +2,9 @@ package statement
 
 import (
 	"context"
-	"database/sql/driver"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // triggers is what is known of a table's triggers.
@@ -57,13 +57,7 @@ func (c *catalog) reconnect(ctx context.Context) error {
 	if c.reconnected {
 		return nil
 	}
-	for range c.db.Stats().Idle {
-		conn, err := c.db.Conn(ctx)
-		if err != nil {
-			return err
-		}
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // closes it, and returns that error
-	}
-	c.reconnected = true
-	return nil
+	err := schema.CloseIdle(ctx, c.db)
+	c.reconnected = err == nil
+	return err
 }

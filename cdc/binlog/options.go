@@ -39,6 +39,9 @@ type Options struct {
 	// Watch says which tables to read. It is asked at each connection and after
 	// each [cdc.OpSchema]. Its answer must not be modified afterwards.
 	Watch func(context.Context) (cdc.Watch, error)
+	// Rewatch, if set, is asked in place of Watch after a schema change, with the tables that it concerns, among
+	// which the zero Table stands for all. It is also asked about once a second with none, and must then answer at once.
+	Rewatch func(ctx context.Context, changed []cdc.Table) (cdc.Watch, error)
 	// AllColumns puts whole rows into changes, whatever columns Watch lists.
 	AllColumns bool
 	// IgnoreStatements lists tables, as "table" or "database.table" with * as a

@@ -13,6 +13,8 @@ const (
 	codeUnknownDatabase = 1049
 	codeUnknownColumn   = 1054
 	codeTableDenied     = 1142
+	codeColumnDenied    = 1143
+	codeLockTimeout     = 1205
 	codeQueryTimeout    = 3024
 	codeNoSuchTable     = 1146
 	codeUnknownVariable = 1193
@@ -23,6 +25,12 @@ func hasCode(err error, codes ...uint16) bool {
 	e, ok := errors.AsType[*mysql.MySQLError](err)
 	return ok && slices.Contains(codes, e.Number)
 }
+
+// IsLocked reports whether a statement gave up waiting for a lock on a table.
+func IsLocked(err error) bool { return hasCode(err, codeLockTimeout) }
+
+// IsDenied reports whether the user may not read a table, or one of its columns.
+func IsDenied(err error) bool { return hasCode(err, codeTableDenied, codeColumnDenied) }
 
 func isNoTable(err error) bool {
 	return errors.Is(err, sql.ErrNoRows) || errors.Is(err, ErrNoTable) || hasCode(err, codeUnknownDatabase, codeNoSuchTable, codeTableDenied)

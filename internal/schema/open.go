@@ -32,6 +32,17 @@ const ServerID = "/*!80000 @@server_uuid */ /*M! CONCAT(@@server_id, '@', @@host
 // defaults are. It does not connect, and does not change cfg.
 func Open(cfg *mysql.Config) (*sql.DB, error) { return OpenWatched(cfg, nil) }
 
+// Impatient returns a config whose sessions wait a second for a locked table, which is the least that MySQL allows. See [IsLocked].
+// A deadline in the client would not do: the server's thread goes on waiting after its connection is closed.
+func Impatient(cfg *mysql.Config) *mysql.Config {
+	cfg = cfg.Clone()
+	if cfg.Params == nil {
+		cfg.Params = map[string]string{}
+	}
+	cfg.Params["lock_wait_timeout"] = "1"
+	return cfg
+}
+
 // CloseIdle closes a pool's idle connections. Only a new one gets a global privilege that was granted since.
 func CloseIdle(ctx context.Context, db *sql.DB) error {
 	for range db.Stats().Idle {

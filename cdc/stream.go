@@ -17,9 +17,9 @@ type Source interface {
 
 // Sink receives changes.
 type Sink interface {
-	// Apply returns once the batch has taken effect, waiting out any outage. An
-	// error ends the source. Calls for one partition come one at a time and in
-	// order; calls for different partitions overlap.
+	// Apply returns once the batch has taken effect, waiting out any outage. A part
+	// of it that is held up may be finished later, before its Ack. An error ends the source.
+	// Calls for one partition come one at a time and in order; calls for different partitions overlap.
 	Apply(ctx context.Context, batch Batch) error
 }
 
@@ -41,6 +41,9 @@ type Batch struct {
 	// goroutine, when the batch need not be delivered again. It does not block.
 	// A source's saved position covers only an unbroken run of acknowledged batches.
 	Ack func()
+	// Run, unless it is zero, is shared by the batches of one such run: while one of them is not
+	// acknowledged, the position passes no later one. A sink that waits long need then keep only the first.
+	Run uint64
 }
 
 // Mark says that a partition has delivered its share of every commit made

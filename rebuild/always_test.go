@@ -94,7 +94,7 @@ func (h *sentHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook { retur
 func (h *sentHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		err := next(ctx, cmds)
-		if text := fmt.Sprint(cmds); strings.Contains(text, h.text) && strings.HasSuffix(text, "[ok]]") {
+		if text := fmt.Sprint(cmds); strings.Contains(text, h.text) && strings.HasSuffix(text, " ok]]") {
 			h.stored.Store(true)
 		}
 		return err

@@ -2,6 +2,7 @@ package rebuild
 
 import (
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
@@ -16,7 +17,10 @@ type RuleInfo struct {
 	Cascades   []CascadeInfo
 	Statements []Statement
 	// Version changes with anything in the rule that workers must agree on.
-	Version string
+	// Meaning does too, but not with an edit that only writes the rule in another way.
+	Version, Meaning string
+	// Trouble says why a service would set the rule aside, if it would, and Fix what to do about that.
+	Trouble, Fix string
 }
 
 // TemplateInfo describes one of a rule's keys.
@@ -46,7 +50,8 @@ func (p *Plan) Describe() []RuleInfo {
 	return plan.Map(p.binder.Plan().Rules, func(r *plan.Rule) RuleInfo {
 		_, identity := r.Fingerprint()
 		return RuleInfo{
-			Name: r.Name, Table: r.Definition.Table, CaseInsensitive: r.CaseInsensitive(), Version: identity,
+			Name: r.Name, Table: r.Definition.Table, CaseInsensitive: r.CaseInsensitive(), Version: identity, Meaning: state.Meaning(r.Meaning()).String(),
+			Trouble: r.Trouble.Problem, Fix: r.Trouble.Fix,
 			Templates:  plan.Map(r.Templates, func(t *plan.Template) TemplateInfo { return TemplateInfo{t.Text.String(), t.Pattern(), t.Owns} }),
 			Cascades:   plan.Map(r.Cascades(), func(c plan.Cascade) CascadeInfo { return CascadeInfo(c) }),
 			Statements: plan.Map(r.Statements(), func(s plan.Statement) Statement { return Statement(s) }),

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/redis/go-redis/v9"
@@ -142,6 +143,7 @@ func (b *fixture) apply(w *Worker, changes ...cdc.Change) <-chan struct{} {
 	b.Helper()
 	acked := make(chan struct{})
 	b.ok(w.router.Apply(b.Context(), cdc.Batch{Changes: changes, Ack: func() { close(acked) }}))
+	testenv.Eventually(b, "the first pass is done", func() bool { return w.router.Late() == 0 })
 	return acked
 }
 
@@ -187,6 +189,13 @@ func (b *fixture) count(pattern string) int {
 		return nil
 	}))
 	return len(found)
+}
+
+// patient returns a config under which a query on a locked table is only slow.
+func (b *fixture) patient() *mysql.Config {
+	config := b.db.Config.Clone()
+	config.Params = map[string]string{"lock_wait_timeout": "600"}
+	return config
 }
 
 // lockTable makes every SELECT of a table wait until unlock is called.

@@ -136,18 +136,16 @@ func NewWorker(o Options) (*Worker, error) {
 		}
 		return w.connect(rule, servers, bloomsync.New(filter), metrics.Rule(rule.Name, o.Logger))
 	})
-	w.router = lane.NewRouter(db, w.state, metrics, lanes)
+	w.router = lane.NewRouter(db, w.state, w.state.Outage, metrics, lanes)
 	w.scheduler = repair.NewScheduler(repair.Options{Servers: servers, Replay: o.Replay, FirstStart: state.FirstStart(o.FirstStart), Metrics: metrics, Log: o.Logger}, w.jobs)
 	return w, nil
 }
 
 // connect makes the parts of one rule, and returns its lane.
 func (w *Worker) connect(rule *plan.Rule, servers repair.Servers, filter *bloomsync.Filter, t *telemetry.Rule) *lane.Lane {
-	values, identity := rule.Fingerprint()
-	stored := w.state.Rule(rule.Name, state.Fingerprint{Values: values, Identity: identity})
-	stored.Pattern = rule.Templates[0].Pattern()
+	stored := repair.OpenState(w.state, rule)
 	writer := w.path.Writer(rule, servers.Store.Rule(rule.Spec, filter), t, repair.RetryLater(stored))
-	l := lane.New(writer, stored)
+	l := lane.New(writer, stored, t)
 	v := &verify.Verifier{
 		Redis: servers.Redis, Store: servers.Store, DB: w.db, Index: rule.Index, Stored: stored, Writer: writer, Filter: filter, Telemetry: t, Recent: l.TakeRecent,
 	}
@@ -168,12 +166,18 @@ func redisName(rdb redis.UniversalClient) string {
 // Redis has lost since a worker last looked. It waits for a server that is down.
 //
 // If a rebuilding rule is new, and keys that it would overwrite hold another format,
-// the error is [Problems] and nothing has been written. The same holds for [cdc.ErrInUse]; see [Worker.CheckOwner].
+// the error is [Problems] and nothing has been written. The same holds for what [Worker.CheckRules] and [Worker.CheckOwner] find.
 func (w *Worker) Prepare(ctx context.Context) error {
+	if err := w.db.StopWaitingForLocks(); err != nil {
+		return err
+	}
 	return exported(w.scheduler.Prepare(ctx, func(ctx context.Context, statuses []state.Status) error {
 		return verify.CheckFormats(ctx, w.verifiers, statuses)
 	}))
 }
+
+// CheckRules returns, as [Problems], the [Plan.Mistakes] of the rules that have not run before as they are now. It writes nothing.
+func (w *Worker) CheckRules(ctx context.Context) error { return exported(w.scheduler.CheckRules(ctx)) }
 
 // CheckOwner returns an error that wraps [cdc.ErrInUse] if a running deployment of another MySQL has this
 // name in this Redis, or if one with another name would spoil the keys that this one rebuilds, or the reverse. It writes nothing.

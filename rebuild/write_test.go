@@ -40,7 +40,7 @@ func TestASlowLoadLosesItsOldValueSurvivesItsRecheckAndLands(t *testing.T) {
 	rule := nameRule(Cached)
 	rule.Recheck = 10 * time.Millisecond
 	b := newFixture(t, itemsTable, rule)
-	w := b.running(Options{})
+	w := b.running(Options{MySQL: b.patient()})
 	unlock := b.lockTable("items")
 	// On a busy machine the deadline can come before the claim, and then there is no load to carry on.
 	testenv.Eventually(t, "a load outlasts its recheck", func() bool {
@@ -60,7 +60,7 @@ func TestASlowLoadLosesItsOldValueSurvivesItsRecheckAndLands(t *testing.T) {
 
 func TestSlowLoadsDoNotTakeEverySlot(t *testing.T) {
 	b := newFixture(t, itemsTable, nameRule(Cached))
-	w := b.running(Options{Queries: 2})
+	w := b.running(Options{Queries: 2, MySQL: b.patient()})
 	b.lockTable("items")
 	testenv.Eventually(t, "a load is late", func() bool {
 		b.plant("item:1")

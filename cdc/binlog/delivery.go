@@ -77,7 +77,7 @@ func apply(ctx context.Context, sink cdc.Sink, p fencedBatch, m *monitor) error 
 		return nil
 	}
 	m.metrics.count(p.changes)
-	if err := sink.Apply(ctx, cdc.Batch{Changes: p.changes, Mark: p.mark, Ack: ack}); err != nil {
+	if err := sink.Apply(ctx, cdc.Batch{Changes: p.changes, Mark: p.mark, Ack: ack, Run: p.tracker.Run()}); err != nil {
 		return err
 	}
 	if p.mark != nil {

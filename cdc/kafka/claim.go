@@ -104,7 +104,7 @@ func (c *claim) apply(ctx context.Context, ch *chunk) error {
 		c.dead.send(ctx, c.partition, ch.rejects)
 		g.metrics.deadLetters.Add(float64(len(ch.rejects)))
 	}
-	batch := cdc.Batch{Partition: c.partition, Changes: ch.changes, Mark: ch.mark, Ack: c.acks.Open(ch.next)}
+	batch := cdc.Batch{Partition: c.partition, Changes: ch.changes, Mark: ch.mark, Ack: c.acks.Open(ch.next), Run: c.acks.Run()}
 	if err := g.sink.Apply(ctx, batch); err != nil {
 		return err
 	}

@@ -143,10 +143,10 @@ func TestRestartBeginsAnInterruptedBackfillAgain(t *testing.T) {
 func TestABackfillHoldsBackWhileTheStreamIsBehind(t *testing.T) {
 	r := deploy(t, items(3000), caching)
 	store, behind := state.New(r.Redis, r.Name), r.Now(t).Add(-time.Minute)
-	rule := store.Rule("copy", state.Fingerprint{Values: "v", Identity: "i"})
+	rule := store.Rule("copy", state.Version{Text: state.Fingerprint{Values: "v", Identity: "i"}})
 	require.NoError(t, rule.Register(t.Context(), true, behind, ""))
 	markAt := func(at time.Time) {
-		err := store.Mark(t.Context(), 0, &cdc.Mark{Since: behind, Time: at, Partitions: 1}, []state.Marked{{Rule: rule, Covered: true}})
+		err := store.Record(t.Context(), []state.Report{{Rule: rule, Marks: []state.Mark{{Mark: cdc.Mark{Since: behind, Time: at, Partitions: 1}, Covered: true}}}})[0]
 		require.NoError(t, err)
 	}
 	markAt(behind.Add(time.Second))

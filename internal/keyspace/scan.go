@@ -9,6 +9,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 // scanCount is how many keys one SCAN looks at: well under a millisecond of work.
@@ -35,26 +37,33 @@ func Masters(ctx context.Context, rdb redis.UniversalClient) ([]redis.UniversalC
 	return nodes, err
 }
 
-// Scan calls visit with each page of keys that match a glob pattern, one master
-// after another. A page may be empty, so that the caller can pace the scan, and
-// a key may come twice.
+// Scan calls visit with each page of keys that match a glob pattern, one master after another. A page may be
+// empty, so that the caller can pace the scan, and a key may come twice. It goes on past a master that is down.
 func Scan(ctx context.Context, rdb redis.UniversalClient, pattern string, visit func(keys []string) error) error {
 	masters, err := Masters(ctx, rdb)
-	if err != nil {
-		return err
+	var troubles outage.Troubles
+	for i := 0; i < len(masters) && err == nil; i++ {
+		err = troubles.Pass(scanMaster(ctx, masters[i], pattern, visit))
 	}
-	for _, master := range masters {
-		for cursor, first := uint64(0), true; first || cursor != 0; first = false {
-			var keys []string
-			if keys, cursor, err = master.Scan(ctx, cursor, pattern, scanCount).Result(); err != nil {
-				return err
-			}
-			if err := visit(keys); err != nil {
-				return err
-			}
+	return troubles.End(err)
+}
+
+func scanMaster(ctx context.Context, master redis.Cmdable, pattern string, visit func(keys []string) error) (err error) {
+	for cursor, first := uint64(0), true; err == nil && (first || cursor != 0); first = false {
+		var keys []string
+		if keys, cursor, err = master.Scan(ctx, cursor, pattern, scanCount).Result(); err == nil {
+			err = visit(keys)
 		}
 	}
-	return nil
+	return err
+}
+
+// MasterOf returns the client of the master that has a key.
+func MasterOf(ctx context.Context, rdb redis.UniversalClient, key string) (redis.UniversalClient, error) {
+	if cluster, ok := rdb.(*redis.ClusterClient); ok {
+		return cluster.MasterForKey(ctx, key)
+	}
+	return rdb, nil
 }
 
 // ScanPaced hands visit every key, up to most at a time, and perSecond in a second. A rate of zero lifts the limit.

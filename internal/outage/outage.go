@@ -4,6 +4,7 @@ package outage
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"sync/atomic"
@@ -41,16 +42,33 @@ func NewBackoff() backoff.BackOff {
 	return jittered{&backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, MaxInterval: 2 * time.Second}}
 }
 
-// Retry calls op until it succeeds, fails permanently or ctx ends.
+// Retry calls op until it succeeds, meets a [Trouble], fails permanently or ctx ends.
 func (s *Server) Retry(ctx context.Context, op func() error) error {
-	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, op() },
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := op()
+		if IsTrouble(err) {
+			err = Permanent(err)
+		}
+		return struct{}{}, err
+	},
 		backoff.WithBackOff(NewBackoff()),
 		backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(func(err error, _ time.Duration) { s.Failed(err) }))
-	if err == nil {
+	if err == nil || IsTrouble(err) {
 		s.Answered()
 	}
 	return err
+}
+
+// Insist is Retry for work that needs the whole server, and so waits out a [Trouble] too.
+func (s *Server) Insist(ctx context.Context, op func() error) error {
+	return s.Retry(ctx, func() error {
+		err := op()
+		if t, ok := errors.AsType[Trouble](err); ok {
+			return errors.New(t.Problem + "; " + t.Fix)
+		}
+		return err
+	})
 }
 
 // Failed notes that the server did not answer.

@@ -44,7 +44,7 @@ var (
 func ForeignKeys(ctx context.Context, db *sql.DB, child cdc.Table) ([]ForeignKey, error) {
 	definition, err := showCreate(ctx, db, child)
 	if isNoTable(err) {
-		err = ErrNoTable
+		err = fmt.Errorf("%w: %w", ErrNoTable, err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the foreign keys of %s: %w", child, err)

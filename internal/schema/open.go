@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -32,14 +33,14 @@ const ServerID = "/*!80000 @@server_uuid */ /*M! CONCAT(@@server_id, '@', @@host
 // defaults are. It does not connect, and does not change cfg.
 func Open(cfg *mysql.Config) (*sql.DB, error) { return OpenWatched(cfg, nil) }
 
-// Impatient returns a config whose sessions wait a second for a locked table, which is the least that MySQL allows. See [IsLocked].
+// Impatient returns a config whose sessions wait a second for a locked table, which is the least that MySQL allows, unless cfg says how long. See [IsLocked].
 // A deadline in the client would not do: the server's thread goes on waiting after its connection is closed.
 func Impatient(cfg *mysql.Config) *mysql.Config {
 	cfg = cfg.Clone()
 	if cfg.Params == nil {
 		cfg.Params = map[string]string{}
 	}
-	cfg.Params["lock_wait_timeout"] = "1"
+	cfg.Params["lock_wait_timeout"] = cmp.Or(cfg.Params["lock_wait_timeout"], "1")
 	return cfg
 }
 

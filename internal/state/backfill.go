@@ -63,7 +63,7 @@ func (p progress) encode() fields {
 }
 
 func (b *Backfill) update(ctx context.Context, apply func(p *progress, now time.Time)) error {
-	return swap(ctx, b.rdb, []string{b.key}, func(_ int, f fields, now time.Time) (patch, error) {
+	return swapOne(ctx, b.rdb, b.key, func(f fields, now time.Time) (patch, error) {
 		p := decodeProgress(f)
 		change := patch{before: p.encode(), ttl: 24 * time.Hour}
 		if apply(&p, now); p.done {

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 var (
@@ -37,7 +38,7 @@ func (s *Store) Canaries(ctx context.Context) ([]Canary, error) {
 	if !ok {
 		return []Canary{{rdb: s.rdb, Key: s.key("canary")}}, nil
 	}
-	ranges, err := cluster.ClusterSlots(ctx).Result() //nolint:staticcheck // CLUSTER SHARDS also lists a failed master as one
+	ranges, err := slotRanges(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +51,20 @@ func (s *Store) Canaries(ctx context.Context) ([]Canary, error) {
 		canaries = append(canaries, Canary{rdb: s.rdb, Key: s.key("canary:{" + keyspace.Tag(slot) + "}"), Node: node})
 	}
 	return canaries, nil
+}
+
+// slotRanges asks any node, and if that is down, one master after another.
+//
+//nolint:staticcheck // CLUSTER SHARDS also lists a failed master as one
+func slotRanges(ctx context.Context, cluster *redis.ClusterClient) ([]redis.ClusterSlot, error) {
+	ranges, err := cluster.ClusterSlots(ctx).Result()
+	if outage.IsTrouble(err) {
+		masters, _ := keyspace.Masters(ctx, cluster)
+		for i := 0; i < len(masters) && err != nil; i++ {
+			ranges, err = masters[i].ClusterSlots(ctx).Result()
+		}
+	}
+	return ranges, err
 }
 
 // Checkpoint says how much of a rule's work a master held when its canary was written.
@@ -79,21 +94,23 @@ func (r Reading) Names(rule string) bool {
 	return named
 }
 
-// ReadCanaries reads that of each master.
+// ReadCanaries reads that of each master. With an [outage.Trouble] it returns them all, and those that were not read have no ReplID.
 func (s *Store) ReadCanaries(ctx context.Context) ([]Reading, error) {
 	all, err := s.Canaries(ctx)
+	var troubles outage.Troubles
 	readings := make([]Reading, len(all))
 	for i := 0; i < len(all) && err == nil; i++ {
 		readings[i], err = all[i].Read(ctx)
+		err = troubles.Pass(err)
 	}
-	return readings, err
+	return readings, troubles.End(err)
 }
 
 // Read reads the canary.
 func (c Canary) Read(ctx context.Context) (Reading, error) {
 	reply, err := canaryScript.Run(ctx, c.rdb, []string{c.Key}).StringSlice()
 	if err != nil {
-		return Reading{}, translate(err)
+		return Reading{Canary: c}, translate(err)
 	}
 	r := Reading{Canary: c, ReplID: reply[0], Checkpoints: map[string]Checkpoint{}, Former: map[string]Checkpoint{}}
 	for pair := range slices.Chunk(reply[1:], 2) {
@@ -123,7 +140,7 @@ func parseCheckpoint(text string) Checkpoint {
 func (r Reading) Accept(ctx context.Context, checkpoints map[string]Checkpoint) error {
 	args := []any{r.ReplID, r.Writes}
 	for _, rule := range slices.Sorted(maps.Keys(checkpoints)) {
-		args = append(args, rule, millis(checkpoints[rule].Watermark)+" "+millis(checkpoints[rule].At))
+		args = append(args, "rule:"+rule, millis(checkpoints[rule].Watermark)+" "+millis(checkpoints[rule].At))
 	}
 	if err := canaryScript.Run(ctx, r.rdb, []string{r.Key}, args...).Err(); err != nil {
 		return translate(err)

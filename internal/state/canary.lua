@@ -2,7 +2,7 @@
 -- Keeps the rules' checkpoints on one master, beside its replication id. Whatever the master loses,
 -- it loses the later writes of this key with it, so what is left here tells how far back the loss can reach.
 -- KEYS: the canary. With no ARGV, returns the id and the stored fields. Otherwise ARGV has
--- the id and the count of writes that the caller saw, then rules and their checkpoints.
+-- the id and the count of writes that the caller saw, then the rules' fields and their checkpoints.
 local key = KEYS[1]
 if (tonumber(redis.call('HGET', key, 'v')) or 1) > 1 then
   return redis.error_reply('NEWERFORMAT of the canary')
@@ -29,7 +29,7 @@ if written and written ~= id then
 end
 redis.call('HSET', key, 'v', 1, 'history', id)
 redis.call('HINCRBY', key, 'turn', 1)
-for i = 3, #ARGV, 2 do
-  redis.call('HSET', key, 'rule:' .. ARGV[i], ARGV[i + 1])
+for i = 3, #ARGV, 1000 do
+  redis.call('HSET', key, unpack(ARGV, i, math.min(i + 999, #ARGV)))
 end
 return 1

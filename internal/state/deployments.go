@@ -64,7 +64,7 @@ func decodeDeployments(f fields, now time.Time) (all []Deployment) {
 
 // Deployments lists those that have used this Redis. It writes nothing.
 func (s *Store) Deployments(ctx context.Context) (all []Deployment, err error) {
-	err = swap(ctx, s.rdb, []string{deploymentsKey}, func(_ int, f fields, now time.Time) (patch, error) {
+	err = swapOne(ctx, s.rdb, deploymentsKey, func(f fields, now time.Time) (patch, error) {
 		all = decodeDeployments(f, now)
 		return patch{}, nil
 	})
@@ -82,7 +82,7 @@ type Announcement struct {
 
 // Announce changes the list in one step, as decide says from what is listed. It may call decide more than once.
 func (s *Store) Announce(ctx context.Context, decide func(listed []Deployment) Announcement) error {
-	err := swap(ctx, s.rdb, []string{deploymentsKey}, func(_ int, f fields, now time.Time) (patch, error) {
+	err := swapOne(ctx, s.rdb, deploymentsKey, func(f fields, now time.Time) (patch, error) {
 		listed, after := decodeDeployments(f, now), maps.Clone(f)
 		a := decide(listed)
 		for _, d := range listed {

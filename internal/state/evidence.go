@@ -22,7 +22,11 @@ func (s Status) Doubts() []cdc.Doubt {
 			Missing: cdc.Agreed, Problem: "the workers have different versions of it", Fix: "finish the rollout, so that all have one config",
 		})
 	}
+	_, aside := s.Aside()
 	for _, kind := range []Kind{Sweep, Catchup} {
+		if aside && kind == Catchup { // Its trouble says more.
+			break
+		}
 		if j := s.Jobs[kind]; j.Asked && j.askedCeiling.IsZero() || j.Running && j.runningCeiling.IsZero() {
 			return append(doubts, cdc.Doubt{
 				Missing: cdc.Intact, Problem: fmt.Sprintf("the watermark waits for a %s job: %s", kind, j.Reason),

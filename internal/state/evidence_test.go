@@ -12,7 +12,8 @@ var stopped = []cdc.Doubt{{Missing: cdc.Applied, Problem: "it is stopped", Fix: 
 
 func (f *fixture) doubt(r *Rule, second int64) {
 	for partition := range 2 {
-		f.check(f.store.Mark(f.Context(), partition, &cdc.Mark{Since: at(second), Time: at(second), Partitions: 2, Doubts: stopped}, []Marked{{Rule: r, Covered: true}}))
+		m := Mark{Mark: cdc.Mark{Since: at(second), Time: at(second), Partitions: 2, Doubts: stopped}, Partition: partition, Covered: true}
+		f.check(f.store.Record(f.Context(), []Report{{Rule: r, Marks: []Mark{m}}})[0])
 	}
 }
 
@@ -31,7 +32,7 @@ func TestDoubtsLastUntilALaterMark(t *testing.T) {
 
 func TestANewRuleHasNoWatermarkWhileThereAreDoubts(t *testing.T) {
 	f := flowing(t)
-	f.rule = f.store.Rule("other", Fingerprint{"v1", "i1"})
+	f.rule = f.store.Rule("other", version("v1", "i1"))
 	f.check(f.rule.Register(t.Context(), true, at(30), ""))
 	f.doubt(f.rule, 10)
 	assert.Equal(t, stopped, f.status().Doubts())

@@ -2,80 +2,67 @@ package state
 
 import (
 	"context"
-	"slices"
+	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
 )
 
-// Marked is a rule that a mark is to be recorded for.
-type Marked struct {
-	Rule *Rule
+// Mark says that a partition's changes up to a mark have had their first pass, or that a request stands for those that have not.
+type Mark struct {
+	cdc.Mark
+	Partition int
 	// Covered says that the reader published everything that the rule needs.
 	Covered bool
+}
+
+// Absorb makes one mark of this and the next of its partition, unless that would hide something, and reports whether it did.
+func (m *Mark) Absorb(next Mark) bool {
+	if !next.Since.Equal(m.Time) || m.Since.After(m.Time) || next.Since.After(next.Time) ||
+		next.Covered != m.Covered || next.Partitions != m.Partitions || len(next.Doubts) != len(m.Doubts) {
+		return false
+	}
+	next.Since = m.Since
+	*m = next
+	return true
+}
+
+// Report is what a worker has done for one rule, and has left to do.
+type Report struct {
+	Rule     *Rule
+	Requests []Request
+	// Marks are in order, for each partition.
+	Marks []Mark
 	// Tally is added to the rule's.
 	Tally Tally
 }
 
-type pendingMark struct {
-	partition int
-	mark      cdc.Mark
-	rules     []Marked
-}
-
-// Mark records that a partition's changes up to a mark have had their first pass. It waits out an outage.
-//
-// Marks come down all partitions at once, and change the same hashes. Those that
-// arrive during one update share the next, where each would otherwise upset the others'.
-func (s *Store) Mark(ctx context.Context, partition int, m *cdc.Mark, rules []Marked) error {
-	own := &pendingMark{partition, *m, rules}
-	s.mu.Lock()
-	s.marks = append(s.marks, own)
-	s.mu.Unlock()
-	defer s.forget(own)
-	select {
-	case s.recording <- struct{}{}:
-		defer func() { <-s.recording }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	s.mu.Lock()
-	marks := slices.Clone(s.marks)
-	s.mu.Unlock()
-	if !slices.Contains(marks, own) {
-		return nil
-	}
-	if err := s.insist(ctx, markChanges(marks)...); err != nil {
-		return err
-	}
-	s.forget(marks...)
-	return nil
-}
-
-func (s *Store) forget(marks ...*pendingMark) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.marks = slices.DeleteFunc(s.marks, func(m *pendingMark) bool { return slices.Contains(marks, m) })
-}
-
-// markChanges returns one change for each rule, which records all of its marks in order.
-func markChanges(marks []*pendingMark) (changes []change) {
-	steps := map[*Rule][]func(*Status){}
-	for _, p := range marks {
-		for _, m := range p.rules {
-			if steps[m.Rule] == nil {
-				changes = append(changes, change{rule: m.Rule, apply: func(s *Status) {
-					for _, step := range steps[m.Rule] {
-						step(s)
-					}
-				}})
+// Record stores reports, each in one step, and returns the error of each.
+func (s *Store) Record(ctx context.Context, reports []Report) []error {
+	changes := make([]change, len(reports))
+	for i, r := range reports {
+		changes[i] = change{rule: r.Rule, routine: true, apply: func(s *Status) {
+			version := r.Rule.Fingerprint()
+			for _, q := range r.Requests {
+				s.submit(q)
 			}
-			steps[m.Rule] = append(steps[m.Rule], func(s *Status) {
-				s.recordMark(p.partition, p.mark, m.Rule.Fingerprint, m.Covered)
-				if s.Fingerprint.Values == m.Rule.Fingerprint.Values {
-					s.Tally = Tally{s.Tally.Dirty + m.Tally.Dirty, s.Tally.Found + m.Tally.Found}
-				}
-			})
-		}
+			for _, m := range r.Marks {
+				s.recordMark(m.Partition, m.Mark, version, m.Covered)
+			}
+			if s.Fingerprint.Values == version.Values {
+				s.Tally = Tally{s.Tally.Dirty + r.Tally.Dirty, s.Tally.Found + r.Tally.Found}
+			}
+		}}
 	}
-	return changes
+	_, errs := s.update(ctx, changes...)
+	return errs
+}
+
+// Period is how often the marks of rules that have no changes are recorded, and their state read, when there are so many rules.
+// It is zero if that is done for every mark.
+func Period(rules int) time.Duration {
+	const many = 50
+	if rules > many {
+		return time.Second
+	}
+	return 0
 }

@@ -33,7 +33,8 @@ func (r *Rule) Enqueue(ctx context.Context, kind Kind, reason string, entries []
 		for _, e := range entries {
 			added[queuePrefix(kind)+e.Key] = nonce + " " + e.Data
 		}
-		err = r.store.insist(ctx, change{rule: r, entries: added, apply: func(s *Status) { s.ask(kind, reason, s.oldestMark()) }})
+		enqueue := change{rule: r, entries: added, apply: func(s *Status) { s.ask(kind, reason, s.oldestMark()) }}
+		err = r.store.Outage.Retry(ctx, func() error { return enqueue.make(ctx) })
 	}
 	if errors.Is(err, errFull) {
 		whole := map[Kind]Kind{Prefixes: Sweep, Retry: Fill}[kind]

@@ -1,6 +1,11 @@
 package state
 
-import "time"
+import (
+	"fmt"
+	"time"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
+)
 
 // Kind is a kind of background work that can be requested for a rule.
 type Kind string
@@ -32,6 +37,29 @@ func (k Kind) HoldsWatermark() bool { return k != Fill && k != Retry }
 // Renewal is the reason for a backfill that only keeps keys from expiring.
 const Renewal = "keys would soon expire"
 
+// Emptied is the reason for a sweep after a master has come back without its canary.
+const Emptied = "a master came back without rebuilder's keys"
+
+// emptiedMaster is the reason for a sweep of one master alone. Since any other request replaces the reason, also that
+// of an earlier release, such a sweep cannot come to stand for a whole one.
+const emptiedMaster = "the master of slot %d came back without rebuilder's keys"
+
+// EmptiedMaster returns the reason for a sweep of only the master that has a slot.
+func EmptiedMaster(slot int) string { return fmt.Sprintf(emptiedMaster, slot) }
+
+// OnlySlot returns a slot of the only master that a sweep with this reason concerns, if there is one.
+func OnlySlot(reason string) (slot int, only bool) {
+	_, err := fmt.Sscanf(reason, emptiedMaster, &slot)
+	return slot, err == nil
+}
+
+func onAllMasters(reason string) string {
+	if _, only := OnlySlot(reason); only {
+		return Emptied
+	}
+	return reason
+}
+
 // Request asks for background work.
 type Request struct {
 	Kind Kind
@@ -43,10 +71,26 @@ type Request struct {
 	Unbounded bool
 	// From is where a Catchup begins. Zero means that the point is unknown.
 	From time.Time
+	// Trouble, in place of Reason, is what a rule is set aside for until its Catchup.
+	Trouble outage.Trouble
 	// UnlessOlder, if set, is the time of a change in Partition. The request is
 	// dropped if that change came before the rule did.
 	UnlessOlder time.Time
 	Partition   int
+}
+
+// Absorb makes one request of this and a later one of its kind.
+func (q *Request) Absorb(next Request) {
+	if next.Cause != q.Cause {
+		q.Cause = ""
+	}
+	// Which partition a change came down matters only for a single one.
+	if next.UnlessOlder.IsZero() || next.Partition != q.Partition {
+		q.UnlessOlder = time.Time{}
+	} else if !q.UnlessOlder.IsZero() {
+		q.UnlessOlder = later(q.UnlessOlder, next.UnlessOlder)
+	}
+	q.From, q.Trouble, q.Unbounded = earlier(q.From, next.From), next.Trouble, q.Unbounded || next.Unbounded
 }
 
 // Job is the answer under way to the requests made before it began.
@@ -54,7 +98,9 @@ type Job struct {
 	Kind   Kind
 	Reason string
 	From   time.Time
-	token  string
+	// Bounded says that the watermark has stayed where it was, so that nothing from before it is in doubt.
+	Bounded bool
+	token   string
 }
 
 // submit stores a request unless it is not needed.
@@ -72,19 +118,26 @@ func (s *Status) submit(q Request) {
 		j.cause, j.causePartition = q.Cause, q.Partition
 		s.Jobs[q.Kind] = j
 	}
-	switch {
-	case q.Kind == Catchup:
-		s.askCatchUp(q.Reason, q.From)
-	case q.Unbounded:
-		s.ask(q.Kind, q.Reason, unknown)
-	default:
-		s.ask(q.Kind, q.Reason, s.oldestMark())
+	ceiling := s.oldestMark()
+	if q.Unbounded {
+		ceiling = unknown
+	}
+	if q.Trouble.Problem != "" {
+		s.trouble, q.Reason = q.Trouble, q.Trouble.Problem
+	}
+	if q.Kind == Catchup {
+		s.askCatchUp(q.Reason, q.From, ceiling)
+	} else {
+		s.ask(q.Kind, q.Reason, ceiling)
 	}
 }
 
 // ask stores a request. The watermark stays at or below ceiling until it is answered.
 func (s *Status) ask(kind Kind, reason string, ceiling time.Time) {
 	j := s.Jobs[kind]
+	if j.Pending() && j.Reason != reason {
+		reason = onAllMasters(reason)
+	}
 	if !j.Asked {
 		j.Asked, j.askedAt, j.askedCeiling = true, s.ReadAt, ceiling
 	}
@@ -92,14 +145,14 @@ func (s *Status) ask(kind Kind, reason string, ceiling time.Time) {
 	s.Jobs[kind] = j
 }
 
-func (s *Status) askCatchUp(reason string, from time.Time) {
+func (s *Status) askCatchUp(reason string, from, ceiling time.Time) {
 	j := s.Jobs[Catchup]
 	if j.Asked {
 		from = earlier(from, j.askedFrom)
 	}
 	j.askedFrom = from
 	s.Jobs[Catchup] = j
-	s.ask(Catchup, reason, unknown)
+	s.ask(Catchup, reason, ceiling)
 }
 
 // begin takes up the requests made so far, and those of a job that was cut short. It returns nil if there are none.
@@ -117,7 +170,7 @@ func (s *Status) begin(kind Kind, token string) *Job {
 	}
 	j.Asked, j.Running, j.token = false, true, token
 	s.Jobs[kind] = j
-	return &Job{Kind: kind, Reason: j.Reason, From: j.runningFrom, token: token}
+	return &Job{Kind: kind, Reason: j.Reason, From: j.runningFrom, Bounded: !j.runningCeiling.IsZero(), token: token}
 }
 
 // nextPause doubles while requests keep coming soon after the last job.
@@ -132,6 +185,8 @@ func (j JobStatus) nextPause() time.Duration {
 func (s *Status) finish(job *Job) {
 	if j := s.Jobs[job.Kind]; j.token == job.token {
 		j.Running, j.token, j.DoneAt = false, "", s.ReadAt
-		s.Jobs[job.Kind] = j
+		if s.Jobs[job.Kind] = j; !s.Jobs[Catchup].Pending() {
+			s.trouble = outage.Trouble{}
+		}
 	}
 }

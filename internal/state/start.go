@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -41,10 +42,10 @@ func (s *Store) JudgeStart(ctx context.Context, rules []string, policy FirstStar
 	// The rules are read last, because a worker that is starting too writes them first.
 	reads := make([]change, len(rules))
 	for i, name := range rules {
-		reads[i].rule = s.Rule(name, Fingerprint{})
+		reads[i].rule = s.Rule(name, Version{})
 	}
-	statuses, err := s.update(ctx, reads...)
-	if err != nil {
+	statuses, errs := s.update(ctx, reads...)
+	if err := cmp.Or(errs...); err != nil {
 		return Start{}, err
 	}
 	named := slices.ContainsFunc(readings, func(r Reading) bool { return len(r.Checkpoints) > 0 })

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -36,18 +35,13 @@ type Store struct {
 	rdb   redis.UniversalClient
 	name  string
 	woken chan struct{}
-
-	// recording is held by the call that records marks. Those that come meanwhile wait in marks.
-	recording chan struct{}
-	mu        sync.Mutex
-	marks     []*pendingMark
 }
 
 // New opens the state of the deployment with this name.
 func New(rdb redis.UniversalClient, name string) *Store {
 	return &Store{
 		Outage: outage.New("Redis", slog.Default()), Log: slog.Default(),
-		rdb: rdb, name: name, woken: make(chan struct{}, 1), recording: make(chan struct{}, 1),
+		rdb: rdb, name: name, woken: make(chan struct{}, 1),
 	}
 }
 
@@ -55,9 +49,6 @@ func New(rdb redis.UniversalClient, name string) *Store {
 func (s *Store) Name() string { return s.name }
 
 func (s *Store) key(suffix string) string { return keyspace.Prefix(s.name) + suffix }
-
-// JobName names the lock of a job that serves all rules at once.
-func (s *Store) JobName(kind Kind) string { return s.key("job:" + string(kind)) }
 
 // Woken has a value once [Rule.Wake] has been called for any rule.
 func (s *Store) Woken() <-chan struct{} { return s.woken }
@@ -91,6 +82,6 @@ func (s *Store) SavePosition(ctx context.Context, position []byte) error {
 	if err := s.rdb.Eval(ctx, positionScript, []string{key}, position).Err(); err != nil {
 		return fmt.Errorf("save the position in Redis: %w", err)
 	}
-	_ = s.rdb.Touch(ctx, key).Err() // Only a hint to the eviction policy; see Poll.
+	_ = s.rdb.Touch(ctx, key).Err() // Only a hint to the eviction policy; see Touch.
 	return nil
 }

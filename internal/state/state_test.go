@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -49,7 +50,7 @@ func flowing(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{T: t, rdb: testenv.Redis(t).Client}
 	f.store = New(f.rdb, "shop")
-	f.rule = f.store.Rule("item", Fingerprint{"v1", "i1"})
+	f.rule = f.store.Rule("item", version("v1", "i1"))
 	if f.status().Registered {
 		t.Fatal("a rule that Redis has not seen is not new")
 	}
@@ -62,8 +63,15 @@ func flowing(t *testing.T) *fixture {
 	return f
 }
 
+func version(values, identity string) Version { return Version{Text: Fingerprint{values, identity}} }
+
+func record(r *Rule, partition, partitions int, since, until int64, covered bool) error {
+	m := Mark{Mark: cdc.Mark{Since: at(since), Time: at(until), Partitions: partitions}, Partition: partition, Covered: covered}
+	return r.store.Record(context.Background(), []Report{{Rule: r, Marks: []Mark{m}}})[0]
+}
+
 func (f *fixture) mark(r *Rule, partition int, since, until int64) {
-	f.check(f.store.Mark(f.Context(), partition, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 2}, []Marked{{Rule: r, Covered: true}}))
+	f.check(record(r, partition, 2, since, until, true))
 }
 
 func (f *fixture) markBoth(r *Rule, since, until int64) {
@@ -164,7 +172,7 @@ func TestAMissedStretchAsksForACatchUp(t *testing.T) {
 
 func TestAMarkThatDoesNotCoverTheRuleLeavesAHole(t *testing.T) {
 	f := flowing(t)
-	f.check(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(10), Time: at(20), Partitions: 2}, []Marked{{Rule: f.rule, Covered: false}}))
+	f.check(record(f.rule, 0, 2, 10, 20, false))
 	f.watermarkIs(0)
 	f.mark(f.rule, 0, 20, 30)
 	if s := f.status(); s.Uncovered || !s.Jobs[Catchup].Asked {
@@ -174,7 +182,7 @@ func TestAMarkThatDoesNotCoverTheRuleLeavesAHole(t *testing.T) {
 
 func TestARollingChangeIsSweptAfterItsLastOldWorker(t *testing.T) {
 	f := flowing(t)
-	changed := f.store.Rule("item", Fingerprint{"v2", "i2"})
+	changed := f.store.Rule("item", version("v2", "i2"))
 	f.check(changed.Register(t.Context(), true, at(11), ""))
 	f.mark(changed, 0, 10, 20)
 	f.answer(Sweep)
@@ -210,7 +218,7 @@ func TestAnEntryAddedAgainOutlivesItsDequeue(t *testing.T) {
 func TestLostStateIsNotWrittenInPartAndComesBackWithASweep(t *testing.T) {
 	f := flowing(t)
 	f.rdb.Unlink(t.Context(), f.rule.key)
-	command := f.store.Rule("item", f.rule.Fingerprint)
+	command := f.store.Rule("item", f.rule.Version)
 	if err := command.Ask(t.Context(), Request{Kind: Sweep}); !errors.Is(err, ErrMissing) || f.rdb.Exists(t.Context(), f.rule.key).Val() != 0 {
 		t.Fatalf("Ask: %v", err)
 	}
@@ -306,7 +314,7 @@ func TestASweepFromBeforeTheStreamBeganIsAskedForAgain(t *testing.T) {
 func TestFewerPartitionsAreCaughtUpFromTheOldestThatIsGone(t *testing.T) {
 	f := flowing(t)
 	alone := func(since, until int64) {
-		f.check(f.store.Mark(t.Context(), 0, &cdc.Mark{Since: at(since), Time: at(until), Partitions: 1}, []Marked{{Rule: f.rule, Covered: true}}))
+		f.check(record(f.rule, 0, 1, since, until, true))
 	}
 	alone(5, 10) // From before the second was added, and delivered again.
 	f.mark(f.rule, 0, 10, 50)
@@ -327,7 +335,7 @@ func TestTheWatermarkFollowsAClockThatIsSetBack(t *testing.T) {
 
 func TestAVersionThatOnlyRegisteredIsSweptOutAgain(t *testing.T) {
 	f := flowing(t)
-	f.check(f.store.Rule("item", Fingerprint{"v2", "i2"}).Register(t.Context(), true, at(11), ""))
+	f.check(f.store.Rule("item", version("v2", "i2")).Register(t.Context(), true, at(11), ""))
 	f.answer(Sweep)
 	f.markBoth(f.rule, 10, 20)
 	f.rdb.HSet(t.Context(), f.rule.key, "disputed_at", 1) // Long ago.
@@ -343,12 +351,12 @@ func TestWorkersThatWriteAtOnceLoseNothing(t *testing.T) {
 	var group errgroup.Group
 	for worker := range workers {
 		store := New(f.rdb, "shop")
-		rule := store.Rule("item", f.rule.Fingerprint)
+		rule := store.Rule("item", f.rule.Version)
 		for partition := worker; partition < partitions; partition += workers {
 			group.Go(func() (err error) {
 				for i := int64(10); i < 10+marks && err == nil; i++ {
 					err = errors.Join(
-						store.Mark(t.Context(), partition, &cdc.Mark{Since: at(i), Time: at(i + 1), Partitions: partitions}, []Marked{{Rule: rule, Covered: true}}),
+						record(rule, partition, partitions, i, i+1, true),
 						rule.Enqueue(t.Context(), Retry, "", []Entry{{Key: fmt.Sprint(partition, " ", i)}}))
 				}
 				return err

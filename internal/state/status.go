@@ -8,15 +8,8 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
-
-// Fingerprint tells versions of a rule apart.
-type Fingerprint struct {
-	// Values changes when what is stored would differ.
-	Values string
-	// Identity changes with Values, and with whatever else workers must agree on.
-	Identity string
-}
 
 // Status is a rule's stored hash, less its queues. docs/architecture.md lists the fields.
 type Status struct {
@@ -44,6 +37,9 @@ type Status struct {
 	// Tally is since the rule's values last changed.
 	Tally Tally
 
+	meaning storedMeaning
+	// trouble is the last that the rule was set aside for.
+	trouble      outage.Trouble
 	sourceDoubts []cdc.Doubt
 	partitions   int
 	marks        map[int]mark
@@ -90,6 +86,12 @@ func (s Status) Advancing() bool {
 	return s.Live() && !s.Held() && !s.Watermark.IsZero() && s.Watermark.Equal(s.Stream)
 }
 
+// Aside returns the trouble for which the rule is set aside, if it is: its catch-up has not been done.
+func (s Status) Aside() (outage.Trouble, bool) {
+	catchUp := s.Jobs[Catchup]
+	return s.trouble, catchUp.Pending() && s.trouble.Problem != "" && catchUp.Reason == s.trouble.Problem
+}
+
 // noVersion is stored for each part of a zero Fingerprint.
 const noVersion = "-"
 
@@ -99,7 +101,8 @@ func decodeStatus(f fields, now time.Time) Status {
 		RegisteredAt: f.time("registered"), ActiveSince: f.time("born"), Broken: f["broken"],
 		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
 		partitions: int(f.number("partitions")), marks: map[int]mark{}, uncovered: map[int]bool{}, disputedAt: f.time("disputed_at"),
-		Tally: Tally{f.number("dirty"), f.number("found")},
+		Tally: Tally{f.number("dirty"), f.number("found")}, meaning: decodeMeaning(f["meaning"]),
+		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]},
 	}
 	for name, value := range f {
 		prefix, rest, _ := strings.Cut(name, ":")
@@ -156,6 +159,9 @@ func (s Status) encode() fields {
 	f.set("marked_at", millis(s.MarkedAt))
 	f.set("disputed_at", millis(s.disputedAt))
 	f.set("pattern", s.Pattern)
+	f.set("meaning", s.meaning.encode())
+	f.set("trouble", s.trouble.Problem)
+	f.set("trouble_fix", s.trouble.Fix)
 	f.set("dirty", strconv.FormatInt(s.Tally.Dirty, 10))
 	f.set("found", strconv.FormatInt(s.Tally.Found, 10))
 	f.set("doubts", encodeDoubts(s.sourceDoubts, s.marks[0].time))

@@ -81,7 +81,7 @@ func (s *Status) recordMark(partition int, m cdc.Mark, by Fingerprint, covered b
 
 	last := s.marks[partition]
 	if since.After(last.time) {
-		s.askCatchUp("some changes were not applied to the rule", last.time)
+		s.askCatchUp("some changes were not applied to the rule", last.time, unknown)
 	}
 	switch {
 	case last.by == Fingerprint{}:
@@ -89,6 +89,9 @@ func (s *Status) recordMark(partition int, m cdc.Mark, by Fingerprint, covered b
 		s.ask(Sweep, "the rule changed", unknown)
 	case last.by.Identity != by.Identity:
 		s.ask(Refill, "the rule changed", unknown)
+		if grown := s.meaning.Grown; !grown.IsZero() && last.time.After(grown) {
+			s.askCatchUp("some workers lacked a new template", grown, unknown)
+		}
 	}
 	// A mark that is delivered again moves nothing back. One from a clock that was set back must.
 	if !since.After(until) {
@@ -104,7 +107,7 @@ func (s *Status) activate(firstMark time.Time) time.Time {
 	s.ask(Refill, "the rule is new", unknown)
 	// An earlier sweep, as after a flush, has not seen what changed between it and this mark.
 	if sweep := s.Jobs[Sweep]; !sweep.BegunAt.IsZero() {
-		s.ask(Sweep, sweep.Reason, unknown)
+		s.ask(Sweep, onAllMasters(sweep.Reason), unknown)
 	}
 	return s.ActiveSince
 }
@@ -126,7 +129,7 @@ func (s *Status) resize(partitions int, start, until time.Time) {
 		delete(s.marks, s.partitions-1)
 		delete(s.uncovered, s.partitions-1)
 	}
-	s.askCatchUp("there are fewer partitions than before", oldest)
+	s.askCatchUp("there are fewer partitions than before", oldest, unknown)
 }
 
 // noticeRollback makes another version of the rule the current one when every partition
@@ -153,7 +156,8 @@ func (s *Status) noticeRollback(by Fingerprint) {
 }
 
 // register records the version of the rule that a worker starts with. The time is MySQL's.
-func (s *Status) register(version Fingerprint, rebuilds bool, now time.Time) {
+func (s *Status) register(v Version, rebuilds bool, now time.Time) {
+	version, meaning := s.fingerprintFor(v, now)
 	switch {
 	case !s.Registered:
 		s.Registered, s.RegisteredAt = true, now
@@ -163,7 +167,8 @@ func (s *Status) register(version Fingerprint, rebuilds bool, now time.Time) {
 		s.ask(Sweep, "the rule changed", unknown)
 		s.Tally = Tally{}
 	}
-	s.Fingerprint, s.Rebuilds = version, rebuilds
+	meaning.Of = version
+	s.Fingerprint, s.meaning, s.Rebuilds = version, meaning, rebuilds
 }
 
 func (s *Status) setBroken(reason string) {

@@ -5,32 +5,52 @@ package acks
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
+// runs numbers the trackers.
+var runs atomic.Uint64
+
 // Tracker holds the positions of the batches under way. The zero value is ready to use.
+// It grows with those that are not acknowledged, however many follow them.
 type Tracker[P any] struct {
-	mu      sync.Mutex
-	open    []*entry[P]
+	mu sync.Mutex
+	// last ends a list of the batches that are not acknowledged.
+	last    *entry[P]
+	run     uint64
 	safe    P
 	hasSafe bool
 	settled chan struct{}
 }
 
 type entry[P any] struct {
-	position P
-	acked    bool
+	// position is that after this batch, and after the acknowledged ones that follow it.
+	position   P
+	acked      bool
+	prev, next *entry[P]
+}
+
+// Run returns the Run of the tracker's batches.
+func (t *Tracker[P]) Run() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.run == 0 {
+		t.run = runs.Add(1)
+	}
+	return t.run
 }
 
 // Open records a batch after which reading would resume at position, and
 // returns the function that acknowledges it.
 func (t *Tracker[P]) Open(position P) (ack func()) {
-	e := &entry[P]{position: position}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.open) == 0 {
+	e := &entry[P]{position: position, prev: t.last}
+	if t.last = e; e.prev == nil {
 		t.settled = make(chan struct{})
+	} else {
+		e.prev.next = e
 	}
-	t.open = append(t.open, e)
 	return func() { t.ack(e) }
 }
 
@@ -40,15 +60,17 @@ func (t *Tracker[P]) ack(e *entry[P]) {
 	if e.acked {
 		return
 	}
-	e.acked = true
-	for len(t.open) > 0 && t.open[0].acked {
-		t.safe, t.hasSafe = t.open[0].position, true
-		t.open[0] = nil
-		t.open = t.open[1:]
+	if e.prev == nil {
+		t.safe, t.hasSafe = e.position, true
+	} else {
+		e.prev.position, e.prev.next = e.position, e.next
 	}
-	if len(t.open) == 0 {
+	if e.next != nil {
+		e.next.prev = e.prev
+	} else if t.last = e.prev; t.last == nil {
 		close(t.settled)
 	}
+	*e = entry[P]{acked: true}
 }
 
 // Safe returns the position that ends the unbroken run of acknowledged batches.

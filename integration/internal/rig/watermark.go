@@ -30,7 +30,7 @@ func (r *Rig) State(t testing.TB, rule string) state.Status {
 }
 
 func (r *Rig) state(t testing.TB, rule string) (state.Status, error) {
-	return state.New(r.Redis, r.Name).Rule(rule, state.Fingerprint{}).Status(t.Context())
+	return state.New(r.Redis, r.Name).Rule(rule, state.Version{}).Status(t.Context())
 }
 
 // CatchUp waits until the watermark of these rules, or with none of all in the config, has passed

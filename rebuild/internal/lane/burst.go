@@ -30,7 +30,7 @@ type burst struct {
 	until time.Time
 }
 
-// pause notes the work that was just done for some changes, and returns how long to wait before taking more.
+// pause notes the work for some changes, and returns how long to wait after it before taking more.
 func (b *burst) pause(now time.Time, changes []cdc.Change, works []*plan.Work) (wait time.Duration) {
 	if n := len(changes); n == 0 || n >= backlogChanges || now.Sub(changes[n-1].Origin.Time) > backlogLag {
 		return 0

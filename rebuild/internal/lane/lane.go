@@ -1,19 +1,30 @@
-// Package lane follows the stream of changes. Each rule has a [Lane] of its own, with its
-// first pass, its queue of rechecks and its watermark. A [Router] hands each lane its part of a batch.
+// Package lane follows the stream of changes. Each rule has a [Lane] of its own, with its first passes, its
+// rechecks and its watermark. A [Router] hands each lane its part of a batch, and waits for none for long.
 package lane
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
-// recentSample is how many of a batch's keys are kept for continuous verification.
-const recentSample = 16
+const (
+	// recentSample is how many of a batch's keys are kept for continuous verification.
+	recentSample = 16
+	// retryFor is how long a pass that meets trouble is tried again, before its rule is set aside.
+	retryFor = 2 * time.Second
+	// waryFor is how long after that the stream does not wait for the lane, and passes are tried only once.
+	waryFor = 5 * time.Second
+)
 
 // Writer is the write path for one rule.
 type Writer interface {
@@ -22,17 +33,40 @@ type Writer interface {
 }
 
 // Lane applies the changes that concern one rule.
+//
+// What it cannot apply it gives up, and asks for a catch-up in its place. That request
+// holds the watermark, and is stored before the batch is acknowledged and before any later mark.
 type Lane struct {
-	writer   Writer
-	stored   *state.Rule
-	rechecks recheckQueue
+	writer    Writer
+	stored    *state.Rule
+	telemetry *telemetry.Rule
+	// router is set by NewRouter.
+	router *Router
+
+	// known is for the keys that changes give, and asked for those that MySQL must be asked for, so that no query holds up the first.
+	known, asked stage
+	rechecks     recheckQueue
+	// progress counts what first passes have done.
+	progress telemetry.Progress
 	// recent is a sample of the keys that changed.
 	recent atomic.Pointer[[]plan.Key]
+
+	mu sync.Mutex
+	// open lists the first passes under way, in the order of their batches.
+	open   []*firstPass
+	ledger ledger
+	// takenAt is when a ledger was last taken to be stored, and busyAt when the lane last had work.
+	takenAt, busyAt time.Time
+	// covered holds the partitions that have brought a mark which covers the rule.
+	covered map[int]bool
+	// trouble is the last that it was set aside for, at troubledAt.
+	trouble    outage.Trouble
+	troubledAt time.Time
 }
 
 // New returns the lane of a rule.
-func New(writer Writer, stored *state.Rule) *Lane {
-	return &Lane{writer: writer, stored: stored, rechecks: recheckQueue{sooner: make(chan struct{}, 1)}}
+func New(writer Writer, stored *state.Rule, t *telemetry.Rule) *Lane {
+	return &Lane{writer: writer, stored: stored, telemetry: t, rechecks: recheckQueue{sooner: make(chan struct{}, 1)}, covered: map[int]bool{}}
 }
 
 // TakeRecent returns some keys that have changed since the last call, if the rule loads them.
@@ -43,51 +77,120 @@ func (l *Lane) TakeRecent() []plan.Key {
 	return nil
 }
 
-func (l *Lane) firstPass(ctx context.Context, work *plan.Work) error {
-	err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true})
-	if work.Rule.Loads() && len(work.Keys) > 0 && l.recent.Load() == nil {
-		l.recent.Store(new(slices.Clone(work.Keys[:min(len(work.Keys), recentSample)])))
+// pass writes the work's keys and queues its prefixes. It calls troubled before it tries again.
+func (l *Lane) pass(ctx context.Context, work *plan.Work, p write.Pass, troubled func()) error {
+	for began, pauses := time.Now(), outage.NewBackoff(); ; p.Tallied = false {
+		var troubles outage.Troubles
+		err := troubles.Pass(l.writer.Apply(ctx, work, p))
+		if prefixes := work.Prefixes.Keys; err == nil && len(prefixes) > 0 {
+			entries := plan.Map(prefixes, func(prefix plan.Key) state.Entry { return state.Entry{Key: prefix.Name} })
+			err = l.stored.Enqueue(ctx, state.Prefixes, "keys that end in * are dirty", entries)
+		}
+		if err = troubles.End(err); !outage.IsTrouble(err) || time.Since(began) > retryFor || l.isWary() {
+			return err
+		}
+		troubled()
+		if err := outage.Sleep(ctx, pauses.NextBackOff()); err != nil {
+			return err
+		}
 	}
-	return err
 }
 
-// pass writes the work's keys, and stores what it leaves to background jobs.
-func (l *Lane) pass(ctx context.Context, work *plan.Work, p write.Pass) error {
-	if err := l.writer.Apply(ctx, work, p); err != nil {
+func (l *Lane) isWary() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.troubledAt) < waryFor
+}
+
+// settle deals with the error of a pass for some batches, and returns it unless it is a trouble.
+func (l *Lane) settle(err error, since time.Time, held ...*ticket) error {
+	trouble, ok := errors.AsType[outage.Trouble](err)
+	if !ok {
 		return err
 	}
-	if prefixes := work.Prefixes.Keys; len(prefixes) > 0 {
-		entries := plan.Map(prefixes, func(prefix plan.Key) state.Entry { return state.Entry{Key: prefix.Name} })
-		if err := l.stored.Enqueue(ctx, state.Prefixes, "keys that end in * are dirty", entries); err != nil {
-			return err
-		}
-	}
-	for _, q := range work.Requests {
-		request := state.Request{Kind: state.Sweep, Reason: q.Reason, Cause: q.Cause, UnlessOlder: q.UnlessOlder, Partition: work.Partition}
-		if q.Cleanup {
-			request.Kind = state.Cleanup
-		}
-		if err := l.stored.Ask(ctx, request); err != nil {
-			return err
-		}
-	}
+	l.setAside(trouble, since, held...)
 	return nil
 }
 
-// run does the rechecks as they fall due, up to round units of room at a time.
-func (l *Lane) run(ctx context.Context, round int64) error {
-	for {
-		due, err := l.rechecks.take(ctx, round)
-		if err != nil {
-			return err
+// setAside asks for a catch-up in place of some batches' work.
+func (l *Lane) setAside(trouble outage.Trouble, since time.Time, of ...*ticket) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	fresh := time.Since(l.troubledAt) >= waryFor
+	// Work piles up behind a trouble, which says more.
+	if fresh || trouble != cannotKeepUp {
+		if trouble != l.trouble || time.Since(l.troubledAt) > time.Minute {
+			l.telemetry.Log.Warn("the rule is set aside: its watermark stays, and what it misses is replayed when it can go on", "cause", trouble.Problem, "fix", trouble.Fix)
 		}
-		for _, work := range merge(due) {
-			if err := l.pass(ctx, work, write.Pass{Priority: write.Live, Revoked: true}); err != nil {
-				return err
-			}
+		l.trouble = trouble
+	}
+	l.troubledAt = time.Now()
+	l.enter(ledger{requests: []state.Request{{Kind: state.Catchup, From: since, Trouble: l.trouble}}, urgent: fresh}, of...)
+}
+
+// ask stores the requests that a batch has led to.
+func (l *Lane) ask(t *ticket, requests ...plan.Request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, q := range requests {
+		request := state.Request{Kind: state.Sweep, Reason: q.Reason, Cause: q.Cause, Partition: t.partition}
+		if q.Cleanup {
+			request.Kind = state.Cleanup
 		}
-		for _, item := range due {
-			item.done()
+		// The request may be stored before a mark that came earlier.
+		if !l.covered[t.partition] {
+			request.UnlessOlder = q.UnlessOlder
+		}
+		t.asked.Store(true)
+		l.enter(ledger{requests: []state.Request{request}, urgent: true}, t)
+	}
+}
+
+// mark moves the watermark once the partition's first passes so far are done.
+func (l *Lane) mark(t *ticket, m state.Mark) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entry := ledger{marks: []state.Mark{m}, held: tickets{t.hold()}, urgent: time.Since(l.busyAt) < time.Second || !l.covered[m.Partition]}
+	l.covered[m.Partition] = l.covered[m.Partition] || m.Covered
+	l.behind(len(l.open), m.Partition).add(entry)
+}
+
+// behind returns the ledger for the marks of a partition that come after the first n open passes.
+func (l *Lane) behind(n, partition int) *ledger {
+	for _, p := range slices.Backward(l.open[:n]) {
+		if p.ticket.partition == partition {
+			return &p.marks
 		}
 	}
+	return &l.ledger
+}
+
+// enter adds to the ledger, which holds some tickets until that is stored. The caller has the lock.
+func (l *Lane) enter(entry ledger, held ...*ticket) {
+	entry.held = plan.Map(held, (*ticket).hold)
+	// What is not urgent goes with the next mark, or with the round that finds it left.
+	first := l.ledger.isEmpty()
+	if l.ledger.add(entry); entry.urgent || first {
+		l.router.recorder.ask()
+	}
+}
+
+// takeLedger returns the ledger if it is urgent, or with all in any case. It reports whether one is left.
+func (l *Lane) takeLedger(all bool) (g ledger, left bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ledger.urgent || all && (len(l.ledger.marks) > 0 || time.Since(l.takenAt) >= recordPause) {
+		if g, l.ledger = l.ledger, (ledger{}); !g.isEmpty() {
+			l.takenAt = time.Now()
+		}
+	}
+	return g, !l.ledger.isEmpty()
+}
+
+// putBack takes back a ledger that could not be stored.
+func (l *Lane) putBack(g ledger) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	g.add(l.ledger)
+	l.ledger = g
 }

@@ -3,105 +3,153 @@ package lane
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 // recheckSlack is how much later than due a recheck may be, so that many share a pass.
 const recheckSlack = 100 * time.Millisecond
 
+// standInFor is how long a stretch of rechecks that found no room shares one place in the queue.
+const standInFor = time.Second
+
+var noRoom = outage.Trouble{
+	Problem: "more of its keys changed than can wait in memory for their recheck",
+	Fix:     "they are replayed instead; if this lasts, shorten the rule's recheck",
+}
+
 // recheck is work that waits for its second pass.
 type recheck struct {
+	// work is nil if there was no room for it. A catch-up is then asked for in its place.
 	work *plan.Work
 	// packed has the work's keys in its place, if the rule only deletes.
 	packed packedKeys
 	due    time.Time
-	// room is the memory that it takes, in units of about 60 bytes.
+	// room is the memory that it takes.
 	room int64
-	done func()
+	// weight is its part in the gauge of waiting keys, where work with none, such as a sweep, counts as one.
+	weight float64
+	// since is no later than the changes of the batches that it holds.
+	since time.Time
+	held  tickets
 }
 
-func newRecheck(work *plan.Work, due time.Time) recheck {
-	r := recheck{work: work, due: due}
+func newRecheck(t *ticket, work *plan.Work, due time.Time) recheck {
+	r := recheck{work: work, due: due, weight: float64(max(1, len(work.Keys))), since: t.since, held: tickets{t.hold()}}
 	if !work.Rule.Rebuilds() {
 		r.packed, work.Keys = packKeys(work.Keys), nil
 	}
 	work.Shrink()
 	// A packed key is charged more than it takes, which bounds a round once it is unpacked.
-	room := 8 + len(work.Prefixes.Keys) + r.packed.count/4 + len(r.packed.data)/60
-	for _, k := range work.Keys {
-		room += 1 + len(k.Name)/60
-		if k.Rows != nil {
-			room += 2 + len(k.Rows.Members)
-		}
-	}
-	for _, of := range work.Lookups {
-		room += 3 * len(of.Lists)
-	}
-	r.room = int64(min(room, recheckRoom))
+	r.room = 8 + unitsOf(work) + int64(r.packed.count/4+len(r.packed.data)/60)
 	return r
 }
 
-// recheckQueue lives only in memory. It survives a crash because its batches are not acknowledged.
-type recheckQueue struct {
-	// sooner says that the first item has changed.
-	sooner chan struct{}
-
-	mu sync.Mutex
-	// items is in the order of due.
-	items []recheck
-}
-
-func (q *recheckQueue) push(item recheck) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	at, _ := slices.BinarySearchFunc(q.items, item.due, func(have recheck, due time.Time) int { return have.due.Compare(due) })
-	if q.items = slices.Insert(q.items, at, item); at == 0 {
-		outage.Signal(q.sooner)
+// unitsOf returns the room that work takes.
+func unitsOf(work *plan.Work) int64 {
+	units := len(work.Prefixes.Keys)
+	for _, k := range work.Keys {
+		units += 1 + len(k.Name)/60
+		if k.Rows != nil {
+			units += 2 + len(k.Rows.Members)
+		}
 	}
+	for _, of := range slices.Concat(work.Lookups, work.Unread) {
+		units += 3 * len(of.Lists)
+	}
+	return int64(units)
 }
 
-// take waits until items are due, and removes about round units of them.
-func (q *recheckQueue) take(ctx context.Context, round int64) ([]recheck, error) {
+// scheduleRecheck queues the second pass over some work. It waits for room only while the lane is working off rechecks that are due.
+func (l *Lane) scheduleRecheck(ctx context.Context, t *ticket, work *plan.Work) error {
+	now := time.Now()
+	due := now.Add(work.Rule.Recheck)
+	// Just after a failover, another process may still load a key from the old server, and store it over ours.
+	if settled := l.router.db.Settled(); work.Rule.Rebuilds() && due.Before(settled) {
+		due = settled
+	}
+	if due.Equal(now) {
+		return nil
+	}
+	item, q := newRecheck(t, work, due), &l.rechecks
+	return outage.Poll(ctx, 2*time.Millisecond, func() (bool, error) {
+		switch {
+		case q.room.take(item.room):
+			l.telemetry.Rechecks.Add(item.weight)
+			q.push(item)
+		case q.isMoving():
+			return false, nil
+		default:
+			q.push(recheck{due: due.Add(standInFor), since: item.since, held: item.held})
+		}
+		return true, nil
+	})
+}
+
+// run does the rechecks as they fall due, up to round units of room at a time.
+func (l *Lane) run(ctx context.Context, round int64) error {
 	for {
-		due, wait := q.takeDue(time.Now(), round)
-		if len(due) > 0 {
-			return due, nil
+		due, err := l.rechecks.take(ctx, round)
+		if err == nil {
+			err = l.recheck(ctx, due)
 		}
-		select {
-		case <-time.After(wait):
-		case <-q.sooner:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err != nil {
+			return err
+		}
+		for _, item := range due {
+			item.held.release()
+			l.rechecks.room.free(item.room)
+			l.telemetry.Rechecks.Sub(item.weight)
 		}
 	}
 }
 
-func (q *recheckQueue) takeDue(now time.Time, round int64) (due []recheck, wait time.Duration) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(q.items) == 0 {
-		return nil, time.Hour
+func (l *Lane) recheck(ctx context.Context, due []recheck) error {
+	var (
+		since time.Time
+		held  []*ticket
+	)
+	for _, item := range due {
+		if since, held = earliest(since, item.since), append(held, item.held...); item.work == nil {
+			l.setAside(noRoom, item.since, item.held...)
+			continue
+		}
+		for _, q := range item.work.Requests {
+			if q.Cause != "" {
+				q.Cause += " again"
+			}
+			l.ask(item.held[0], q)
+		}
 	}
-	if wait = q.items[0].due.Add(recheckSlack).Sub(now); wait > 0 {
-		return nil, wait
+	works := merge(due)
+	if l.isWary() { // The keys that are known do not wait for a query that is likely to fail.
+		var known, asked []*plan.Work
+		for _, work := range works {
+			k, a := work.Split()
+			known, asked = append(known, k), append(asked, a)
+		}
+		works = slices.DeleteFunc(append(known, asked...), func(w *plan.Work) bool { return w == nil })
 	}
-	n := 0
-	for room := int64(0); n < len(q.items) && room < round && !q.items[n].due.After(now); n++ {
-		room += q.items[n].room
+	for _, work := range works {
+		if err := l.settle(l.pass(ctx, work, write.Pass{Priority: write.Live, Revoked: true}, func() {}), since, held...); err != nil {
+			return err
+		}
+		for i := 0; i < len(held) && len(work.Requests) > 0; i++ {
+			l.ask(held[i], work.Requests...)
+		}
 	}
-	due = slices.Clone(q.items[:n])
-	clear(q.items[:n])
-	q.items = q.items[n:]
-	return due, 0
+	return nil
 }
 
 // merge joins work, so that a key which changed often is loaded once. Work from before the rule was bound again stays apart.
 func merge(due []recheck) (merged []*plan.Work) {
 	for _, item := range due {
+		if item.work == nil {
+			continue
+		}
 		at := slices.IndexFunc(merged, func(w *plan.Work) bool { return w.Rule == item.work.Rule })
 		if at < 0 {
 			at, merged = len(merged), append(merged, &plan.Work{Rule: item.work.Rule})

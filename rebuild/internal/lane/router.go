@@ -2,128 +2,228 @@ package lane
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
-	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 const (
-	// recheckRoom bounds the rechecks of all lanes together. When it is used up, the stream waits.
-	recheckRoom = 1 << 20
+	// recheckRoom bounds the rechecks of all lanes together, and lateRoom each kind of first pass that the stream has gone ahead of.
+	recheckRoom, lateRoom = 1 << 20, 1 << 17
 	// The lanes share recheckRound, the room that is taken from their queues at once, down to smallestRound each.
 	recheckRound, smallestRound = 20_000, 2000
 )
 
 // Database is what a router needs of MySQL.
 type Database interface {
-	// Plan returns the rules as they are bound now, and Rebind binds some to their tables again.
+	// Plan returns the rules as they are bound now, and Reread binds some to their tables' definitions again, without waiting for a lock.
 	Plan() *plan.Plan
-	Rebind(ctx context.Context, rules ...*plan.Rule)
+	Reread(ctx context.Context, rules ...*plan.Rule)
 	// Follow has later queries go to the server that changes come from.
 	Follow(server string) error
 	// Settled returns the time by which every process has left the server that changes came from before.
 	Settled() time.Time
 }
 
+// State stores what the lanes have done. [state.Store] documents the method.
+type State interface {
+	Record(ctx context.Context, reports []state.Report) []error
+}
+
 // Router is the [cdc.Sink] of the live stream.
 type Router struct {
 	db      Database
-	state   *state.Store
+	redis   *outage.Server
 	metrics *telemetry.Metrics
 	// lanes is in the plan's order.
 	lanes []*Lane
 
-	room       *semaphore.Weighted
+	recorder   *recorder
 	burst      burst
 	partitions assignments
+	rereads    rereads
+	batches    atomic.Uint64
 	// applied is the plan that changes were last applied under.
 	applied atomic.Pointer[plan.Plan]
+
+	// life is the context of the passes, which may outlast the call that began them. Its cause is the first that fails.
+	life    context.Context
+	end     context.CancelCauseFunc
+	ending  sync.RWMutex
+	running sync.WaitGroup
 }
 
 // NewRouter returns the router for a lane of each rule, in the plan's order.
-func NewRouter(db Database, stored *state.Store, metrics *telemetry.Metrics, lanes []*Lane) *Router {
-	r := &Router{db: db, state: stored, metrics: metrics, lanes: lanes, room: semaphore.NewWeighted(recheckRoom)}
+func NewRouter(db Database, stored State, redis *outage.Server, metrics *telemetry.Metrics, lanes []*Lane) *Router {
+	r := &Router{db: db, redis: redis, metrics: metrics, lanes: lanes, recorder: newRecorder(stored, redis, lanes)}
+	r.life, r.end = context.WithCancelCause(context.Background())
 	r.applied.Store(db.Plan())
+	rechecks, known, asked := newRoom(recheckRoom, len(lanes)), newRoom(lateRoom, len(lanes)), newRoom(lateRoom, len(lanes))
+	for _, l := range lanes {
+		l.router, l.rechecks.room.room, l.known.late.room, l.asked.late.room = r, rechecks, known, asked
+	}
 	return r
 }
 
-// Run runs the lanes until ctx ends or one of them fails.
+// Run runs the lanes until ctx ends or one of them fails. It is called once.
 func (r *Router) Run(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
+	r.start(r.recorder.run)
 	for _, l := range r.lanes {
-		group.Go(func() error { return l.run(ctx, int64(max(recheckRound/len(r.lanes), smallestRound))) })
+		r.start(func(ctx context.Context) error {
+			return l.run(ctx, int64(max(recheckRound/len(r.lanes), smallestRound)))
+		})
 	}
-	return group.Wait()
+	select {
+	case <-ctx.Done():
+	case <-r.life.Done():
+	}
+	r.ending.Lock()
+	r.end(ctx.Err())
+	r.ending.Unlock()
+	r.running.Wait()
+	return context.Cause(r.life)
 }
 
-// Apply returns after the first pass over a batch's keys, and acknowledges the batch after the second.
+// start runs a task until the router ends, and ends the router if it fails.
+func (r *Router) start(task func(context.Context) error) {
+	r.ending.RLock()
+	defer r.ending.RUnlock()
+	if r.life.Err() == nil {
+		r.running.Go(func() {
+			if err := task(r.life); err != nil {
+				r.end(err)
+			}
+		})
+	}
+}
+
+// Late counts the first passes that are under way.
+func (r *Router) Late() (passes int) {
+	for _, l := range r.lanes {
+		l.mu.Lock()
+		passes += len(l.open)
+		l.mu.Unlock()
+	}
+	return passes
+}
+
+// Apply returns after the first pass over a batch's keys, except in lanes that are slow or in trouble. It acknowledges the
+// batch after the second pass, or once a catch-up is stored in its place. While the whole of Redis is down, it waits.
 func (r *Router) Apply(ctx context.Context, batch cdc.Batch) error {
+	if err := outage.Poll(ctx, 20*time.Millisecond, func() (bool, error) { return !r.redis.Down(), nil }); err != nil {
+		return err
+	}
 	if n := len(batch.Changes); n > 0 {
 		if err := r.db.Follow(batch.Changes[n-1].Origin.Server); err != nil {
 			return err
 		}
 	}
-	p, err := r.planFor(ctx, batch)
 	defer r.partitions.saw(batch.Partition)
-	if err != nil {
-		return err
-	}
+	t := newTicket(batch, r.batches.Add(1))
+	p := r.planFor(ctx, t, batch)
 	works := p.Dirty(batch.Changes)
-	err = write.InParallel(ctx, works, -1, func(ctx context.Context, work *plan.Work) error {
-		work.Partition = batch.Partition
-		return r.lanes[work.Rule.Index].firstPass(ctx, work)
-	})
-	if err != nil {
+	pause := r.burst.pause(time.Now(), batch.Changes, works)
+	if err := r.firstPasses(ctx, t, works); err != nil {
 		return err
 	}
 	r.count(batch.Changes)
-	if batch.Mark != nil {
-		if err := r.mark(ctx, p, batch); err != nil {
+	for i, rule := range p.Rules {
+		if rule.Trouble != (plan.Trouble{}) {
+			r.lanes[i].setAside(outage.Trouble(rule.Trouble), t.since, t)
+		}
+		if batch.Mark != nil {
+			r.lanes[i].mark(t, state.Mark{Mark: *batch.Mark, Partition: batch.Partition, Covered: batch.Mark.Watch.Covers(rule.Need)})
+		}
+	}
+	t.release()
+	if batch.Mark != nil || t.asked.Load() {
+		if err := r.await(ctx, r.recorder.ask()); err != nil {
 			return err
 		}
 	}
-	pause := r.burst.pause(time.Now(), batch.Changes, works)
-	if err := r.scheduleRechecks(ctx, works, batch.Ack); err != nil || pause == 0 {
-		return err
+	if pause == 0 {
+		return nil
 	}
 	return outage.Sleep(ctx, pause)
 }
 
-// planFor binds again the rules whose tables a batch changes, and sweeps those that would now miss what they found before.
-func (r *Router) planFor(ctx context.Context, batch cdc.Batch) (*plan.Plan, error) {
-	affected := r.db.Plan().Affected(batch.Changes)
-	// A partition that is new here may have shown a schema change only to its last worker.
-	if r.partitions.isGained(batch.Partition) {
-		affected = r.db.Plan().Rules
-	}
-	if len(affected) > 0 {
-		r.db.Rebind(ctx, affected...)
-	}
-	p, last := r.db.Plan(), r.applied.Load()
-	if p == last {
-		return p, nil
-	}
-	for i, rule := range p.Rules {
-		if rule.Broken != last.Rules[i].Broken {
-			r.lanes[i].stored.Wake()
+// firstPasses hands each lane its work, and waits for those that keep up.
+func (r *Router) firstPasses(ctx context.Context, t *ticket, works []*plan.Work) error {
+	var awaited []<-chan struct{}
+	for _, work := range works {
+		l := r.lanes[work.Rule.Index]
+		if len(work.Requests) > 0 {
+			l.ask(t, work.Requests...)
+			if err := l.scheduleRecheck(ctx, t, &plan.Work{Rule: work.Rule, Requests: work.Requests}); err != nil {
+				return err
+			}
 		}
-		if reason := rule.Misses(last.Rules[i]); reason != "" {
-			if err := r.lanes[i].stored.Ask(ctx, state.Request{Kind: state.Sweep, Reason: reason}); err != nil {
-				return nil, err
+		known, asked := work.Split()
+		for _, part := range []struct {
+			*stage
+			*plan.Work
+		}{{&l.known, known}, {&l.asked, asked}} {
+			if part.Work == nil {
+				continue
+			}
+			over, err := l.begin(ctx, part.stage, t, part.Work)
+			if err != nil {
+				return err
+			}
+			if over != nil {
+				awaited = append(awaited, over)
 			}
 		}
 	}
+	return r.await(ctx, awaited...)
+}
+
+// await waits until some channels are closed, or its patience is over.
+func (r *Router) await(ctx context.Context, channels ...<-chan struct{}) error {
+	timeout := time.NewTimer(patience)
+	defer timeout.Stop()
+	for _, c := range channels {
+		select {
+		case <-c:
+		case <-timeout.C:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-r.life.Done():
+		}
+	}
+	return context.Cause(r.life)
+}
+
+// planFor binds again the rules whose tables a batch changes, and sweeps those that would now miss what they found before.
+func (r *Router) planFor(ctx context.Context, t *ticket, batch cdc.Batch) *plan.Plan {
+	// A partition that is new here may have shown a schema change only to its last worker.
+	if r.partitions.isGained(batch.Partition) {
+		r.db.Reread(ctx, r.db.Plan().Rules...)
+	} else {
+		r.rereads.forChanges(ctx, r.db, batch)
+	}
+	p, last := r.db.Plan(), r.applied.Load()
+	if p == last {
+		return p
+	}
+	for i, rule := range p.Rules {
+		if rule == last.Rules[i] {
+			continue
+		}
+		r.lanes[i].stored.Wake()
+		if reason := rule.Misses(last.Rules[i]); reason != "" {
+			r.lanes[i].ask(t, plan.Request{Reason: reason})
+		}
+	}
 	r.applied.CompareAndSwap(last, p)
-	return p, nil
+	return p
 }
 
 func (r *Router) count(changes []cdc.Change) {
@@ -131,51 +231,4 @@ func (r *Router) count(changes []cdc.Change) {
 	if len(changes) > 0 && !changes[0].Origin.Time.IsZero() {
 		r.metrics.Lag.Observe(max(0, time.Since(changes[0].Origin.Time).Seconds()))
 	}
-}
-
-// mark moves the lanes' watermarks, all in one pipeline.
-func (r *Router) mark(ctx context.Context, p *plan.Plan, batch cdc.Batch) error {
-	marked := make([]state.Marked, len(r.lanes))
-	for i, l := range r.lanes {
-		marked[i] = state.Marked{Rule: l.stored, Covered: batch.Mark.Watch.Covers(p.Rules[i].Need)}
-		marked[i].Tally.Dirty, marked[i].Tally.Found = l.writer.TakeTally()
-	}
-	return r.state.Mark(ctx, batch.Partition, batch.Mark, marked)
-}
-
-// scheduleRechecks arranges for ack to be called once every work has had its second pass.
-func (r *Router) scheduleRechecks(ctx context.Context, works []*plan.Work, ack func()) error {
-	var open atomic.Int32
-	done := func() {
-		if open.Add(-1) < 0 {
-			ack()
-		}
-	}
-	now, settled := time.Now(), r.db.Settled()
-	for _, work := range works {
-		due := now.Add(work.Rule.Recheck)
-		// Just after a failover, another process may still load a key from the old server, and store it over ours.
-		if work.Rule.Rebuilds() && due.Before(settled) {
-			due = settled
-		}
-		if due.Equal(now) {
-			continue
-		}
-		// In the gauge of waiting keys, work with none, such as a sweep, counts as one.
-		weight := float64(max(1, len(work.Keys)))
-		item := newRecheck(work, due)
-		if err := r.room.Acquire(ctx, item.room); err != nil {
-			return err
-		}
-		open.Add(1)
-		r.metrics.Rechecks.Add(weight)
-		item.done = func() {
-			done()
-			r.room.Release(item.room)
-			r.metrics.Rechecks.Sub(weight)
-		}
-		r.lanes[work.Rule.Index].rechecks.push(item)
-	}
-	done()
-	return nil
 }

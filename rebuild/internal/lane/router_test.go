@@ -3,6 +3,7 @@ package lane
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -14,7 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
@@ -26,40 +29,64 @@ type fixture struct {
 	plan    *plan.Plan
 	settled time.Time
 	began   time.Time
-	// stuck, if set, holds up the rechecks of the first rule.
-	stuck chan struct{}
+	// write, if set, stands for the writing of work, and stateErr for the storing of a rule's report.
+	write    func(work *plan.Work, p write.Pass) error
+	stateErr func(rule string) error
+	rules    map[*state.Rule]string
+	// run is that of the batches.
+	run uint64
 
 	mu     sync.Mutex
 	events []string
 }
 
 func (f *fixture) Plan() *plan.Plan                      { return f.plan }
-func (f *fixture) Rebind(context.Context, ...*plan.Rule) {}
+func (f *fixture) Reread(context.Context, ...*plan.Rule) {}
 func (f *fixture) Follow(string) error                   { return nil }
 func (f *fixture) Settled() time.Time                    { return f.settled }
+func (f *fixture) TakeTally() (dirty, found int64)       { return 0, 0 }
 
-func (f *fixture) record(event string) {
+func (f *fixture) record(event ...any) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.events = append(f.events, fmt.Sprint(time.Since(f.began), " ", event))
+	f.events = append(f.events, strings.TrimSpace(fmt.Sprintln(append([]any{time.Since(f.began)}, event...)...)))
 }
 
-type recorder struct{ *fixture }
-
-func (recorder) TakeTally() (dirty, found int64) { return 0, 0 }
-
-func (r recorder) Apply(_ context.Context, work *plan.Work, p write.Pass) error {
-	if p.Revoked && work.Rule.Index == 0 && r.stuck != nil {
-		<-r.stuck
+func (f *fixture) Record(_ context.Context, reports []state.Report) []error {
+	errs := make([]error, len(reports))
+	for i, r := range reports {
+		if errs[i] = f.stateErr(f.rules[r.Rule]); errs[i] != nil {
+			continue
+		}
+		for _, q := range r.Requests {
+			f.record(q.Kind, f.rules[r.Rule], "from", q.From.Sub(f.began), q.Trouble.Problem)
+		}
+		for _, m := range r.Marks {
+			f.record("mark", f.rules[r.Rule], m.Since.Sub(f.began), m.Time.Sub(f.began))
+		}
 	}
-	r.record(map[bool]string{false: "", true: "again "}[p.Revoked] + strings.Join(plan.Names(work.Keys), ","))
+	return errs
+}
+
+type writer struct{ *fixture }
+
+func (w writer) Apply(_ context.Context, work *plan.Work, p write.Pass) error {
+	if err := w.write(work, p); err != nil {
+		return err
+	}
+	p.Progress.Add(0, len(work.Keys), 0)
+	w.record(map[bool]string{false: "", true: "again "}[p.Revoked] + strings.Join(plan.Names(work.Keys), ","))
 	return nil
 }
 
 // follow runs a test with a rule, named a, b and so on, for each recheck, and returns what happened within an hour.
 func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events []string) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{began: time.Now()}
+		f := &fixture{
+			began: time.Now(), rules: map[*state.Rule]string{},
+			write: func(*plan.Work, write.Pass) error { return nil }, stateErr: func(string) error { return nil },
+		}
+		log, metrics := slog.New(slog.DiscardHandler), telemetry.NewMetrics(nil)
 		var (
 			rules []*plan.Rule
 			lanes []*Lane
@@ -70,11 +97,13 @@ func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events
 				{About: plan.Definition, Name: table}: {Table: &schema.Table{Table: table, Columns: []schema.Column{{Name: "id", DataType: "int"}}}},
 				{About: plan.Cascades, Name: table}:   {},
 			}}
-			rule, _, _ := plan.Bind(catalog, i, plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck})
-			rules, lanes = append(rules, rule), append(lanes, New(recorder{f}, nil))
+			rule, _ := plan.Bind(catalog, i, plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck})
+			stored := &state.Rule{}
+			f.rules[stored] = table.Name
+			rules, lanes = append(rules, rule), append(lanes, New(writer{f}, stored, metrics.Rule(table.Name, log)))
 		}
 		f.plan = plan.New(rules)
-		f.Router = NewRouter(f, nil, telemetry.NewMetrics(nil), lanes)
+		f.Router = NewRouter(f, f, outage.New("Redis", log), metrics, lanes)
 		go func() { assert.ErrorIs(t, f.Run(t.Context()), context.Canceled) }()
 		test(f)
 		time.Sleep(time.Hour)
@@ -87,10 +116,11 @@ func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events
 
 // send applies a batch that deletes rows such as "a1".
 func (f *fixture) send(rows ...string) {
-	batch := cdc.Batch{Ack: func() { f.record("ack " + strings.Join(rows, ",")) }}
+	batch := cdc.Batch{Ack: func() { f.record("ack " + strings.Join(rows, ",")) }, Run: f.run}
 	for _, row := range rows {
 		batch.Changes = append(batch.Changes, cdc.Change{
 			Op: cdc.OpDelete, Table: cdc.Table{Database: "shop", Name: row[:1]}, Columns: []string{"id"}, Before: []cdc.Value{{Kind: cdc.Number, Data: row[1:]}},
+			Origin: cdc.Origin{Time: time.Now()},
 		})
 	}
 	if err := f.Apply(context.Background(), batch); err != nil {
@@ -115,11 +145,14 @@ func TestRechecksThatAreDueTogetherShareAPass(t *testing.T) {
 
 func TestOneLanesRecheckDoesNotWaitForAnothers(t *testing.T) {
 	assert.Equal(t, []string{"0s a1", "0s b1", "2.1s again b1", "2.1s ack b1", "1m0s again a1", "1m0s ack a1"}, follow(t, []time.Duration{time.Second, 2 * time.Second}, func(f *fixture) {
-		f.stuck = make(chan struct{})
+		f.write = func(work *plan.Work, p write.Pass) error {
+			if p.Revoked && work.Rule.Index == 0 {
+				time.Sleep(time.Until(f.began.Add(time.Minute)))
+			}
+			return nil
+		}
 		f.send("a1")
 		f.send("b1")
-		time.Sleep(time.Minute)
-		close(f.stuck)
 	}))
 }
 
@@ -128,14 +161,4 @@ func TestAfterAFailoverARecheckWaitsForOtherProcessesToLeaveTheOldServer(t *test
 		f.settled = time.Now().Add(7 * time.Second)
 		f.send("a1")
 	}))
-}
-
-func TestTheStreamWaitsWhileTheRechecksHaveNoRoom(t *testing.T) {
-	events := follow(t, []time.Duration{time.Second}, func(f *fixture) {
-		require.True(t, f.room.TryAcquire(recheckRoom-15))
-		f.send("a1")
-		f.send("a2")
-		f.record("sent")
-	})
-	assert.Contains(t, events, "1.1s sent")
 }

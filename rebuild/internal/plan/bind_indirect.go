@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -38,6 +39,7 @@ func (t *Trigger) through(table *schema.Table) *Trigger {
 	}
 	other := *t
 	other.table, other.columns, other.uses, other.member = table, Map(t.columns, rename), Map(t.uses, rename), rename(t.member)
+	other.reads = Map(t.reads, rename)
 	return &other
 }
 
@@ -49,7 +51,9 @@ func (b *binder) bindCascades() {
 	children := slices.Collect(maps.Keys(b.triggers))
 	for i := 0; i < len(children); i++ {
 		answer, _ := b.ask("table", Question{About: Cascades, Name: children[i]})
-		b.logsCascades = answer.Logs
+		if b.logsCascades = answer.Logs; answer.Denied {
+			b.unreadable(children[i])
+		}
 		for _, key := range answer.ForeignKeys {
 			b.cascades[key.Parent] = append(b.cascades[key.Parent], key)
 			if b.Watch.Add(key.Parent, key.ParentColumns...); !answer.Logs {
@@ -60,4 +64,21 @@ func (b *binder) bindCascades() {
 			}
 		}
 	}
+}
+
+// unreadable deals with a table whose foreign keys the user may not see.
+func (b *binder) unreadable(table cdc.Table) {
+	if len(b.triggers[table]) == 0 {
+		if !b.logsCascades && !b.IgnoreCascades {
+			b.unseen = append(b.unseen, table)
+			b.Trouble = Trouble{"a foreign key changes its rows from " + table.String() + ", which this user may not read", GrantFix}
+		}
+		return
+	}
+	if b.logsCascades {
+		if answer, _ := b.ask("table", Question{About: ColumnNaming, Name: table}); answer.Exists || answer.Later {
+			return
+		}
+	}
+	b.mistake("table", true, "this user may SELECT only some columns of %s, so its changes cannot be read; run GRANT SELECT ON %s TO the user", table, schema.QuoteTable(table))
 }

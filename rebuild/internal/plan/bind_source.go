@@ -49,7 +49,7 @@ func (b *binder) bindSource() (uses []string) {
 
 func (b *binder) probe(field, text, clause string) {
 	if text != "" {
-		b.ask(field, Question{About: Result, SQL: "SELECT 1 FROM " + b.source.from + clause})
+		b.describe(field, "SELECT 1 FROM "+b.source.from+clause, 0, append(b.read, b.Definition.Table)...)
 	}
 }
 
@@ -71,11 +71,11 @@ func (b *binder) bindQuery() (relation, bool) {
 	b.source.foreignRows = len(b.DependsOn) > 0 && !slices.Contains(parsed.Required, b.Definition.Table)
 
 	b.source.from = "(" + query + "\n) AS " + schema.Quote(b.Definition.Name)
-	answer, ok := b.ask("query", Question{About: Result, SQL: "SELECT * FROM " + b.source.from})
-	if !ok {
-		return relation{}, false
+	result, ok := b.describe("query", "SELECT * FROM "+b.source.from, 0, parsed.Tables...)
+	if !ok || result.unknown {
+		return result, ok
 	}
-	result := relation{"the result of query", answer.Columns}
+	b.source.results = ColumnNames(result.columns)
 	for _, t := range b.Templates {
 		returned, ok := b.findColumns("query", result, t.Text.Columns()...)
 		for _, c := range returned {
@@ -97,6 +97,7 @@ func spellAlike(a, b schema.Type) bool {
 
 // checkWatched refuses SQL whose result can change without a key becoming dirty.
 func (b *binder) checkWatched(field string, tables []cdc.Table, functions []string) {
+	b.read = append(b.read, tables...)
 	watched := append([]*schema.Table{b.Definition}, b.dependencies...)
 	for _, name := range tables {
 		answer, ok := b.ask(field, Question{About: Definition, Name: name})

@@ -26,6 +26,8 @@ type Trigger struct {
 	member string
 	// uses lists the columns whose change matters. Nil means all.
 	uses []string
+	// reads lists those whose definition matters. Nil means all.
+	reads []string
 }
 
 // Lookup is a dependency's SELECT of the keys.
@@ -54,6 +56,29 @@ func (b *binder) bindTriggers(uses []string) {
 			b.bindLookup(dependencyField(i, "keys"), table, d.Keys)
 		default:
 			b.bindMap(i, table, d.Map)
+		}
+	}
+}
+
+// bindReads finds, for each table, the columns that keys and values can depend on: those that the rule's SQL and fields may name.
+func (b *binder) bindReads() {
+	values := strings.Join([]string{b.Query, b.Where, b.OrderBy}, "\n;")
+	payload := slices.DeleteFunc(append([]string{b.Member, b.Value, b.Score}, b.Columns...), func(name string) bool { return name == "" })
+	names := append(sqltext.Names(values), payload...)
+	for _, d := range b.DependsOn {
+		names = append(names, sqltext.Names(d.Keys)...)
+	}
+	for table, triggers := range b.triggers {
+		for _, t := range triggers {
+			switch {
+			case t.uses != nil:
+				t.reads = t.uses
+			case sqltext.ReadsAll(values, table.Name):
+			// Nothing says what the application makes its value from.
+			case b.Query == "" && (t.own && len(payload) == 0 || !t.own && !b.Rebuilds()):
+			default:
+				t.reads = append(slices.Concat(t.columns, t.table.PrimaryKey), names...)
+			}
 		}
 	}
 }
@@ -144,11 +169,11 @@ func (b *binder) bindLookup(field string, table *schema.Table, text string) {
 		b.report.add(field, "a LIMIT would leave the other keys stale; remove it")
 	}
 	from := "(" + query + "\n) AS t"
-	answer, described := b.ask(field, Question{About: Result, SQL: "SELECT * FROM " + from, Parameters: len(names)})
+	result, described := b.describe(field, "SELECT * FROM "+from, len(names), parsed.Tables...)
 	if !described || !ok {
 		return
 	}
-	columns := answer.Columns
+	columns := result.columns
 	for _, t := range b.Templates {
 		if len(t.Columns) == 0 {
 			b.addTrigger(&Trigger{table: table, template: t})
@@ -156,8 +181,10 @@ func (b *binder) bindLookup(field string, table *schema.Table, text string) {
 		}
 		// One column needs no name: SELECT product_id FROM stock gives {id}.
 		results := columns
-		if len(columns) > 1 || len(t.Columns) > 1 || len(b.Templates) > 1 {
-			if results, ok = b.findColumns(field, relation{"the result of keys", columns}, t.Text.Columns()...); !ok {
+		if result.unknown {
+			results = t.Columns
+		} else if len(columns) > 1 || len(t.Columns) > 1 || len(b.Templates) > 1 {
+			if results, ok = b.findColumns(field, result, t.Text.Columns()...); !ok {
 				continue
 			}
 		}

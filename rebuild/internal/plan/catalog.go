@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -19,11 +20,12 @@ type Subject int
 
 // The kinds of question, each with the field of its [Answer].
 const (
-	// Definition asks for a Table, which is nil if there is none.
+	// Definition asks for a Table, which is nil if there is none or it is Denied.
 	Definition Subject = iota
 	// TableNames asks for the Names of the tables in a database.
 	TableNames
 	// Cascades asks for the ForeignKeys through which a table's rows change, and whether the server Logs such changes of its own.
+	// A table that is missing has none. Unless SELECT is granted on the table as a whole, they are Denied.
 	Cascades
 	// Merges asks for the other Tables through which a MyISAM or MERGE table's rows can be written.
 	Merges
@@ -31,14 +33,16 @@ const (
 	Result
 	// StoredFunction asks whether one Exists. It may read any table, unlike a built-in one that the parser does not know.
 	StoredFunction
+	// ColumnNaming asks whether a way Exists to name the columns of a table's logged rows, when SELECT is granted column by column.
+	ColumnNaming
 )
 
 // Question is something that binding a rule needs to know.
 type Question struct {
 	About Subject
 	Name  cdc.Table
-	// SQL has this many Parameters.
-	SQL        string
+	// SQL has this many Parameters, and Reads lists its tables.
+	SQL, Reads string
 	Parameters int
 }
 
@@ -50,15 +54,27 @@ type Answer struct {
 	Columns      []schema.Column
 	Tables       []cdc.Table
 	Exists, Logs bool
-	// Mistake is set if MySQL blamed the question.
+	// Mistake is set if MySQL blamed the question. Denied says that a grant is missing.
 	Mistake string
+	Denied  bool
+	// Later says that the answer cannot be had now, as while a table is locked.
+	Later bool
 }
 
-// name reads "table" or "database.table".
+// qualifiedName matches a database, quoted or not, a dot, and the rest.
+var qualifiedName = regexp.MustCompile("(?s)^(`(?:[^`]|``)+`|[^`.][^.]*)\\.(.*)$")
+
+// name reads "table" or "database.table". Either part may be quoted as in MySQL, and then contain a dot.
 func (c *Catalog) name(text string) cdc.Table {
-	database, name, qualified := strings.Cut(text, ".")
-	if !qualified {
-		return cdc.Table{Database: c.Database, Name: strings.Trim(text, "`")}
+	if parts := qualifiedName.FindStringSubmatch(text); parts != nil {
+		return cdc.Table{Database: unquote(parts[1]), Name: unquote(parts[2])}
 	}
-	return cdc.Table{Database: strings.Trim(database, "`"), Name: strings.Trim(name, "`")}
+	return cdc.Table{Database: c.Database, Name: unquote(text)}
+}
+
+func unquote(name string) string {
+	if len(name) < 2 || name[0] != '`' || name[len(name)-1] != '`' {
+		return name
+	}
+	return strings.ReplaceAll(name[1:len(name)-1], "``", "`")
 }

@@ -62,6 +62,9 @@ func (b *Rule) Cascades() (all []Cascade) {
 
 // Statements loads two keys: EXPLAIN of one that no row has leaves out the joins.
 func (b *Rule) Statements() (all []Statement) {
+	if b.Partial {
+		return nil
+	}
 	if t := b.Templates[0]; b.Rebuilds() && len(t.Columns) > 0 {
 		keys := []Key{{Rows: &Rows{Values: sampleValues(t.Columns, 0)}}, {Rows: &Rows{Values: sampleValues(t.Columns, 1)}}}
 		load := Statement{Field: "key"}

@@ -56,10 +56,15 @@ func (w *Work) change(c *cdc.Change) {
 		}
 	case cdc.OpSchema:
 		// A parent's new shape changes no row of its children.
-		if c.Table == (cdc.Table{}) && touches(c, nil) || slices.ContainsFunc(w.Rule.triggers[c.Table], func(t *Trigger) bool { return touches(c, t.uses) }) {
+		triggers := w.Rule.triggers[c.Table]
+		if (c.Table == (cdc.Table{}) || w.Rule.Partial && len(triggers) == 0) && touches(c, nil) ||
+			slices.ContainsFunc(triggers, func(t *Trigger) bool { return touches(c, t.reads) }) {
 			w.Ask(Request{Reason: c.Reason, Cause: cause(c.Origin)})
 		}
 	default:
+		if slices.Contains(w.Rule.unseen, c.Table) { // The rule is set aside, and its catch-up will be able to read more.
+			return
+		}
 		if c.Table == (cdc.Table{}) || len(w.Rule.triggers[c.Table]) > 0 || !w.Rule.IgnoreCascades && w.Rule.missesCascades(c) {
 			w.Ask(Request{Reason: c.Reason})
 		}

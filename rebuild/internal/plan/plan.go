@@ -34,12 +34,10 @@ func (p *Plan) concerned(table cdc.Table) []*Rule {
 	return p.routes[table]
 }
 
-// Affected returns the rules whose tables may have another definition after these changes.
-func (p *Plan) Affected(changes []cdc.Change) (rules []*Rule) {
-	for i := range changes {
-		if c := &changes[i]; c.Op == cdc.OpSchema || c.Op == cdc.OpUnknown {
-			rules = append(rules, p.concerned(c.Table)...)
-		}
+// Watching returns the rules that watch any of some tables, among which the zero Table stands for all.
+func (p *Plan) Watching(tables []cdc.Table) (rules []*Rule) {
+	for _, table := range tables {
+		rules = append(rules, p.concerned(table)...)
 	}
 	slices.SortFunc(rules, func(a, b *Rule) int { return a.Index - b.Index })
 	return slices.Compact(rules)
@@ -54,4 +52,18 @@ func (p *Plan) Watch() cdc.Watch {
 		}
 	}
 	return watch
+}
+
+// Misfits returns the mistakes of those rules that pass a test as [Problems], or nil if there are none.
+func (p *Plan) Misfits(test func(*Rule) bool) error {
+	var problems Problems
+	for _, rule := range p.Rules {
+		if len(rule.Mistakes) > 0 && test(rule) {
+			problems = append(problems, rule.Mistakes...)
+		}
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return problems
 }

@@ -40,13 +40,13 @@ func shop(keys ...schema.ForeignKey) func(Question) Answer {
 
 var cascading = schema.ForeignKey{Child: itemsName, Parent: shelvesName, Columns: []string{"shelf"}, ParentColumns: []string{"id"}, OnDelete: schema.Cascade}
 
-func bind(t *testing.T, server func(Question) Answer, index int, spec Spec) (*Rule, Problems) {
+func bind(t *testing.T, server func(Question) Answer, index int, spec Spec) *Rule {
 	catalog := &Catalog{Database: "shop", Answers: map[Question]Answer{}}
 	spec.Name, spec.Table = "rule", cmp.Or(spec.Table, "items")
 	for {
-		rule, problems, open := Bind(catalog, index, spec.WithDefaults())
+		rule, open := Bind(catalog, index, spec.WithDefaults())
 		if open == nil {
-			return rule, problems
+			return rule
 		}
 		require.NotContains(t, catalog.Answers, *open, "a question is asked twice")
 		catalog.Answers[*open] = server(*open)
@@ -56,8 +56,8 @@ func bind(t *testing.T, server func(Question) Answer, index int, spec Spec) (*Ru
 func planOf(t *testing.T, server func(Question) Answer, specs ...Spec) *Plan {
 	var rules []*Rule
 	for i, spec := range specs {
-		rule, problems := bind(t, server, i, spec)
-		require.Empty(t, problems)
+		rule := bind(t, server, i, spec)
+		require.Empty(t, rule.Mistakes)
 		rules = append(rules, rule)
 	}
 	return New(rules)
@@ -146,9 +146,8 @@ func TestAnUnloggedCascadeDirtiesItsKeysOrAsksForTheLightestSweep(t *testing.T) 
 
 func TestDDLAffectsOnlyTheRulesOfItsTable(t *testing.T) {
 	p := planOf(t, shop(), Spec{Keys: []string{"a:{id}"}}, Spec{Table: "shelves", Keys: []string{"b:{id}"}})
-	ddl := cdc.Change{Op: cdc.OpSchema, Table: shelvesName}
-	assert.Equal(t, p.Rules[1:], p.Affected([]cdc.Change{ddl, change(cdc.OpDelete, itemsName, "id=1", ""), ddl}))
-	assert.Equal(t, p.Rules, p.Affected([]cdc.Change{ddl, {Op: cdc.OpUnknown}}))
+	assert.Equal(t, p.Rules[1:], p.Watching([]cdc.Table{shelvesName, shelvesName}))
+	assert.Equal(t, p.Rules, p.Watching([]cdc.Table{shelvesName, {}}))
 }
 
 func TestARuleIsSweptWhenItsCascadeDisappears(t *testing.T) {

@@ -1,9 +1,6 @@
 package plan
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -27,14 +24,29 @@ type Rule struct {
 	Watch, Need cdc.Watch
 	// Broken says why the rule no longer fits its tables. The rest is then from when it last did.
 	Broken string
+	// Trouble, unless it is zero, is why the rule's keys cannot all be known for now.
+	Trouble Trouble
+	// Partial says that the rule has not fitted its tables yet, or has not been checked. It may lack Templates, and runs no query.
+	Partial bool
+	// Mistakes are what keeps a Partial rule from fitting.
+	Mistakes Problems
 
+	// outdone says that an earlier binding, if it was whole, is better than this one.
+	outdone bool
+	// database is that of tables which are named without one.
+	database string
 	source   source
 	triggers map[cdc.Table][]*Trigger
 	// cascades lists, by parent, the foreign keys through which rows change. logsCascades says that
 	// the server logs those rows, except along with a change that says otherwise.
 	cascades     map[cdc.Table][]schema.ForeignKey
 	logsCascades bool
+	// unseen lists the parents that the user may not read.
+	unseen []cdc.Table
 }
+
+// Trouble is a cause for which a rule is set aside, and its fix.
+type Trouble struct{ Problem, Fix string }
 
 // Template is one of a rule's keys.
 type Template struct {
@@ -44,7 +56,13 @@ type Template struct {
 }
 
 // Loads reports whether dirty keys may be rebuilt now.
-func (b *Rule) Loads() bool { return b.Rebuilds() && b.Broken == "" }
+func (b *Rule) Loads() bool { return b.Rebuilds() && b.Fits() }
+
+// Fits reports whether the rule's queries can be run.
+func (b *Rule) Fits() bool { return b.Broken == "" && !b.Partial }
+
+// HasTemplates reports whether the rule can tell its keys from others. Without its table, it cannot.
+func (b *Rule) HasTemplates() bool { return len(b.Templates) == len(b.Keys) }
 
 // Owns reports whether one of the rule's templates can make a key.
 func (b *Rule) Owns(key string) bool {
@@ -89,26 +107,39 @@ func (b *Rule) Overlaps(earlier []*Rule) Problems {
 }
 
 // SucceededBy returns the rule to use once it has been bound again.
-func (b *Rule) SucceededBy(next *Rule, problems Problems) *Rule {
-	if len(problems) > 0 {
-		broken := *b
-		broken.Broken = strings.TrimPrefix(problems[0].Message, fmt.Sprintf("rule %q: ", b.Name))
-		return &broken
+func (b *Rule) SucceededBy(next *Rule) *Rule {
+	if next.outdone && !b.Partial {
+		kept := *b
+		if next.Broken != "" {
+			kept.Broken = next.Broken
+		} else {
+			kept.Trouble = next.Trouble
+		}
+		return &kept
 	}
 	next.Former = b.Former
-	if !next.hasTemplatesOf(b) {
+	if b.HasTemplates() && !next.hasTemplatesOf(b, func(x, y schema.Column) bool { return reflect.DeepEqual(x, y) }) {
 		next.Former = b.Templates
 	}
 	return next
 }
 
-func (b *Rule) hasTemplatesOf(other *Rule) bool {
-	return slices.EqualFunc(b.Templates, other.Templates, func(x, y *Template) bool { return reflect.DeepEqual(x.Columns, y.Columns) })
+func (b *Rule) hasTemplatesOf(old *Rule, alike func(column, was schema.Column) bool) bool {
+	return slices.EqualFunc(b.Templates, old.Templates, func(x, y *Template) bool { return slices.EqualFunc(x.Columns, y.Columns, alike) })
+}
+
+// spellsAs reports whether a column gives the keys that it did before. Whether its values are the same is for the reader to say.
+func spellsAs(c, was schema.Column) bool {
+	return c.Type == was.Type && c.Collation == was.Collation && c.Length == was.Length && c.Scale == was.Scale && c.Zerofill == was.Zerofill &&
+		slices.Equal(c.Labels[:min(len(c.Labels), len(was.Labels))], was.Labels)
 }
 
 // Misses says why the rule may miss keys that it would have found as it was bound before, or returns "".
 // Rules are bound to today's tables, while changes from before may be on their way or half handled.
 func (b *Rule) Misses(old *Rule) (reason string) {
+	if b.Partial && b.outdone { // It is set aside, and shows nothing of its tables.
+		return ""
+	}
 	for parent, keys := range old.cascades {
 		for _, key := range keys {
 			if !b.IgnoreCascades && !old.logsCascades && !slices.ContainsFunc(b.cascades[parent], func(k schema.ForeignKey) bool { return reflect.DeepEqual(k, key) }) {
@@ -116,39 +147,10 @@ func (b *Rule) Misses(old *Rule) (reason string) {
 			}
 		}
 	}
-	if !b.hasTemplatesOf(old) {
+	if old.HasTemplates() && !b.hasTemplatesOf(old, spellsAs) {
 		return "a column of the key changed"
 	}
 	return ""
-}
-
-// Fingerprint is stored, so a field added to Spec must leave it alone while that field is unset.
-func (b *Rule) Fingerprint() (ofValues, ofIdentity string) {
-	values := []string{
-		b.Definition.String(), fmt.Sprintf("%q %q", b.Keys, b.Columns), b.Where, b.Type,
-		b.Value, b.Member, b.Score, b.OrderBy, strconv.Itoa(b.Split), b.Query,
-	}
-	for _, d := range b.DependsOn {
-		values = append(values, d.Table, d.Keys)
-		for _, column := range slices.Sorted(maps.Keys(d.Map)) {
-			values = append(values, column, d.Map[column])
-		}
-	}
-	identity := append(slices.Clone(values), b.Rebuild, strconv.FormatBool(b.Bloom != nil))
-	if b.Rebuild == Always {
-		// Keys are renewed by the new TTL, so they must be loaded with it.
-		identity = append(identity, b.TTL.String(), fmt.Sprint(b.Jitter))
-	}
-	if b.Bloom != nil && (b.source.foreignRows || b.Templates[0].HasSpellings()) {
-		// A filter that an earlier release built lacks some of these keys.
-		identity = append(identity, "every key")
-	}
-	return shortHash(values...), shortHash(identity...)
-}
-
-func shortHash(parts ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return fmt.Sprintf("%x", sum[:8])
 }
 
 // hasName ignores case, as MySQL does in the names of columns.

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -42,6 +41,8 @@ type source struct {
 	readsOtherRows bool
 	// foreignRows says that the query may give a key for which the rule's table has no row, as a UNION does.
 	foreignRows bool
+	// results are the columns of the query.
+	results []string
 	// jsonColumns hold JSON, which MariaDB's results do not tell from text.
 	jsonColumns []string
 }
@@ -123,18 +124,18 @@ func (t *Trigger) RowsQuery(primaryKeys [][]cdc.Value) (string, []any) {
 	return s.String(), s.args
 }
 
-// Query finds the keys of several changed rows at once, and one more than [LookupKeys] if there are too many.
+// Query finds the keys of several changed rows at once.
 func (l *Lookup) Query(lists [][]cdc.Value) (string, []any) {
 	selects := slices.Repeat([]string{"SELECT " + quoteAll(ColumnNames(l.Results)) + " FROM " + l.From}, len(lists))
 	var args []any
 	for _, values := range lists {
-		args = append(args, l.Args(values)...)
+		args = append(args, l.args(values)...)
 	}
-	return fmt.Sprintf("%s LIMIT %d", strings.Join(selects, " UNION ALL "), LookupKeys+1), args
+	return strings.Join(selects, " UNION ALL "), args
 }
 
-// Args returns the parameters of From for one changed row.
-func (l *Lookup) Args(values []cdc.Value) []any {
+// args returns the parameters of From for one changed row.
+func (l *Lookup) args(values []cdc.Value) []any {
 	args := make([]any, len(values))
 	for i, v := range values {
 		args[i] = l.parameters[i].Arg(v)

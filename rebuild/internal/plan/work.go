@@ -25,8 +25,6 @@ type Work struct {
 	Unread Tuples
 	// Requests has at most one for a sweep, and one for a cleanup.
 	Requests []Request
-	// Partition is the one that the changes came down.
-	Partition int
 }
 
 // Request asks for a sweep, since the dirty keys cannot be known.
@@ -72,6 +70,17 @@ func (w *Work) isEmpty() bool {
 	return len(w.Keys)+len(w.Prefixes.Keys)+len(w.Lookups)+len(w.Unread)+len(w.Requests) == 0
 }
 
+// Split returns the part of the work whose keys are known, and the part for which MySQL must be asked. Either is nil if it is empty. Neither has the requests.
+func (w *Work) Split() (known, asked *Work) {
+	if len(w.Lookups)+len(w.Unread) > 0 {
+		asked = &Work{Rule: w.Rule, Lookups: w.Lookups, Unread: w.Unread}
+	}
+	if len(w.Keys)+len(w.Prefixes.Keys) > 0 {
+		known = &Work{Rule: w.Rule, KeySet: w.KeySet, Prefixes: w.Prefixes, Added: w.Added}
+	}
+	return known, asked
+}
+
 // Ask keeps the request of its kind that is least likely to be dropped.
 func (w *Work) Ask(q Request) {
 	at := slices.IndexFunc(w.Requests, func(have Request) bool { return have.Cleanup == q.Cleanup })
@@ -104,7 +113,7 @@ func (w *Work) Shrink() {
 	}
 }
 
-// Repeat adds work of the same rule that has had its first pass.
+// Repeat adds the keys and lookups of work of the same rule that has had its first pass.
 func (w *Work) Repeat(done *Work) {
 	for _, k := range done.Keys {
 		w.Add(k)
@@ -117,11 +126,5 @@ func (w *Work) Repeat(done *Work) {
 			w.Lookups.add(of.Trigger, values)
 		}
 	}
-	for _, q := range done.Requests {
-		if q.Cause != "" {
-			q.Cause += " again"
-		}
-		w.Partition = done.Partition
-		w.Ask(q)
-	}
+
 }

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,8 +70,8 @@ func (j *Jobs) Backfill(ctx context.Context, f Fill, p *telemetry.Progress) erro
 			return b.throttle(ctx)
 		})
 	}
-	if broken := b.scan.Rule.Broken; broken != "" {
-		return fmt.Errorf("the rule is broken: %s", broken)
+	if rule := b.scan.Rule; !rule.Fits() {
+		return fmt.Errorf("the rule is broken: %s", cmp.Or(rule.Broken, rule.Trouble.Problem))
 	}
 	return b.run(ctx)
 }

@@ -1,11 +1,15 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 // canaries is what this process saw at its last reading of them.
@@ -20,6 +24,12 @@ type canaries struct {
 }
 
 func (c *canaries) remember(readings []state.Reading, statuses []state.Status) {
+	statuses = slices.Clone(statuses)
+	for i := range min(len(statuses), len(c.statuses)) {
+		if !statuses[i].Registered { // Its master is down.
+			statuses[i] = c.statuses[i]
+		}
+	}
 	if c.readings, c.statuses = readings, statuses; c.firstSeen == nil {
 		c.firstSeen = map[string]string{}
 	}
@@ -50,6 +60,7 @@ func (s *Scheduler) readCanaries(ctx context.Context) ([]state.Reading, error) {
 
 // acceptAll stores checkpoints. Each canary also gets an unknown one for those of some rules that it does not name yet.
 func acceptAll(ctx context.Context, readings []state.Reading, checkpoints map[string]state.Checkpoint, rules []string) error {
+	var troubles outage.Troubles
 	for _, r := range readings {
 		own := map[string]state.Checkpoint{}
 		for _, rule := range rules {
@@ -58,26 +69,39 @@ func acceptAll(ctx context.Context, readings []state.Reading, checkpoints map[st
 			}
 		}
 		maps.Copy(own, checkpoints)
-		if err := r.Accept(ctx, own); err != nil {
+		if err := troubles.Pass(r.Accept(ctx, own)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return troubles.First
 }
 
 // watchCanaries notices a master that has gone back in time, and asks for what undoes that.
 // If none has, it records the statuses, which were read before this call, as checkpoints.
 func (s *Scheduler) watchCanaries(ctx context.Context, statuses []state.Status) error {
+	var troubles outage.Troubles
 	readings, err := s.readCanaries(ctx)
-	if err != nil {
-		return err
+	if err := troubles.Pass(err); err != nil || len(readings) == 0 {
+		return troubles.End(err)
+	}
+	unread, read := plan.Divide(readings, func(r state.Reading) bool { return r.ReplID == "" })
+	// A master that is down is judged when it is back, against what it showed last.
+	readings = slices.Clone(read)
+	for _, r := range unread {
+		if last, known := s.canaries.lastOfKey(r); known {
+			last.Written = last.ReplID // Whatever that showed has been dealt with.
+			readings = append(readings, last)
+		}
 	}
 	checkpoints := map[string]state.Checkpoint{}
 	if l := s.canaries.judge(readings); l.cause != "" {
+		s.doubted = time.Now()
 		if err := s.undoLoss(ctx, l, statuses); err != nil {
 			return err
 		}
-	} else if s.canaries.knows(readings) { // Otherwise the statuses may be from before a loss that another worker has accepted.
+	} else if !s.canaries.knows(readings) { // The statuses may be from before a loss that another worker has accepted.
+		s.doubted = time.Now()
+	} else {
 		for i, status := range statuses {
 			if !status.Watermark.IsZero() {
 				checkpoints[s.rules[i].rule().Name] = state.Checkpoint{Watermark: status.Watermark, At: status.ReadAt}
@@ -92,21 +116,25 @@ func (s *Scheduler) watchCanaries(ctx context.Context, statuses []state.Status) 
 			started = append(started, s.rules[i].rule().Name)
 		}
 	}
-	return acceptAll(ctx, readings, checkpoints, started)
+	return troubles.End(acceptAll(ctx, read, checkpoints, started))
 }
 
 func (s *Scheduler) undoLoss(ctx context.Context, l loss, statuses []state.Status) error {
+	var troubles outage.Troubles
 	for i, r := range s.rules {
 		seen := []state.Status{statuses[i]}
 		if s.canaries.statuses != nil {
 			seen = append(seen, s.canaries.statuses[i])
 		}
 		for _, q := range l.remedy(r.rule().Name, seen) {
-			q.Reason, q.Unbounded = l.cause, true
-			if err := r.Stored.AskOnce(ctx, q); err != nil {
+			q.Reason, q.Unbounded = cmp.Or(q.Reason, l.cause), true
+			if err := troubles.Pass(r.Stored.AskOnce(ctx, q)); err != nil {
 				return err
 			}
 		}
+	}
+	if troubles.First != nil { // The loss is found again at the next look.
+		return troubles.First
 	}
 	s.Log.Warn("Redis may have lost writes, so they are made again", "cause", l.cause)
 	s.Metrics.Losses.Inc()

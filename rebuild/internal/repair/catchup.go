@@ -2,9 +2,14 @@ package repair
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
@@ -12,21 +17,76 @@ import (
 const (
 	// catchUpMargin allows for commits that are logged a while after their timestamp.
 	catchUpMargin = 10 * time.Second
-	// catchUpLimit is the longest time that is replayed. Past it a sweep is likely to be less work.
+	// catchUpLimit is the longest time that is replayed, except for a rule that was set aside. Past it a sweep is likely to be less work.
 	catchUpLimit = time.Hour
 )
 
-// catchUp answers every rule's request for a catch-up with one replay.
-func (s *Scheduler) catchUp(ctx context.Context) error {
-	statuses, err := s.poll(ctx, s.rules)
+// mayCatchUp reports whether a rule's catch-up is to begin now. If its last one met trouble, it first finds out whether that is over.
+func (s *Scheduler) mayCatchUp(ctx context.Context, r *scheduled, status state.Status) bool {
+	job, rule := status.Jobs[state.Catchup], r.rule()
+	if !job.Pending() {
+		r.obstacle.Store(nil)
+		return false
+	}
+	t, o := r.task(string(state.Catchup)), r.obstacle.Load()
+	switch {
+	case t.running.Load(), rule.Trouble != plan.Trouble{}, s.down != nil && (o != nil || t.hasFailed()):
+		return false
+	case o == nil:
+		return status.ReadAt.Sub(job.DoneAt) >= min(job.Pause, failurePause)
+	}
+	s.start(ctx, r, string(state.Catchup), func() error {
+		if o.stands(ctx, r.Writer) {
+			return outage.Sleep(ctx, failurePause/2)
+		}
+		r.obstacle.Store(nil)
+		return nil
+	})
+	return false
+}
+
+// obstacle is the work on which a catch-up met trouble.
+type obstacle struct {
+	work    *plan.Work
+	trouble outage.Trouble
+	// inMySQL says that its keys could not be found.
+	inMySQL bool
+}
+
+// stands tries the step that failed, and no other, since the keys that could be written need not go again.
+func (o *obstacle) stands(ctx context.Context, w *write.Writer) bool {
+	if !o.inMySQL {
+		return outage.IsTrouble(w.Apply(ctx, o.work, write.Pass{}))
+	}
+	_, asked := o.work.Split()
+	return asked != nil && outage.IsTrouble(w.Resolve(ctx, asked, write.Background, func([]plan.Key) error { return nil }))
+}
+
+// startCatchUp runs one as the task of each of some rules.
+func (s *Scheduler) startCatchUp(ctx context.Context, rules []*scheduled) {
+	name := string(state.Catchup)
+	others := plan.Map(rules[1:], func(r *scheduled) *task { return r.task(name) })
+	for _, t := range others {
+		t.running.Store(true)
+	}
+	s.start(ctx, rules[0], name, func() error {
+		defer func() {
+			for _, t := range others {
+				t.running.Store(false)
+			}
+		}()
+		return lease.Exclusive(ctx, s.Redis, rules[0].Stored.JobName(state.Catchup), func(ctx context.Context) error { return s.catchUp(ctx, rules) })
+	})
+}
+
+// catchUp answers the requests of some rules with one replay. A rule that meets trouble drops out, and its request stays.
+func (s *Scheduler) catchUp(ctx context.Context, behind []*scheduled) error {
+	statuses, err := s.poll(ctx, behind, time.Now())
 	if err != nil {
 		return err
 	}
-	var (
-		jobs  []*state.Job
-		rules []*Replayed
-	)
-	for i, r := range s.rules {
+	var rules []*Replayed
+	for i, r := range behind {
 		if !r.Stored.IsCurrent(statuses[i]) || !statuses[i].Jobs[state.Catchup].Pending() {
 			continue
 		}
@@ -35,27 +95,28 @@ func (s *Scheduler) catchUp(ctx context.Context) error {
 			return err
 		}
 		if job != nil {
-			replayed := &Replayed{Jobs: r.Jobs}
+			replayed := &Replayed{Jobs: r.Jobs, job: job}
 			var replayable bool
 			if replayed.from, replayable = catchUpFrom(job, r.rule().Recheck, statuses[i]); !replayable || s.Replay == nil {
 				replayed.Sweep = job.Reason
 			}
-			jobs, rules = append(jobs, job), append(rules, replayed)
+			rules = append(rules, replayed)
 		}
 	}
 	if err := s.replayLost(ctx, rules); err != nil {
 		return err
 	}
-	for i, r := range rules {
+	return write.InParallel(ctx, rules, -1, func(ctx context.Context, r *Replayed) error {
+		defer r.Jobs.Stored.Wake()
+		if r.obstacle != nil {
+			s.rules[r.Jobs.Index].obstacle.Store(r.obstacle)
+			return r.Jobs.Stored.AskOnce(ctx, state.Request{Kind: state.Catchup, From: r.job.From, Trouble: r.obstacle.trouble})
+		}
 		if err := r.handOver(ctx); err != nil {
 			return err
 		}
-		if err := r.Jobs.finish(ctx, jobs[i]); err != nil {
-			return err
-		}
-		r.Jobs.Stored.Wake()
-	}
-	return nil
+		return r.Jobs.finish(ctx, r.job)
+	})
 }
 
 // catchUpFrom returns where a job's replay begins, and whether that is known and recent enough.
@@ -65,7 +126,8 @@ func catchUpFrom(job *state.Job, recheck time.Duration, s state.Status) (from ti
 	if first := s.ActiveSince.Add(time.Millisecond); from.Before(first) {
 		from = first
 	}
-	return from, !job.From.IsZero() && s.ReadAt.Sub(from) <= catchUpLimit
+	_, aside := s.Aside()
+	return from, !job.From.IsZero() && (s.ReadAt.Sub(from) <= catchUpLimit || aside)
 }
 
 // replayLost replays what the rules have missed. Where that fails, they are left to a sweep.
@@ -85,9 +147,16 @@ func (s *Scheduler) replayLost(ctx context.Context, rules []*Replayed) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if errors.Is(err, errAllTroubled) {
+		return nil
+	}
 	if err == nil {
 		s.Log.Info("catch-up is done", "changes", changes.Handled())
 		return nil
+	}
+	// They may well be there when the server is back.
+	if !errors.As(err, new(*cdc.GoneError)) && !s.serversAnswer(ctx) {
+		return err
 	}
 	s.Log.Warn("the missed changes cannot be replayed, so their rules are swept", "error", err)
 	for _, r := range rules {

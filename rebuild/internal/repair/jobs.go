@@ -21,14 +21,22 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
-// queuePause caps the pause between jobs that empty a queue, since keys wait in it.
-const queuePause = 250 * time.Millisecond
+// longestPause caps the pause between two jobs of a kind, where keys wait for it and a job does no harm to the others.
+func longestPause(kind state.Kind) time.Duration {
+	switch {
+	case isQueue(kind):
+		return 250 * time.Millisecond
+	case kind == state.Cleanup:
+		return time.Second
+	}
+	return time.Hour
+}
 
 // Database is what jobs need of MySQL. Package sqldb documents the methods.
 type Database interface {
 	Plan() *plan.Plan
 	Rebind(ctx context.Context, rules ...*plan.Rule)
-	Stale(rule *plan.Rule) bool
+	Unsettled(rule *plan.Rule) bool
 
 	Reconnect() error
 	Answers(ctx context.Context) bool
@@ -62,7 +70,17 @@ type Jobs struct {
 	// Filter is set for every rule, so that a filter which was turned off can be dropped.
 	Filter *bloomsync.Filter
 	// Unproven returns those of a template's keys that cannot be shown to be right.
-	Unproven func(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key) []plan.Key
+	Unproven func(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key) ([]plan.Key, error)
+}
+
+// OpenState opens the state of a rule, as it is bound when the process starts.
+func OpenState(all *state.Store, rule *plan.Rule) *state.Rule {
+	values, identity := rule.Fingerprint()
+	stored := all.Rule(rule.Name, state.Version{Text: state.Fingerprint{Values: values, Identity: identity}, Meaning: state.Meaning(rule.Meaning())})
+	if rule.HasTemplates() {
+		stored.Pattern = rule.Templates[0].Pattern()
+	}
+	return stored
 }
 
 // rule returns the rule as it is bound now.
@@ -71,10 +89,7 @@ func (j *Jobs) rule() *plan.Rule { return j.DB.Plan().Rules[j.Index] }
 // Run runs the job for one kind of request, after the pause that its last run, as the status shows it, calls for.
 func (j *Jobs) Run(ctx context.Context, kind state.Kind, s state.Status) error {
 	last := s.Jobs[kind]
-	pause := last.Pause
-	if isQueue(kind) {
-		pause = min(pause, queuePause)
-	}
+	pause := min(last.Pause, longestPause(kind))
 	if err := outage.Sleep(ctx, min(pause, last.DoneAt.Add(pause).Sub(s.ReadAt))); err != nil {
 		return err
 	}
@@ -148,7 +163,7 @@ func (j *Jobs) sweepIfSuperseded(ctx context.Context) error {
 		return nil
 	}
 	s, err := j.Stored.Status(ctx)
-	if err != nil || !s.Registered || s.Fingerprint.Values == j.Stored.Fingerprint.Values {
+	if err != nil || !s.Registered || s.Fingerprint.Values == j.Stored.Fingerprint().Values {
 		return err
 	}
 	return j.Stored.Ask(ctx, state.Request{Kind: state.Sweep, Reason: "a job ran under the rule's last version", Unbounded: true})
@@ -165,11 +180,11 @@ func (j *Jobs) resetFilter(ctx context.Context) error {
 	return j.Filter.Drop(ctx)
 }
 
-// syncBroken makes the binding, the stored state and the log agree on whether the rule is broken.
+// syncBroken makes the stored state and the log agree with the binding on whether the rule is broken.
 func (j *Jobs) syncBroken(ctx context.Context, s state.Status) error {
-	j.DB.Rebind(ctx, j.rule())
 	rule := j.rule()
-	if j.DB.Stale(rule) || rule.Broken == s.Broken {
+	// A binding that is out of date must not undo what another worker has found.
+	if rule.Broken == s.Broken || rule.Broken == "" && j.DB.Unsettled(rule) && rule.Trouble == (plan.Trouble{}) {
 		return nil
 	}
 	if err := j.Stored.SetBroken(ctx, rule.Broken); err != nil {

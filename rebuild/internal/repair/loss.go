@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/state"
 )
 
@@ -37,13 +38,15 @@ func (c *canaries) judge(readings []state.Reading) loss {
 			l.flush()
 		case missing && !known && c.onlySlotsMoved(r, readings):
 		case missing:
-			l.rewind("a master came back without rebuilder's keys", nil)
+			l.empty(r)
 		case c.showsAnotherMaster(r):
 		case r.Written != r.ReplID, known && last.ReplID == r.ReplID && r.Writes < last.Writes:
 			l.rewind(rewound, r.Checkpoints)
 		case known && last.ReplID != r.ReplID && last.ReplID == r.FormerReplID:
 			// Another worker saw it first, and its replay may have ended before this one stopped writing to the old master.
 			l.rewind(rewound, r.Former)
+		case known && last.ReplID != r.ReplID && r.FormerReplID == "": // Another worker has found it missing.
+			l.empty(r)
 		case known && last.ReplID != r.ReplID:
 			l.rewind(rewound, nil)
 		}
@@ -79,12 +82,18 @@ type loss struct {
 	flushed bool
 	// rewinds has the checkpoints of each master that went back. A rule with none may have gone back any distance.
 	rewinds []map[string]state.Checkpoint
+	// emptied has the canary of each master that came back without it, and so may hold anything.
+	emptied []state.Canary
 }
 
 func (l *loss) flush() {
 	if l.flushed = true; l.cause == "" {
 		l.cause = "a master was flushed, or evicted rebuilder's keys"
 	}
+}
+
+func (l *loss) empty(r state.Reading) {
+	l.cause, l.emptied = state.Emptied, append(l.emptied, r.Canary)
 }
 
 func (l *loss) rewind(cause string, to map[string]state.Checkpoint) {
@@ -94,7 +103,12 @@ func (l *loss) rewind(cause string, to map[string]state.Checkpoint) {
 // remedy asks for all that was done to a rule's keys since its checkpoint to be done again. That includes
 // the jobs in any of the statuses: one under way has lost its place, and a record may outlive the writes.
 func (l loss) remedy(rule string, statuses []state.Status) []state.Request {
-	if len(l.rewinds) == 0 {
+	switch {
+	case len(l.emptied) == 1 && len(l.rewinds) == 0 && l.emptied[0].Node != "":
+		return []state.Request{{Kind: state.Sweep, Reason: state.EmptiedMaster(keyspace.Slot(l.emptied[0].Key))}}
+	case len(l.emptied) > 0:
+		return []state.Request{{Kind: state.Sweep}}
+	case len(l.rewinds) == 0:
 		return []state.Request{{Kind: state.Refill}}
 	}
 	from := l.checkpoint(rule)

@@ -16,6 +16,8 @@ func (r *scheduled) show(s state.Status) {
 	}
 	t.Gauge(t.Watermark).Set(watermark)
 	t.Gauge(t.Broken).Set(oneIf(s.Broken != ""))
+	_, aside := s.Aside()
+	t.Gauge(t.Aside).Set(oneIf(aside))
 	unmet := s.Tally.Unmet(r.rule().Rebuild == plan.Always)
 	if t.Gauge(t.Unmet).Set(oneIf(unmet)); unmet {
 		t.WarnOnce("many keys were dirty, and none was in Redis; compare the rule's template with a real key", "dirty", s.Tally.Dirty)

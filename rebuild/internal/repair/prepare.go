@@ -20,14 +20,17 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 		statuses []state.Status
 		now      time.Time
 	)
-	err := s.State.Outage.Retry(ctx, func() (err error) {
-		statuses, err = s.poll(ctx, s.rules)
+	err := s.State.Outage.Insist(ctx, func() (err error) {
+		statuses, err = s.read(ctx)
 		return err
 	})
+	if err == nil {
+		err = s.refuseMisfits(statuses)
+	}
 	if err != nil {
 		return err
 	}
-	err = outage.New("MySQL and Redis", s.Log).Retry(ctx, func() (err error) {
+	err = outage.New("MySQL and Redis", s.Log).Insist(ctx, func() (err error) {
 		if err = check(ctx, statuses); errors.As(err, new(plan.Problems)) {
 			return outage.Permanent(err)
 		} else if err != nil {
@@ -51,12 +54,29 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 	if slices.ContainsFunc(s.DB.Plan().Rules, func(r *plan.Rule) bool { return r.Rebuild == plan.Hot }) {
 		s.Store.WarnUnlessHotWorks(ctx, s.Log)
 	}
-	return s.State.Outage.Retry(ctx, func() error {
+	return s.State.Outage.Insist(ctx, func() error {
 		if err := s.succeed(ctx, rivals); err != nil {
 			return err
 		}
 		return s.watchCanaries(ctx, statuses)
 	})
+}
+
+// CheckRules returns, as [plan.Problems], the mistakes of the rules that do not fit their tables and have not run as they are now. It writes nothing.
+func (s *Scheduler) CheckRules(ctx context.Context) error {
+	if s.DB.Plan().Misfits(func(*plan.Rule) bool { return true }) == nil {
+		return nil
+	}
+	statuses, err := s.read(ctx)
+	if err != nil {
+		return err
+	}
+	return s.refuseMisfits(statuses)
+}
+
+// refuseMisfits passes a rule that has run before: it is then its table that has changed, as it might have while the process ran.
+func (s *Scheduler) refuseMisfits(statuses []state.Status) error {
+	return s.DB.Plan().Misfits(func(r *plan.Rule) bool { return !statuses[r.Index].HasRun(s.rules[r.Index].Stored.Version) })
 }
 
 // register registers each rule, with a sweep for those whose state was or may have been lost.
@@ -72,6 +92,9 @@ func (s *Scheduler) register(ctx context.Context, statuses []state.Status, now t
 		case statuses[i].ActiveSince.IsZero(): // It is new until changes have flowed for it, so a start that fails does not use this up.
 			r.Telemetry.Log.Warn("the rule is new, and keys that are already in Redis are unchecked; to be sure of them, run: rebuilder sweep " + r.rule().Name)
 		}
+		if statuses[i].Gains(r.Stored.Version) {
+			r.Telemetry.Log.Warn("the rule has a new template, whose keys that are already in Redis are unchecked; to be sure of them, run: rebuilder sweep " + r.rule().Name)
+		}
 		err = r.Stored.Register(ctx, r.rule().Rebuilds(), now, sweep)
 	}
 	return err
@@ -79,12 +102,12 @@ func (s *Scheduler) register(ctx context.Context, statuses []state.Status, now t
 
 func (s *Scheduler) judgeStart(ctx context.Context) (start state.Start, err error) {
 	names := plan.Map(s.rules, func(r *scheduled) string { return r.rule().Name })
-	err = s.State.Outage.Retry(ctx, func() (err error) {
+	err = s.State.Outage.Insist(ctx, func() (err error) {
 		start, err = s.State.JudgeStart(ctx, names, s.FirstStart)
 		return err
 	})
 	if err == nil && start.None {
-		err = s.State.Outage.Retry(ctx, func() error { return s.placeCanaries(ctx, slices.Collect(maps.Keys(start.Sweeps))) })
+		err = s.State.Outage.Insist(ctx, func() error { return s.placeCanaries(ctx, slices.Collect(maps.Keys(start.Sweeps))) })
 	}
 	return start, err
 }

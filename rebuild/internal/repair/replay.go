@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
@@ -27,7 +29,14 @@ type Replayed struct {
 	from     time.Time
 	cleanup  bool
 	prefixes map[string]bool
+
+	// job is nil unless this is a catch-up. obstacle is set if that has met trouble.
+	job      *state.Job
+	obstacle *obstacle
 }
+
+// errAllTroubled ends a catch-up that no rule is left in.
+var errAllTroubled = errors.New("every rule has met trouble")
 
 // Replay applies again, to some rules, the changes that run delivers, and counts them in p. It leaves the
 // watermark alone. If run returns a [*cdc.GoneError], Replay finishes and then returns it.
@@ -49,7 +58,7 @@ func (r *Replayed) finish(ctx context.Context, p *telemetry.Progress) error {
 	if r.Sweep != "" {
 		p.Hold("sweeping " + j.rule().Name + ": " + r.Sweep)
 		defer p.Hold("")
-		if err := j.sweep(ctx, &r.Progress); err != nil {
+		if err := j.sweep(ctx, "", &r.Progress); err != nil {
 			return err
 		}
 		var fill telemetry.Progress
@@ -77,18 +86,12 @@ type replayer struct {
 // Apply implements [cdc.Sink].
 func (p *replayer) Apply(ctx context.Context, batch cdc.Batch) error {
 	current := p.db.Plan()
-	err := write.InParallel(ctx, current.Dirty(batch.Changes), -1, func(ctx context.Context, work *plan.Work) error {
-		at := slices.IndexFunc(p.rules, func(r *Replayed) bool { return r.Jobs.Index == work.Rule.Index })
-		if at < 0 {
-			return nil
+	err := write.InParallel(ctx, p.rules, -1, func(ctx context.Context, r *Replayed) error {
+		for _, work := range plan.New([]*plan.Rule{current.Rules[r.Jobs.Index]}).Dirty(r.concerning(batch.Changes)) {
+			if err := p.apply(ctx, r, work); err != nil {
+				return err
+			}
 		}
-		r := p.rules[at]
-		if err := r.Jobs.Writer.Apply(ctx, work, write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress}); err != nil {
-			return err
-		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		r.gather(work)
 		return nil
 	})
 	if err != nil {
@@ -99,6 +102,38 @@ func (p *replayer) Apply(ctx context.Context, batch cdc.Batch) error {
 	}
 	p.changes.Add(0, 0, len(batch.Changes))
 	batch.Ack()
+	return nil
+}
+
+// concerning leaves out the schema changes that the lane of a rule which was set aside has dealt with. The replay
+// knows less of the columns as they were before, and would sweep for nothing. What it must repair has no list of columns.
+func (r *Replayed) concerning(changes []cdc.Change) []cdc.Change {
+	if r.job == nil || !r.job.Bounded {
+		return changes
+	}
+	_, others := plan.Divide(changes, func(c cdc.Change) bool { return c.Op == cdc.OpSchema && c.Changed != nil })
+	return others
+}
+
+func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) error {
+	p.mu.Lock()
+	droppedOut := r.obstacle != nil
+	p.mu.Unlock()
+	if droppedOut {
+		return nil
+	}
+	err := r.Jobs.Writer.Apply(ctx, work, write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	trouble, troubled := errors.AsType[outage.Trouble](err)
+	if !troubled || p.command {
+		r.gather(work)
+		return err
+	}
+	r.obstacle = &obstacle{work: work, trouble: trouble, inMySQL: errors.As(err, new(write.QueryError))}
+	if !slices.ContainsFunc(p.rules, func(r *Replayed) bool { return r.obstacle == nil }) {
+		return errAllTroubled
+	}
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,15 +12,18 @@ import (
 
 	"github.com/rebuilder/rebuilder/bloomsync"
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 )
 
-// pollInterval is how often the state of all rules is read. What this process asks for itself starts at once.
-const pollInterval = 500 * time.Millisecond
+const (
+	// pollInterval is how often the state of all rules is looked at. What this process asks for itself starts at once.
+	pollInterval = 500 * time.Millisecond
+	// bindPause is how long a rule that is still unsettled waits to be bound again.
+	bindPause = 2 * time.Second
+)
 
 // Options configures a [Scheduler].
 type Options struct {
@@ -39,6 +43,14 @@ type Scheduler struct {
 	canaries canaries
 	// owner is Prepare's, and then that of a goroutine of Run.
 	owner *owner
+	// binding is the task that binds the unsettled rules again.
+	binding task
+	// doubted is when Redis last may have gone back in time. What was seen of the rules' state before that no longer counts.
+	doubted time.Time
+	// touched is when the rules' hashes were last marked as used.
+	touched time.Time
+	// down is the trouble with the masters that did not answer at the last look, or nil.
+	down error
 
 	running sync.WaitGroup
 	// fail ends Run.
@@ -49,8 +61,10 @@ type Scheduler struct {
 type scheduled struct {
 	*Jobs
 	tasks map[string]*task
-	// bound, maintained and measured are when the periodic tasks were last begun.
-	bound, maintained, measured time.Time
+	// bound, synced, maintained and measured are when the periodic tasks were last begun.
+	bound, synced, maintained, measured time.Time
+	// obstacle is that of its last catch-up, which is not tried again while it stands.
+	obstacle atomic.Pointer[obstacle]
 	// answering is what the filter last said of itself.
 	answering atomic.Bool
 	// current is the context of the jobs that write. It ends when another version of the rule takes over.
@@ -75,8 +89,25 @@ func isFatal(err error) bool {
 	return errors.Is(err, state.ErrNewerFormat) || errors.Is(err, bloomsync.ErrFormat) || errors.Is(err, cdc.ErrInUse)
 }
 
-func (s *Scheduler) poll(ctx context.Context, rules []*scheduled) ([]state.Status, error) {
-	return s.State.Poll(ctx, plan.Map(rules, func(r *scheduled) *state.Rule { return r.Stored }))
+// poll returns the state of some rules as it was after a time. With an [outage.Trouble], those that could not be read are not Registered.
+func (s *Scheduler) poll(ctx context.Context, rules []*scheduled, after time.Time) ([]state.Status, error) {
+	statuses, errs := s.State.Poll(ctx, storedOf(rules), after)
+	var troubles outage.Troubles
+	for _, err := range errs {
+		if err := troubles.Pass(err); err != nil {
+			return nil, err
+		}
+	}
+	return statuses, troubles.First
+}
+
+// read is poll for all rules, now.
+func (s *Scheduler) read(ctx context.Context) ([]state.Status, error) {
+	return s.poll(ctx, s.rules, time.Now())
+}
+
+func storedOf(rules []*scheduled) []*state.Rule {
+	return plan.Map(rules, func(r *scheduled) *state.Rule { return r.Stored })
 }
 
 // Run starts jobs until ctx ends, Redis holds a newer format or another deployment has taken over, and then waits for them. It follows Prepare.
@@ -92,8 +123,12 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		if all {
 			next = time.Now().Add(pollInterval)
 		}
-		if err := s.State.Outage.Retry(ctx, func() error { return s.round(ctx, all) }); err != nil && ctx.Err() == nil {
+		err := s.State.Outage.Retry(ctx, func() error { return s.round(ctx, all) })
+		if err != nil && !outage.IsTrouble(err) && ctx.Err() == nil {
 			return err
+		}
+		if all {
+			s.noteMasters(err)
 		}
 		if wait := time.Until(next); wait > 0 {
 			select {
@@ -111,86 +146,54 @@ func (s *Scheduler) Collect(ctx context.Context) error {
 	return s.Store.Collect(ctx, func(members int) { s.Metrics.Drained.Add(float64(members)) })
 }
 
-// round looks at all rules, or at those that were woken.
+// noteMasters logs when a master of a cluster goes, and when all are back.
+func (s *Scheduler) noteMasters(down error) {
+	if t, ok := errors.AsType[outage.Trouble](down); ok && s.down == nil {
+		s.Log.Warn("work goes on without a part of Redis", "cause", t.Problem, "fix", t.Fix)
+	} else if down == nil && s.down != nil {
+		s.Log.Info("all of Redis is back")
+	}
+	s.down = down
+}
+
+// round looks at all rules, or at those that were woken. It goes on past an [outage.Trouble].
 func (s *Scheduler) round(ctx context.Context, all bool) error {
 	rules := slices.DeleteFunc(slices.Clone(s.rules), func(r *scheduled) bool { return !r.Stored.TakeWoken() && !all })
-	statuses, err := s.poll(ctx, rules)
-	if err == nil && all {
-		err = s.watchCanaries(ctx, statuses)
+	// With many rules, the recording of their marks shows their state often enough.
+	period := state.Period(len(s.rules))
+	after := slices.MaxFunc([]time.Time{time.Now().Add(-period * 5 / 4), s.doubted}, time.Time.Compare)
+	var troubles outage.Troubles
+	statuses, err := s.poll(ctx, rules, after)
+	if err = troubles.Pass(err); err == nil && all {
+		err = troubles.Pass(s.watchCanaries(ctx, statuses))
 	}
 	if err != nil {
+		s.doubted = time.Now()
 		return err
 	}
+	if all && isDue(&s.touched, 5*period) {
+		s.State.Touch(ctx, storedOf(rules))
+	}
+	s.rebind(ctx)
+	behind := map[string][]*scheduled{}
 	for i, r := range rules {
-		r.show(statuses[i])
-		if r.Stored.IsCurrent(statuses[i]) {
-			s.dispatch(ctx, r, statuses[i])
+		status := statuses[i]
+		if !status.Registered { // Its master is down.
+			continue
+		}
+		if r.show(status); r.Stored.IsCurrent(status) {
+			s.dispatch(ctx, r, status)
+			if s.mayCatchUp(ctx, r, status) {
+				behind[status.Jobs[state.Catchup].Reason] = append(behind[status.Jobs[state.Catchup].Reason], r)
+			}
 		} else if r.current != nil {
 			r.supersede()
 			r.current = nil
 		}
 	}
-	return nil
-}
-
-func (s *Scheduler) dispatch(ctx context.Context, r *scheduled, status state.Status) {
-	rule := r.rule()
-	if rule.Broken != status.Broken || (rule.Broken != "" || s.DB.Stale(rule)) && isDue(&r.bound, 2*time.Second) {
-		s.start(ctx, r, "binding", func() error { return r.syncBroken(ctx, status) })
+	// The rules that are behind for one reason share a replay. One that is slow then holds up only its like.
+	for _, reason := range slices.Sorted(maps.Keys(behind)) {
+		s.startCatchUp(ctx, behind[reason])
 	}
-	if r.current == nil {
-		r.current, r.supersede = context.WithCancel(ctx)
-	}
-	for _, kind := range state.Kinds() {
-		switch current := r.current; {
-		case !status.Jobs[kind].Pending():
-		case kind == state.Catchup:
-			// One replay serves every rule.
-			s.start(ctx, s.rules[0], string(kind), func() error { return lease.Exclusive(ctx, s.Redis, s.State.JobName(kind), s.catchUp) })
-		case rule.Broken != "" && !kind.HoldsWatermark():
-		default:
-			s.start(current, r, string(kind), func() error { return errors.Join(r.Run(current, kind, status), r.sweepIfSuperseded(ctx)) })
-		}
-	}
-	if renewalIsDue(rule.Spec, status) {
-		s.start(ctx, r, "renewal", func() error { return r.askFill(ctx, state.Renewal) })
-	}
-	if rule.Bloom != nil {
-		s.maintainFilter(ctx, r, status)
-	}
-}
-
-// isDue reports whether an interval has passed since last, and if so begins the next.
-func isDue(last *time.Time, interval time.Duration) bool {
-	if time.Since(*last) < interval {
-		return false
-	}
-	*last = time.Now()
-	return true
-}
-
-// renewalIsDue reports whether an always rule must be loaded again before its shortest TTL ends.
-func renewalIsDue(rule plan.Spec, s state.Status) bool {
-	fill := s.Jobs[state.Fill]
-	shortest := time.Duration(float64(rule.TTL) * (1 - rule.Jitter))
-	return rule.Rebuild == plan.Always && rule.TTL > 0 && !fill.Pending() && !fill.BegunAt.IsZero() &&
-		s.ReadAt.Sub(fill.BegunAt) > max(time.Minute, shortest*3/4)
-}
-
-// maintainFilter builds and repairs a filter, but only once every new key is reaching it.
-func (s *Scheduler) maintainFilter(ctx context.Context, r *scheduled, status state.Status) {
-	rule := r.rule()
-	if status.ActiveSince.IsZero() || rule.Broken != "" || status.Jobs[state.Refill].Pending() || status.Jobs[state.Sweep].Asked {
-		r.maintained = time.Time{}
-	} else if isDue(&r.maintained, 2*time.Second) {
-		s.start(ctx, r, "filter", func() error { return r.Filter.Maintain(ctx, s.DB.FilterKeys(rule)) })
-	}
-	// Reading every shard is worth it often only while the filter is not answering.
-	interval := 30 * time.Second
-	if !r.answering.Load() || status.Watermark.IsZero() {
-		interval = 2 * time.Second
-	}
-	if isDue(&r.measured, interval) {
-		s.start(ctx, r, "filter status", func() error { return r.showFilter(ctx) })
-	}
+	return troubles.First
 }

@@ -14,6 +14,9 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
+// checksPerKey is how many keys a cleanup looks at for each that the background rate allows. A check changes nothing, and causes no miss.
+const checksPerKey = 10
+
 // Sweep makes every key dirty, and then loads an always rule's missing keys. If this is the current
 // version of the rule it runs as the rule's job, so that it holds the watermark and is not forgotten.
 func (j *Jobs) Sweep(ctx context.Context, p *telemetry.Progress) error {
@@ -52,7 +55,7 @@ func (j *Jobs) sweepOnRecord(ctx context.Context, p *telemetry.Progress) error {
 }
 
 func (j *Jobs) sweepAndFill(ctx context.Context, p *telemetry.Progress) error {
-	if err := j.sweep(ctx, p); err != nil {
+	if err := j.sweep(ctx, "", p); err != nil {
 		return err
 	}
 	return j.fillIfAlways(ctx, sweepFill, p)
@@ -70,14 +73,14 @@ func (j *Jobs) sweepJob(ctx context.Context, job *state.Job, p *telemetry.Progre
 		}
 	})
 	defer timer.Stop()
-	err := j.sweep(first, p)
+	err := j.sweep(first, job.Reason, p)
 	if err != nil && first.Err() != nil && ctx.Err() == nil {
 		var again *state.Job
 		if again, err = j.begin(ctx, state.Sweep); again != nil {
 			*job = *again
 		}
 		if err == nil {
-			err = j.sweep(ctx, p)
+			err = j.sweep(ctx, job.Reason, p)
 		}
 	}
 	if err != nil {
@@ -87,25 +90,37 @@ func (j *Jobs) sweepJob(ctx context.Context, job *state.Job, p *telemetry.Progre
 	return j.askFill(ctx, job.Reason)
 }
 
-func (j *Jobs) sweep(ctx context.Context, p *telemetry.Progress) error {
-	if err := j.resetFilter(ctx); err != nil {
+// sweep goes through the keys on all masters, unless the reason names one.
+func (j *Jobs) sweep(ctx context.Context, reason string, p *telemetry.Progress) error {
+	var troubles outage.Troubles
+	if err := troubles.Pass(j.resetFilter(ctx)); err != nil {
 		return err
 	}
 	rule := j.rule()
+	if !rule.HasTemplates() {
+		return errors.New("the rule's keys cannot be told from others without its table")
+	}
 	for _, t := range rule.Templates {
 		dirty := func(names []string) error {
 			return j.Writer.Write(ctx, rule, t.Owned(names), write.Pass{Throttled: true, Progress: p})
 		}
-		if err := j.scan(ctx, t.Pattern(), dirty, dirty); err != nil {
+		var err error
+		if slot, only := state.OnlySlot(reason); only {
+			err = j.Store.ScanMaster(ctx, slot, t.Pattern(), dirty)
+		} else {
+			err = j.scan(ctx, t.Pattern(), dirty, dirty)
+		}
+		if err := troubles.Pass(err); err != nil {
 			return err
 		}
 	}
 	for _, former := range rule.Former {
-		if err := j.removeChosen(ctx, rule, former.Pattern(), func(name string) bool { return former.Owns(name) && !rule.Owns(name) }, write.Pass{Progress: p}); err != nil {
+		err := j.removeChosen(ctx, rule, former.Pattern(), func(name string) bool { return former.Owns(name) && !rule.Owns(name) }, write.Pass{Progress: p})
+		if err := troubles.Pass(err); err != nil {
 			return err
 		}
 	}
-	return nil
+	return troubles.First
 }
 
 // cleanUp is a sweep after an unlogged cascade. It spares the keys that can be shown to be right.
@@ -120,8 +135,12 @@ func (j *Jobs) cleanUp(ctx context.Context, p *telemetry.Progress) error {
 		err := j.scan(ctx, t.Pattern(), func(locked []string) error {
 			return j.Writer.Write(ctx, rule, owned(locked), write.Pass{Throttled: true, Reload: true, Progress: p})
 		}, func(cached []string) error {
-			return j.Writer.Throttle(ctx, owned(cached), func(step []plan.Key) error {
-				return j.Writer.Write(ctx, rule, j.Unproven(ctx, rule, t, step), write.Pass{Reload: true, Progress: p})
+			return j.Writer.Throttle(ctx, owned(cached), checksPerKey, func(step []plan.Key) error {
+				unproven, err := j.Unproven(ctx, rule, t, step)
+				if err != nil {
+					return err
+				}
+				return j.Writer.Write(ctx, rule, unproven, write.Pass{Throttled: true, Reload: true, Progress: p})
 			})
 		})
 		if err != nil {
@@ -151,8 +170,9 @@ func (j *Jobs) removeChosen(ctx context.Context, rule *plan.Rule, pattern string
 // scan finds the keys that match a pattern and are locked, and then those that are cached. In that
 // order, a load that was under way is either revoked or has landed where the second scan finds it.
 func (j *Jobs) scan(ctx context.Context, pattern string, locked, cached func(names []string) error) error {
-	if err := j.Store.ScanLocked(ctx, pattern, locked); err != nil {
+	var troubles outage.Troubles
+	if err := troubles.Pass(j.Store.ScanLocked(ctx, pattern, locked)); err != nil {
 		return err
 	}
-	return j.Store.Scan(ctx, pattern, cached)
+	return troubles.End(j.Store.Scan(ctx, pattern, cached))
 }

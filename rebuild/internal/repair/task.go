@@ -27,12 +27,18 @@ type task struct {
 	failed, reported bool
 }
 
-// start runs a job in the background, unless this process is running it already.
-func (s *Scheduler) start(ctx context.Context, r *scheduled, name string, job func() error) {
+func (t *task) hasFailed() bool { return !t.running.Load() && t.failed }
+
+func (r *scheduled) task(name string) *task {
 	if r.tasks[name] == nil {
 		r.tasks[name] = &task{}
 	}
-	t := r.tasks[name]
+	return r.tasks[name]
+}
+
+// start runs a job in the background, unless this process is running it already.
+func (s *Scheduler) start(ctx context.Context, r *scheduled, name string, job func() error) {
+	t := r.task(name)
 	if t.running.Swap(true) {
 		return
 	}

@@ -151,7 +151,8 @@ func (db database) query(ctx context.Context, what string) ([]row, error) {
 
 func (db database) Plan() *plan.Plan                                { return db.w.plan }
 func (database) Rebind(context.Context, ...*plan.Rule)              {}
-func (database) Stale(*plan.Rule) bool                              { return false }
+func (database) Reread(context.Context, ...*plan.Rule)              {}
+func (database) Unsettled(*plan.Rule) bool                          { return false }
 func (database) Follow(string) error                                { return nil }
 func (database) Settled() time.Time                                 { return time.Time{} }
 func (database) Reconnect() error                                   { return nil }

@@ -46,9 +46,9 @@ var bound = sync.OnceValue(func() (rules []*plan.Rule) {
 		{About: plan.Definition, Name: items.Table}: {Table: items}, {About: plan.Cascades, Name: items.Table}: {},
 	}}
 	for _, spec := range specs() {
-		rule, problems, open := plan.Bind(catalog, 0, spec.WithDefaults())
-		if len(problems) > 0 || open != nil {
-			panic(fmt.Sprint(problems, open))
+		rule, open := plan.Bind(catalog, 0, spec.WithDefaults())
+		if open != nil || rule.Partial {
+			panic(fmt.Sprint(rule, open))
 		}
 		rules = append(rules, rule)
 	}
@@ -84,15 +84,14 @@ func (w *world) startWorker(name string) *worker {
 		jobs  []*repair.Jobs
 	)
 	for _, rule := range w.plan.Rules {
-		values, identity := rule.Fingerprint()
 		j := &repair.Jobs{
-			Servers: servers, Index: rule.Index, Stored: stored.Rule(rule.Name, state.Fingerprint{Values: values, Identity: identity}),
+			Servers: servers, Index: rule.Index, Stored: repair.OpenState(stored, rule),
 			Telemetry: metrics.Rule(rule.Name, log), Filter: bloomsync.New(bloomsync.Options{Redis: rdb, Name: deployment, Rule: rule.Name, Logger: log}),
 		}
 		j.Writer = path.Writer(rule, w.without.from(servers.Store.Rule(rule.Spec, j.Filter)), j.Telemetry, repair.RetryLater(j.Stored))
-		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored)), append(jobs, j)
+		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry)), append(jobs, j)
 	}
-	router := lane.NewRouter(db, stored, metrics, lanes)
+	router := lane.NewRouter(db, stored, stored.Outage, metrics, lanes)
 	replay := func(ctx context.Context, from time.Time, sink cdc.Sink) error {
 		return w.replay(ctx, k.process, from, sink)
 	}

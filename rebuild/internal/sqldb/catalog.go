@@ -4,107 +4,98 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
-	"time"
-
-	"golang.org/x/sync/semaphore"
+	"sync"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
-// bindTimeout is how long binding a rule again may wait, as for a lock on its table.
-const bindTimeout = 5 * time.Second
-
-// Binder keeps rules bound to their tables as those change. It is safe for concurrent use.
-type Binder struct {
-	database   string
-	refreshing *semaphore.Weighted
-	current    atomic.Pointer[plan.Plan]
-}
-
-// Bind checks rules against a server, where unqualified tables are in database.
-// If they have mistakes, the error is [plan.Problems] and lists them all.
-func Bind(ctx context.Context, db *sql.DB, database string, specs []plan.Spec) (*Binder, error) {
-	problems, c := plan.Validate(specs), newCatalog(db, database)
-	var rules []*plan.Rule
-	for i, spec := range specs {
-		rule, found, err := c.bind(ctx, i, spec.WithDefaults())
-		if err != nil {
-			return nil, err
-		}
-		problems, rules = slices.Concat(problems, found, rule.Overlaps(rules)), append(rules, rule)
-	}
-	if len(problems) > 0 {
-		slices.SortStableFunc(problems, func(a, b plan.Problem) int { return a.Rule - b.Rule })
-		return nil, problems
-	}
-	b := &Binder{database: database, refreshing: semaphore.NewWeighted(1)}
-	b.current.Store(plan.New(rules))
-	return b, nil
-}
-
-// Plan returns the rules as they are bound now.
-func (b *Binder) Plan() *plan.Plan { return b.current.Load() }
-
-// Refresh binds some rules again. One that no longer fits its tables is broken until it does.
-func (b *Binder) Refresh(ctx context.Context, db *sql.DB, which []*plan.Rule) error {
-	if err := b.refreshing.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer b.refreshing.Release(1)
-	c, rules := newCatalog(db, b.database), slices.Clone(b.Plan().Rules)
-	for _, old := range which {
-		limited, cancel := context.WithTimeout(ctx, bindTimeout)
-		rule, problems, err := c.bind(limited, old.Index, old.Spec)
-		cancel()
-		if err != nil {
-			return err
-		}
-		rules[old.Index] = rules[old.Index].SucceededBy(rule, problems)
-	}
-	b.current.Store(plan.New(rules))
-	return nil
-}
-
-// catalog fills a copy of MySQL's catalog as rules ask for it, each question once.
+// catalog asks MySQL what rules need to know as they are bound, each question once. It is safe for concurrent use.
 type catalog struct {
-	plan.Catalog
-	db           *sql.DB
-	logsCascades *bool
+	db       *sql.DB
+	database string
+	depth    Depth
+
+	mu      sync.Mutex
+	answers map[plan.Question]func() (plan.Answer, error)
+	// locked holds the Reads of the queries that have met a lock, so that others do not wait for it too.
+	locked map[string]bool
 }
 
-func newCatalog(db *sql.DB, database string) *catalog {
-	return &catalog{db: db, Catalog: plan.Catalog{Database: database, Answers: map[plan.Question]plan.Answer{}}}
+// logging asks whether the server Logs cascades.
+var logging = plan.Question{About: plan.Cascades}
+
+func newCatalog(db *sql.DB, database string, depth Depth) *catalog {
+	return &catalog{db: db, database: database, depth: depth, answers: map[plan.Question]func() (plan.Answer, error){}, locked: map[string]bool{}}
 }
 
-func (c *catalog) bind(ctx context.Context, index int, spec plan.Spec) (*plan.Rule, plan.Problems, error) {
+// bind binds a rule. Where its SQL is not checked now, the last results stand in.
+func (c *catalog) bind(ctx context.Context, r *plan.Rule, last map[plan.Question]plan.Answer) (*plan.Rule, binding, error) {
+	known, stale := &plan.Catalog{Database: c.database, Answers: map[plan.Question]plan.Answer{}}, false
 	for {
-		rule, problems, open := plan.Bind(&c.Catalog, index, spec)
+		rule, open := plan.Bind(known, r.Index, r.Spec)
 		if open == nil {
-			return rule, problems, nil
+			results := map[plan.Question]plan.Answer{}
+			maps.Copy(results, last)
+			for q, answer := range known.Answers {
+				if q.About == plan.Result && !answer.Later {
+					results[q] = answer
+				}
+			}
+			return rule, binding{results: results, stale: stale}, nil
 		}
-		answer, err := c.ask(ctx, *open)
-		switch refusal := schema.Refusal(err); {
-		case refusal != nil:
-			answer = plan.Answer{Mistake: "MySQL says: " + refusal.Message}
-		case err != nil && strings.HasPrefix(err.Error(), "sql: expected "): // It would otherwise pass for an outage.
-			answer = plan.Answer{Mistake: "nothing fills the ? in it; write the value out"}
-		case err != nil:
-			return nil, nil, err
+		answer, err := c.answer(ctx, *open)
+		if err != nil {
+			return nil, binding{}, err
 		}
-		c.Answers[*open] = answer
+		if old, had := last[*open]; answer.Later && had {
+			answer, stale = old, true
+		}
+		known.Answers[*open] = answer
 	}
+}
+
+func (c *catalog) answer(ctx context.Context, q plan.Question) (plan.Answer, error) {
+	c.mu.Lock()
+	if q.About == plan.Result && (c.depth < Queries || c.locked[q.Reads]) {
+		c.mu.Unlock()
+		return plan.Answer{Later: true}, nil
+	}
+	if c.answers[q] == nil {
+		c.answers[q] = sync.OnceValues(func() (plan.Answer, error) { return c.judge(ctx, q) })
+	}
+	answer := c.answers[q]
+	c.mu.Unlock()
+	return answer()
+}
+
+// judge asks a question, and makes an answer of any error that is not an outage.
+func (c *catalog) judge(ctx context.Context, q plan.Question) (plan.Answer, error) {
+	answer, err := c.ask(ctx, q)
+	switch refusal := schema.Refusal(err); {
+	case schema.IsLocked(err):
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.locked[q.Reads] = q.Reads != ""
+		return plan.Answer{Later: true}, nil
+	case refusal != nil:
+		return plan.Answer{Mistake: "MySQL says: " + refusal.Message, Denied: schema.IsDenied(err)}, nil
+	case err != nil && strings.HasPrefix(err.Error(), "sql: expected "): // It would otherwise pass for an outage.
+		return plan.Answer{Mistake: "nothing fills the ? in it; write the value out"}, nil
+	}
+	return answer, err
 }
 
 func (c *catalog) ask(ctx context.Context, q plan.Question) (a plan.Answer, err error) {
 	switch q.About {
 	case plan.Definition:
 		if a.Table, err = schema.Load(ctx, c.db, q.Name); errors.Is(err, schema.ErrNoTable) {
-			err = nil
+			a, err = c.answer(ctx, plan.Question{About: plan.Cascades, Name: q.Name})
+			a = plan.Answer{Denied: a.Denied, Later: a.Later}
 		}
 	case plan.TableNames:
 		a.Names, _ = schema.TableNames(ctx, c.db, q.Name.Database) // They only improve a message.
@@ -118,24 +109,31 @@ func (c *catalog) ask(ctx context.Context, q plan.Question) (a plan.Answer, err 
 		err = c.db.QueryRowContext(ctx,
 			"SELECT COUNT(*) > 0 FROM information_schema.ROUTINES WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA = ? AND ROUTINE_NAME = ?",
 			q.Name.Database, q.Name.Name).Scan(&a.Exists)
+	case plan.ColumnNaming:
+		if _, err = describe(ctx, c.db, "SELECT * FROM "+schema.QuoteTable(q.Name), 0); schema.IsDenied(err) {
+			err = c.db.QueryRowContext(ctx, "SELECT @@GLOBAL.binlog_row_metadata = 'FULL'").Scan(&a.Exists)
+		} else {
+			a.Exists = true
+		}
 	}
 	return a, err
 }
 
-func (c *catalog) cascades(ctx context.Context, child cdc.Table) (plan.Answer, error) {
-	if c.logsCascades == nil {
-		logs, err := schema.LogsCascades(ctx, c.db)
-		if err != nil {
-			return plan.Answer{}, err
-		}
-		c.logsCascades = &logs
+func (c *catalog) cascades(ctx context.Context, child cdc.Table) (a plan.Answer, err error) {
+	if child == logging.Name {
+		a.Logs, err = schema.LogsCascades(ctx, c.db)
+		return a, err
+	}
+	if a, err = c.answer(ctx, logging); err != nil {
+		return a, err
 	}
 	keys, err := schema.ForeignKeys(ctx, c.db, child)
-	if *c.logsCascades && (errors.Is(err, schema.ErrNoTable) || schema.Refusal(err) != nil) {
-		err = nil // Such a server's own changes need no parent.
+	// A parent that is missing changes no row, and a server that logs cascades needs none.
+	if a.Denied = schema.IsDenied(err); errors.Is(err, schema.ErrNoTable) || a.Logs && schema.Refusal(err) != nil {
+		err = nil
 	}
-	keys = slices.DeleteFunc(keys, func(k schema.ForeignKey) bool { return k.OnDelete == schema.NoAction && k.OnUpdate == schema.NoAction })
-	return plan.Answer{ForeignKeys: keys, Logs: *c.logsCascades}, err
+	a.ForeignKeys = slices.DeleteFunc(keys, func(k schema.ForeignKey) bool { return k.OnDelete == schema.NoAction && k.OnUpdate == schema.NoAction })
+	return a, err
 }
 
 // describe returns the columns of a query without reading a row. Its parameters are all NULL.

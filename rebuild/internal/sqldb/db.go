@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -29,47 +27,32 @@ const busyThreads = 32
 type DB struct {
 	*Pool
 	*Binder
-	rules []*share
-}
-
-// share is one rule's part of the pool. However slow the rule's queries are, they leave a
-// slot to other rules, and its background work leaves one to its live changes.
-type share struct {
-	all, background *semaphore.Weighted
-	queries         prometheus.Counter
-	// stale says that the rule's tables may have changed since it was bound.
-	stale atomic.Bool
+	shares []*share
+	// suspects has the slots that the rules with a locked table or a slow query may hold between them.
+	suspects *semaphore.Weighted
+	// streams limits the lookups that stay open while their keys are written.
+	streams *semaphore.Weighted
 }
 
 // Open returns a DB that runs up to queries at once, which the caller closes. It does not connect.
 func Open(config *mysql.Config, binder *Binder, queries int, metrics *telemetry.Metrics, log *slog.Logger) (*DB, error) {
 	pool, err := openPool(config, queries, log)
-	db := &DB{Pool: pool, Binder: binder}
+	db := &DB{Pool: pool, Binder: binder, suspects: semaphore.NewWeighted(int64(max(1, queries/2))), streams: semaphore.NewWeighted(streamsAtOnce)}
 	for _, rule := range binder.Plan().Rules {
-		db.rules = append(db.rules, &share{
-			all: semaphore.NewWeighted(int64(max(1, queries-1))), background: semaphore.NewWeighted(int64(max(1, queries-2))),
-			queries: metrics.Queries.WithLabelValues(rule.Name),
-		})
+		db.shares = append(db.shares, newShare(queries, metrics.Queries.WithLabelValues(rule.Name)))
 	}
 	return db, err
 }
 
-// Rebind binds rules to their tables as they are now. If MySQL does not answer, they are left stale.
+// Rebind binds rules to their tables as they are now, and checks their SQL. If MySQL does not answer, they are left unsettled.
 func (db *DB) Rebind(ctx context.Context, rules ...*plan.Rule) {
-	ctx, cancel := context.WithTimeout(ctx, bindTimeout)
-	defer cancel()
-	setStale := func(stale bool) {
-		for _, rule := range rules {
-			db.rules[rule.Index].stale.Store(stale)
-		}
-	}
-	if setStale(false); db.Refresh(ctx, db.SQL(), rules) != nil {
-		setStale(true)
-	}
+	_ = db.Refresh(ctx, db.SQL(), Queries, rules)
 }
 
-// Stale reports whether a rule's tables may have changed since it was bound.
-func (db *DB) Stale(rule *plan.Rule) bool { return db.rules[rule.Index].stale.Load() }
+// Reread is Rebind without the check, so it does not wait for a locked table.
+func (db *DB) Reread(ctx context.Context, rules ...*plan.Rule) {
+	_ = db.Refresh(ctx, db.SQL(), Definitions, rules)
+}
 
 // Now reads MySQL's clock.
 func (db *DB) Now(ctx context.Context) (time.Time, error) { return schema.Now(ctx, db.SQL()) }
@@ -107,24 +90,6 @@ func (db *DB) Busy(ctx context.Context) string {
 	return fmt.Sprintf("MySQL is running over %d statements at once", busyThreads)
 }
 
-// Enter implements [write.Loader].
-func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priority) (leave func(), err error) {
-	limits := []*semaphore.Weighted{db.rules[rule.Index].background, db.rules[rule.Index].all}
-	if priority == write.Live {
-		limits = limits[1:]
-	}
-	release, err := acquire(ctx, limits...)
-	if err != nil {
-		return nil, err
-	}
-	leavePool, err := db.Slot(ctx, priority)
-	if err != nil {
-		release()
-		return nil, err
-	}
-	return func() { leavePool(); release() }, nil
-}
-
 // Load implements [write.Loader].
 func (db *DB) Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, patch bool, visit func(at int, items []string) error) error {
 	places := make(map[string]int, len(keys))
@@ -133,9 +98,9 @@ func (db *DB) Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, patch 
 	}
 	t := rule.Templates[0]
 	query, args := rule.LoadQuery(keys, patch)
-	db.rules[rule.Index].queries.Inc()
+	db.shares[rule.Index].queries.Inc()
 	var visitErr error
-	err := db.query(ctx, query, args, func(rows *schema.Rows) error {
+	err := db.queryFor(ctx, rule, query, args, func(rows *schema.Rows) error {
 		width := len(t.Columns)
 		e, items := &plan.Encoder{Rule: rule, Names: plan.ColumnNames(rows.Columns()[width:])}, []string(nil)
 		for i, name := range e.Names {
@@ -157,9 +122,6 @@ func (db *DB) Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, patch 
 	if err == nil || visitErr != nil {
 		return err
 	}
-	if schema.Refusal(err) != nil && !write.BlamesRows(err) {
-		db.rules[rule.Index].stale.Store(true)
-	}
 	return write.QueryError{Err: err}
 }
 
@@ -168,7 +130,7 @@ func (db *DB) WithoutRow(ctx context.Context, rule *plan.Rule, t *plan.Template,
 	found := map[string]bool{}
 	for chunk := range slices.Chunk(keys, plan.RowsPerQuery) {
 		query, args := rule.ExistsQuery(t, chunk, intact)
-		err := db.each(ctx, write.Background, query, args, func(row []cdc.Value) {
+		err := db.eachFor(ctx, rule, write.Background, query, args, func(row []cdc.Value) {
 			key, _ := t.Render(row)
 			found[key] = true
 		})

@@ -2,24 +2,39 @@ package sqldb
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
-// lookupTimeout is how long one query for keys may hold up the stream.
-const lookupTimeout = 10 * time.Second
+const (
+	// lookupTimeout is how long a live change waits for one query for keys. A catch-up has longer.
+	lookupTimeout, backgroundLookupTimeout = 10 * time.Second, 50 * time.Second
+	streamsAtOnce                          = 2
+)
+
+// finder finds the keys of one work.
+type finder struct {
+	db       *DB
+	work     *plan.Work
+	priority write.Priority
+	spill    func([]plan.Key) error
+}
 
 // Find implements [write.Loader].
-func (db *DB) Find(ctx context.Context, work *plan.Work, spill func([]plan.Key) error) error {
+func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority, spill func([]plan.Key) error) error {
+	f := finder{db, work, priority, spill}
 	for ; len(work.Unread) > 0; work.Unread = work.Unread[1:] {
 		t := work.Unread[0].Trigger
 		for chunk := range slices.Chunk(work.Unread[0].Lists, plan.RowsPerQuery) {
 			query, args := t.RowsQuery(chunk)
-			if err := db.find(ctx, work.Rule, query, args, func(row []cdc.Value) { work.AddRead(t, row) }); err != nil {
+			if err := f.each(ctx, query, args, func(row []cdc.Value) { work.AddRead(t, row) }); err != nil {
 				return err
 			}
 		}
@@ -27,7 +42,7 @@ func (db *DB) Find(ctx context.Context, work *plan.Work, spill func([]plan.Key) 
 	own := len(work.Keys)
 	for _, of := range work.Lookups {
 		for chunk := range slices.Chunk(of.Lists, plan.LookupsPerQuery) {
-			if err := db.lookUp(ctx, work, of.Trigger, chunk, len(work.Keys)-own > plan.LookupKeys, spill); err != nil {
+			if err := f.lookUp(ctx, of.Trigger, chunk, len(work.Keys)-own > plan.LookupKeys); err != nil {
 				return err
 			}
 		}
@@ -35,70 +50,82 @@ func (db *DB) Find(ctx context.Context, work *plan.Work, spill func([]plan.Key) 
 	return nil
 }
 
-func (db *DB) find(ctx context.Context, rule *plan.Rule, query string, args []any, visit func(row []cdc.Value)) error {
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+func (f finder) each(ctx context.Context, query string, args []any, visit func(row []cdc.Value)) error {
+	timeout := lookupTimeout
+	if f.priority == write.Background {
+		timeout = backgroundLookupTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	db.rules[rule.Index].queries.Inc()
-	if err := db.each(ctx, write.Live, query, args, visit); err != nil {
+	f.db.shares[f.work.Rule.Index].queries.Inc()
+	if err := f.db.eachFor(ctx, f.work.Rule, f.priority, query, args, visit); err != nil {
 		return write.QueryError{Err: err}
 	}
 	return nil
 }
 
 // lookUp finds the keys of some changed rows. If the work is full they are not kept, and the recheck runs the lookup again.
-func (db *DB) lookUp(ctx context.Context, work *plan.Work, t *plan.Trigger, lists [][]cdc.Value, full bool, spill func([]plan.Key) error) error {
+func (f finder) lookUp(ctx context.Context, t *plan.Trigger, lists [][]cdc.Value, full bool) error {
 	var rows [][]cdc.Value
 	query, args := t.Lookup.Query(lists)
-	if err := db.find(ctx, work.Rule, query, args, func(row []cdc.Value) { rows = append(rows, slices.Clone(row)) }); err != nil {
+	if err := f.each(ctx, fmt.Sprint(query, " LIMIT ", plan.LookupKeys+1), args, func(row []cdc.Value) { rows = append(rows, slices.Clone(row)) }); err != nil {
 		return err
 	}
 	if len(rows) > plan.LookupKeys {
-		return db.streamLookups(ctx, work, t, lists, spill)
+		return f.stream(ctx, t, query, args)
 	}
-	into := work
+	into := f.work
 	if full {
-		into = &plan.Work{Rule: work.Rule}
+		into = &plan.Work{Rule: f.work.Rule}
 	}
 	for _, row := range rows {
 		into.AddFound(t, row)
 	}
 	if full {
-		return spillFound(work, into, spill)
+		return f.spillFound(into)
 	}
 	return nil
 }
 
-// streamLookups reads each lookup's result in ranges, so that no query stays open while keys are written.
-func (db *DB) streamLookups(ctx context.Context, work *plan.Work, t *plan.Trigger, lists [][]cdc.Value, spill func([]plan.Key) error) error {
-	order := slices.Clone(t.Lookup.Results)
-	for i := range order {
-		order[i].Nullable = true // A result does not say.
+// stream writes the keys of a lookup as its rows come. Reading it in ranges instead would have MySQL sort the whole result for each.
+func (f finder) stream(ctx context.Context, t *plan.Trigger, query string, args []any) error {
+	rule, share := f.work.Rule, f.db.shares[f.work.Rule.Index]
+	release, err := acquire(ctx, share.stream, f.db.streams)
+	if err != nil {
+		return err
 	}
-	for _, values := range lists {
-		scan := rangeScan{Pool: db.Pool, Priority: write.Live, From: t.Lookup.From, Args: t.Lookup.Args(values), Order: order, Select: order, Rows: plan.LookupKeys}
-		for r, first := (bounds{}), true; first || r.To != nil; first = false {
-			found := &plan.Work{Rule: work.Rule}
-			limited, cancel := context.WithTimeout(ctx, lookupTimeout)
-			db.rules[work.Rule.Index].queries.Add(2)
-			var err error
-			if r, err = scan.Next(limited, r.To); err == nil {
-				err = scan.Read(limited, r, func(row []cdc.Value) { found.AddFound(t, row) })
-			}
-			if cancel(); err != nil {
-				return write.QueryError{Err: err}
-			}
-			if err := spillFound(work, found, spill); err != nil {
-				return err
+	defer release()
+	leave, err := f.db.Enter(ctx, rule, f.priority)
+	if err != nil {
+		return err
+	}
+	leave = sync.OnceFunc(leave)
+	defer leave()
+	share.queries.Inc()
+	var spillErr error
+	found := &plan.Work{Rule: rule}
+	err = f.db.queryFor(ctx, rule, query, args, func(rows *schema.Rows) error {
+		for read := 1; spillErr == nil && rows.Next(); read++ {
+			if found.AddFound(t, rows.Values()); read%plan.LookupKeys == 0 {
+				leave() // The loads of these keys need the slot.
+				spillErr, found = f.spillFound(found), &plan.Work{Rule: rule}
 			}
 		}
+		return spillErr
+	})
+	switch leave(); {
+	case spillErr != nil:
+		return spillErr
+	case err != nil:
+		return write.QueryError{Err: err}
 	}
-	return nil
+	return f.spillFound(found)
 }
 
-func spillFound(work, found *plan.Work, spill func([]plan.Key) error) error {
+func (f finder) spillFound(found *plan.Work) error {
 	if len(found.Prefixes.Keys) > 0 {
-		work.Ask(plan.Request{Reason: plan.TooManyPrefixes})
+		f.work.Ask(plan.Request{Reason: plan.TooManyPrefixes})
 	}
-	work.Added = append(work.Added, found.Added...)
-	return spill(found.Keys)
+	f.work.Added = append(f.work.Added, found.Added...)
+	return f.spill(found.Keys)
 }

@@ -39,6 +39,8 @@ type Pool struct {
 
 	db atomic.Pointer[sql.DB]
 	mu sync.Mutex
+	// session is config, with what its sessions are set to.
+	session *mysql.Config
 	// servers holds those that the pool has reached, and the one that changes came from when it was opened.
 	servers map[string]bool
 	// movedAt is when changes were last found to come from another server than one of those.
@@ -62,12 +64,24 @@ func openPool(config *mysql.Config, queries int, log *slog.Logger) (*Pool, error
 	if p.config.ReadTimeout == 0 {
 		p.config.ReadTimeout = readTimeout
 	}
+	p.session = p.config.Clone()
+	// By default MySQL gives up on a stream after a minute in which its keys were being written.
+	p.session.Params = map[string]string{"net_write_timeout": "3600"}
+	maps.Copy(p.session.Params, p.config.Params)
 	return p, p.reopen()
+}
+
+// StopWaitingForLocks has later queries fail on a locked table, so that they do not keep their slots from other rules.
+func (p *Pool) StopWaitingForLocks() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.session = schema.Impatient(p.session)
+	return p.reopen()
 }
 
 func (p *Pool) reopen() error {
 	servers := p.servers
-	db, err := schema.OpenWatched(p.config, func(serverID string) {
+	db, err := schema.OpenWatched(p.session, func(serverID string) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		servers[serverID] = true
@@ -75,8 +89,8 @@ func (p *Pool) reopen() error {
 	if err != nil {
 		return err
 	}
-	// Reads of the catalog and the clock take no slot.
-	db.SetMaxOpenConns(p.queries + 2)
+	// Reads of the catalog and the clock take no slot, nor does a stream while its keys are written.
+	db.SetMaxOpenConns(p.queries + 2*bindsAtOnce + streamsAtOnce + 1)
 	db.SetMaxIdleConns(p.queries + 2)
 	// A process that sees no change, such as a backfill, must also leave a demoted primary.
 	db.SetConnMaxLifetime(connectionLife)
@@ -199,7 +213,7 @@ func (p *Pool) query(ctx context.Context, query string, args []any, read func(*s
 		return write.ErrDown
 	}
 	rows, err := schema.Query(ctx, p.SQL(), query, args...)
-	if err != nil && ctx.Err() == nil && schema.Refusal(err) == nil {
+	if err != nil && ctx.Err() == nil && schema.Refusal(err) == nil && !schema.IsLocked(err) {
 		done(err)
 		err = schema.Redact(err)
 		p.server.Failed(err)
@@ -224,10 +238,14 @@ func (p *Pool) each(ctx context.Context, priority write.Priority, query string, 
 		return err
 	}
 	defer leave()
-	return p.query(ctx, query, args, func(rows *schema.Rows) error {
+	return p.query(ctx, query, args, eachRow(visit))
+}
+
+func eachRow(visit func(row []cdc.Value)) func(*schema.Rows) error {
+	return func(rows *schema.Rows) error {
 		for rows.Next() {
 			visit(rows.Values())
 		}
 		return nil
-	})
+	}
 }

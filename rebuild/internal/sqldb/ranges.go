@@ -18,11 +18,8 @@ import (
 // A range is given by its bounds, not by a count of rows, so the ranges divide
 // the table whatever ties there are in its order and whatever is written meanwhile.
 type rangeScan struct {
-	Pool     *Pool
-	Priority write.Priority
-	// From is a table or a derived table, and Args are its parameters.
+	Pool *Pool
 	From string
-	Args []any
 	// Where lists conditions that rows must meet.
 	Where []string
 	// Order are the columns to go by. Rows with NULL in one are left out.
@@ -52,7 +49,7 @@ func (s rangeScan) Next(ctx context.Context, from []cdc.Value) (bounds, error) {
 	query, args := s.query(cursors, r)
 	query += fmt.Sprintf(" ORDER BY %s LIMIT %d", strings.Join(order, ", "), s.Rows)
 	rows := 0
-	err := s.Pool.each(ctx, s.Priority, query, args, func(row []cdc.Value) {
+	err := s.Pool.each(ctx, write.Background, query, args, func(row []cdc.Value) {
 		if rows++; rows == s.Rows {
 			r.To = slices.Clone(row)
 		}
@@ -63,11 +60,11 @@ func (s rangeScan) Next(ctx context.Context, from []cdc.Value) (bounds, error) {
 // Read calls visit with each row of a range. The row is reused.
 func (s rangeScan) Read(ctx context.Context, r bounds, visit func(row []cdc.Value)) error {
 	query, args := s.query(plan.Map(plan.ColumnNames(s.Select), schema.Quote), r)
-	return s.Pool.each(ctx, s.Priority, query, args, visit)
+	return s.Pool.each(ctx, write.Background, query, args, visit)
 }
 
 func (s rangeScan) query(columns []string, r bounds) (string, []any) {
-	conditions, args := []string{"TRUE"}, slices.Clone(s.Args)
+	conditions, args := []string{"TRUE"}, []any(nil)
 	for _, where := range s.Where {
 		conditions = append(conditions, "("+where+"\n)")
 	}

@@ -19,7 +19,7 @@ const filterRows = 5000
 
 func (db *DB) ranges(s plan.TableScan) rangeScan {
 	return rangeScan{
-		Pool: db.Pool, Priority: write.Background, From: schema.QuoteTable(s.Rule.Definition.Table),
+		Pool: db.Pool, From: schema.QuoteTable(s.Rule.Definition.Table),
 		Order: s.Order(), Select: s.Rule.Templates[0].Columns, Rows: s.Rows,
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
@@ -29,10 +30,13 @@ func (s *Rule) Invalidate(ctx context.Context, keys []string) (found int, err er
 		return s.unlink(ctx, locks, keys)
 	}
 	// In a cluster a redirection could reorder one pipeline, and a load land between its two halves.
-	if _, err := s.unlink(ctx, locks, nil); err != nil {
-		return 0, err
+	// After an error the caller does both again.
+	_, locksErr := s.unlink(ctx, locks, nil)
+	if locksErr != nil && !outage.IsTrouble(locksErr) {
+		return 0, locksErr
 	}
-	return s.discard(ctx, keys)
+	found, err = s.discard(ctx, keys)
+	return found, worse(locksErr, err)
 }
 
 // Discard implements [write.Cache].
@@ -52,7 +56,7 @@ func (s *Rule) discard(ctx context.Context, keys []string) (found int, err error
 	outcomes, found, err := s.run(ctx, discardScript, calls, 1)
 	for i, outcome := range outcomes {
 		if outcome == big {
-			err = errors.Join(err, s.bin.SetAside(ctx, keys[i]))
+			err = worse(err, keyspace.Blame(s.bin.SetAside(ctx, keys[i])))
 		}
 	}
 	return found, err
@@ -84,7 +88,7 @@ func (s *Store) unlink(ctx context.Context, locks, keys []string) (found int, er
 	for _, reply := range replies {
 		found += int(reply.Val())
 	}
-	return found, err
+	return found, keyspace.Blame(err)
 }
 
 // Collect removes the big collections whose deadline has come, and drains the bin unless another process is at it.

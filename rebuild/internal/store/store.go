@@ -5,7 +5,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +43,7 @@ type Store struct {
 	bin       *bigkey.Bin
 	deadlines *bigkey.Deadlines
 	scans     *rate.Limiter
+	walks     walks
 }
 
 // New returns the store of a Redis.
@@ -93,7 +93,7 @@ func (s *Rule) AddToFilter(ctx context.Context, keys []string) error {
 	if errors.Is(err, bloomsync.ErrFormat) {
 		return outage.Permanent(err)
 	}
-	return err
+	return keyspace.Blame(err)
 }
 
 // big is the outcome for a big collection, which the script has left alone.
@@ -114,7 +114,7 @@ func (s *Store) run(ctx context.Context, script *redis.Script, calls []keyspace.
 		letters, err := reply.Text()
 		if err != nil {
 			letters = strings.Repeat(string(write.Refused), len(calls[i].Keys)/keysEach)
-			first = cmp.Or(first, fmt.Errorf("redis: %w", err))
+			first = worse(first, fmt.Errorf("redis: %w", keyspace.Blame(err)))
 		}
 		for _, letter := range letters {
 			if unicode.IsUpper(letter) {
@@ -124,4 +124,12 @@ func (s *Store) run(ctx context.Context, script *redis.Script, calls []keyspace.
 		outcomes = append(outcomes, []write.Outcome(strings.ToLower(letters))...)
 	}
 	return outcomes, found, first
+}
+
+// worse returns the first of two errors, unless only the second must be waited out.
+func worse(first, second error) error {
+	if first == nil || second != nil && outage.IsTrouble(first) && !outage.IsTrouble(second) {
+		return second
+	}
+	return first
 }

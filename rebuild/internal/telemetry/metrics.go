@@ -13,7 +13,7 @@ import (
 type Metrics struct {
 	Keys, Queries, Fallbacks, Bigkeys, Uncacheable, Jobs, Verified, Wrong *prometheus.CounterVec
 	Dirty, Found                                                          *prometheus.CounterVec
-	Watermark, Missing, Unmet, Broken, Pending                            *prometheus.GaugeVec
+	Watermark, Missing, Unmet, Broken, Aside, Pending                     *prometheus.GaugeVec
 	BloomAnswering, BloomFill, BloomRate, BloomBytes                      *prometheus.GaugeVec
 
 	Changes, Losses, Drained prometheus.Counter
@@ -49,6 +49,7 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 		Missing:   gauges("rebuilder_evidence_missing", "1 while the watermark waits for this evidence.", "evidence"),
 		Unmet:     gauges("rebuilder_rule_unmet", "1 if many of the rule's keys were dirty, and none was ever in Redis."),
 		Broken:    gauges("rebuilder_rule_broken", "1 while the rule does not fit its tables."),
+		Aside:     gauges("rebuilder_rule_aside", "1 while the rule is set aside, until it has caught up."),
 		Pending:   gauges("rebuilder_job_pending", "1 while a sweep or other background job is asked for or running.", "kind"),
 
 		BloomAnswering: gauges("rebuilder_bloom_answering", "0 while the filter answers unknown for every key."),

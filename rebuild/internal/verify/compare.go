@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
@@ -90,19 +91,22 @@ func (v *Verifier) truths(ctx context.Context, rule *plan.Rule, keys []plan.Key)
 	return sums, err
 }
 
-// Unproven returns the keys that cannot be shown to be right after a cascade, which is all of them if a server fails.
-func (v *Verifier) Unproven(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key) []plan.Key {
+// Unproven returns the keys that cannot be shown to be right after a cascade. It fails if they could be later.
+func (v *Verifier) Unproven(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key) (unproven []plan.Key, err error) {
 	opaque, readable := plan.Divide(keys, plan.Key.IsOpaque)
 	switch {
 	case rule.Loads():
-		if faulty, err := v.compare(ctx, rule, readable); err == nil {
-			return append(opaque, keysWith(faulty, Differs, NoRow, Missing)...)
-		}
-	case rule.Broken == "" && rule.IsRowKey(t):
+		var faulty []comparison
+		faulty, err = v.compare(ctx, rule, readable)
+		unproven = keysWith(faulty, Differs, NoRow, Missing)
+	case rule.Fits() && rule.IsRowKey(t):
 		// A row that a cascade deleted is gone, and one that it set to NULL shows that.
-		if gone, err := v.DB.WithoutRow(ctx, rule, t, readable, true); err == nil {
-			return append(opaque, gone...)
-		}
+		unproven, err = v.DB.WithoutRow(ctx, rule, t, readable, true)
+	default:
+		return keys, nil
 	}
-	return keys
+	if schema.Refusal(err) != nil && !schema.IsDenied(err) {
+		return keys, nil
+	}
+	return append(opaque, unproven...), err
 }

@@ -132,7 +132,7 @@ func (q check) confirmOpaque(ctx context.Context, rowless map[string]bool) ([]co
 
 	q.progress.Hold("walking the table again, for keys that no row gave")
 	err := q.DB.ScanKeys(ctx, q.Writer.TableScan(q.rule), func(found []plan.Key) error {
-		return q.Writer.Throttle(ctx, found, func(step []plan.Key) error {
+		return q.Writer.Throttle(ctx, found, 1, func(step []plan.Key) error {
 			for _, k := range step {
 				delete(rowless, k.Name)
 			}

@@ -32,7 +32,7 @@ func CheckFormats(ctx context.Context, rules []*Verifier, statuses []state.Statu
 	var problems plan.Problems
 	for i, v := range rules {
 		rule := v.bound()
-		if s := statuses[i]; !rule.Loads() || s.Registered && s.Rebuilds && (s.Pattern == "" || s.Pattern == v.Stored.Pattern) {
+		if s := statuses[i]; !rule.Rebuilds() || !rule.HasTemplates() || rule.Broken != "" || len(rule.Mistakes) > 0 || s.Registered && s.Rebuilds && (s.Pattern == "" || s.Pattern == v.Stored.Pattern) {
 			continue
 		}
 		found, err := v.foreignFormat(ctx, rule)

@@ -57,7 +57,7 @@ func (v *fullCheck) run(ctx context.Context) error {
 
 func (v *fullCheck) scanRedis(ctx context.Context) error {
 	visit := func(keys []plan.Key) error {
-		return v.Writer.Throttle(ctx, keys, func(step []plan.Key) error { return v.checkCached(ctx, step) })
+		return v.Writer.Throttle(ctx, keys, 1, func(step []plan.Key) error { return v.checkCached(ctx, step) })
 	}
 	if v.options.Sample <= 0 {
 		return v.Store.Scan(ctx, v.template.Pattern(), func(names []string) error { return visit(v.template.Owned(names)) })
@@ -117,7 +117,7 @@ func (v *fullCheck) remember(opaque []plan.Key) {
 
 func (v *fullCheck) scanTable(ctx context.Context) error {
 	visit := func(keys []plan.Key) error {
-		return v.Writer.Throttle(ctx, keys, func(step []plan.Key) error { return v.checkRows(ctx, step) })
+		return v.Writer.Throttle(ctx, keys, 1, func(step []plan.Key) error { return v.checkRows(ctx, step) })
 	}
 	// The filter holds the keys of the rows that fail the rule's where too.
 	table := v.Writer.TableScan(v.rule)

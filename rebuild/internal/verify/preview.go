@@ -1,11 +1,14 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/store"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 // ListedKeys is the most keys that an [Effect] names.
@@ -23,25 +26,31 @@ type Effect struct {
 // Preview runs the work's lookups and returns its effect. Only withCost does it ask Redis, and then waits out an outage.
 func (v *Verifier) Preview(ctx context.Context, work *plan.Work, withCost bool) (Effect, error) {
 	e := Effect{Rule: work.Rule.Name}
-	// Rows that were left out of an image are read only once.
-	once, everyPass := work.Unread.Queries(plan.RowsPerQuery), 0
+	loads := 0
 	visit := func(keys []plan.Key) error {
 		e.Dirty += len(keys)
 		e.Keys = append(e.Keys, plan.Names(keys[:min(len(keys), ListedKeys-len(e.Keys))])...)
 		if !withCost {
 			return nil
 		}
-		loads, err := v.countCached(ctx, work.Rule, keys, &e)
-		everyPass += loads
+		n, err := v.countCached(ctx, work.Rule, keys, &e)
+		loads += n
 		return err
 	}
-	err := v.Writer.Resolve(ctx, work, visit)
-	if err == nil {
-		err = visit(work.Keys)
+	// Rows that were left out of an image are read only once.
+	once, known := work.Unread.Queries(plan.RowsPerQuery), len(work.Keys)
+	err := v.Writer.Resolve(ctx, work, write.Live, visit)
+	if outage.IsTrouble(err) {
+		v.Telemetry.WarnOnce("some dirty keys cannot be found now; a service would set the rule aside, and replay them", "cause", err)
+		err = nil
 	}
-	if everyPass += work.Lookups.Queries(plan.LookupsPerQuery); withCost {
-		if e.Queries = once + everyPass; work.Rule.Recheck > 0 {
-			e.Queries += everyPass
+	// The first pass loads the keys that are known apart from those that it has asked for, and the recheck all together.
+	if err == nil {
+		err = cmp.Or(visit(work.Keys[:known]), visit(work.Keys[known:]))
+	}
+	if lookups, perQuery := work.Lookups.Queries(plan.LookupsPerQuery), work.Rule.KeysPerQuery(); withCost {
+		if e.Queries = once + lookups + loads; work.Rule.Recheck > 0 {
+			e.Queries += lookups + min(loads, (e.Dirty+perQuery-1)/perQuery)
 		}
 	}
 	if len(work.Prefixes.Keys) > 0 {

@@ -134,7 +134,8 @@ func (a *attempt) round(ctx context.Context, leave func()) (err error) {
 		a.w.Count(0, found)
 	}
 	a.record(waiting, outcomes, false)
-	if err != nil {
+	var troubles outage.Troubles // The keys on other masters are loaded all the same.
+	if err := troubles.Pass(err); err != nil {
 		return err
 	}
 	var whole, patched []int
@@ -146,7 +147,7 @@ func (a *attempt) round(ctx context.Context, leave func()) (err error) {
 		}
 	}
 	if len(whole)+len(patched) == 0 {
-		return nil
+		return troubles.First
 	}
 	defer a.w.cache.Renew(ctx, claim.Token, names)()
 	if err := a.patch(ctx, claim.Token, patched); err != nil {
@@ -155,7 +156,7 @@ func (a *attempt) round(ctx context.Context, leave func()) (err error) {
 	if err := a.load(ctx, claim.Token, whole, leave); err != nil {
 		return err
 	}
-	return a.w.retryLater(ctx, a.rule, a.rule.Incomplete(a.pick(whole)))
+	return troubles.End(a.w.retryLater(ctx, a.rule, a.rule.Incomplete(a.pick(whole))))
 }
 
 func (a *attempt) claim() Claim {

@@ -7,6 +7,7 @@ import (
 )
 
 // Cache is one rule's keys in Redis. Every call is safe to repeat, since a client does so after a lost reply.
+// One that fails with an outage.Trouble has still done its work on the keys that the trouble does not concern.
 type Cache interface {
 	// Invalidate revokes the leases of keys, and then removes their values. It counts those that had one, and works on a full Redis.
 	Invalidate(ctx context.Context, keys []string) (found int, err error)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
@@ -47,18 +48,19 @@ func (a *attempt) fallBack(ctx context.Context, reason string) error {
 func (a *attempt) discard(ctx context.Context, waiting, held []plan.Key) error {
 	pass := a.pass
 	pass.Tallied = pass.Tallied && !a.tallied.Swap(true)
-	if err := a.w.remove(ctx, waiting, !pass.Revoked, pass); err != nil {
+	var troubles outage.Troubles
+	if err := troubles.Pass(a.w.remove(ctx, waiting, !pass.Revoked, pass)); err != nil {
 		return err
 	}
-	if err := a.w.remove(ctx, held, false, a.pass); err != nil {
+	if err := troubles.Pass(a.w.remove(ctx, held, false, a.pass)); err != nil {
 		return err
 	}
 	keys := slices.Concat(waiting, held)
 	// The locks may still be those of our own slow load, which would end with the process.
 	if a.pass.Reload && a.rule.Rebuild == plan.Always && a.w.Write(ctx, a.rule, keys, Pass{Fill: WantMissing, Orphaned: true}) == nil {
-		return nil
+		return troubles.First
 	}
-	return a.w.retryLater(ctx, a.rule, keys)
+	return troubles.End(a.w.retryLater(ctx, a.rule, keys))
 }
 
 // classify names the reason for falling back, and tells the operator of one that no other log line shows.
@@ -73,6 +75,9 @@ func (a *attempt) classify(err error) string {
 	case schema.Refusal(err) != nil:
 		a.w.telemetry.WarnOnce("MySQL refused a rebuild, so its keys were deleted", "error", err)
 		return fellMySQL
+	case schema.IsLocked(err):
+		a.w.telemetry.WarnOnce("a rebuild met a locked table, so its keys were deleted")
+		return fellSlow
 	case errors.As(err, new(QueryError)):
 		return fellMySQL
 	case redis.IsOOMError(err):

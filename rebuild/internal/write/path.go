@@ -61,20 +61,21 @@ func (p *Path) Close() {
 // Late counts the loads that have passed their deadline and carry on.
 func (p *Path) Late() int { return int(p.late.Load()) }
 
-// Throttle hands keys to do in steps, each when the background rate allows.
-func (p *Path) Throttle(ctx context.Context, keys []plan.Key, do func([]plan.Key) error) error {
-	for step := range slices.Chunk(keys, p.step) {
-		if err := p.limiter.WaitN(ctx, len(step)); err != nil {
+// Throttle hands keys to do in steps, each when the background rate allows. So many of them count as one key, where the work on each is light.
+func (p *Path) Throttle(ctx context.Context, keys []plan.Key, perKey int, do func([]plan.Key) error) error {
+	var troubles outage.Troubles
+	for step := range slices.Chunk(keys, p.step*perKey) {
+		if err := p.limiter.WaitN(ctx, (len(step)+perKey-1)/perKey); err != nil {
 			return err
 		}
-		if err := do(step); err != nil {
+		if err := troubles.Pass(do(step)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return troubles.First
 }
 
-// InParallel calls do for each item, up to limit at once, and stops at the first error. A negative limit is none.
+// InParallel calls do for each item, up to limit at once, and stops at the first error that is not an [outage.Trouble]. A negative limit is none.
 func InParallel[T any](ctx context.Context, items []T, limit int, do func(context.Context, T) error) error {
 	switch len(items) {
 	case 0:
@@ -82,17 +83,24 @@ func InParallel[T any](ctx context.Context, items []T, limit int, do func(contex
 	case 1:
 		return do(ctx, items[0])
 	}
+	var (
+		mu       sync.Mutex
+		troubles outage.Troubles
+	)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(limit)
 	for _, item := range items {
 		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
+			err := ctx.Err()
+			if err == nil {
+				err = do(ctx, item)
 			}
-			return do(ctx, item)
+			mu.Lock()
+			defer mu.Unlock()
+			return troubles.Pass(err)
 		})
 	}
-	return group.Wait()
+	return troubles.End(group.Wait())
 }
 
 // TableScan returns a scan of all of a rule's rows, in ranges that suit the background rate.

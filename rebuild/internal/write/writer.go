@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -73,49 +72,29 @@ func (p *Path) Writer(rule *plan.Rule, cache Cache, t *telemetry.Rule, retry fun
 }
 
 // Apply finds all of the work's keys and writes them. Its prefixes and requests are left to the caller.
+// With an [outage.Trouble] it has done all that it could, and the work must be done again later.
 func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass) error {
+	var troubles outage.Troubles
 	write := func(keys []plan.Key) error {
 		err := w.Write(ctx, work.Rule, keys, p)
 		if p.Tallied {
 			w.Count(len(keys), 0)
 		}
-		return err
+		return troubles.Pass(err)
 	}
 	if p.Tallied {
 		defer func() { w.Count(len(work.Prefixes.Keys), 0) }()
 	}
-	if err := w.Resolve(ctx, work, write); err != nil {
+	if err := troubles.Pass(w.Resolve(ctx, work, p.Priority, write)); err != nil {
 		return err
 	}
 	// The filter comes first: a client whose "not found" is cleared asks it next.
 	if len(work.Added) > 0 {
-		if err := w.Outage.Retry(ctx, func() error { return w.cache.AddToFilter(ctx, work.Added) }); err != nil {
+		if err := troubles.Pass(w.Outage.Retry(ctx, func() error { return w.cache.AddToFilter(ctx, work.Added) })); err != nil {
 			return err
 		}
 	}
-	return write(work.Keys)
-}
-
-// Resolve asks the loader for the keys that the changes themselves do not give. It adds them
-// to the work or, where they are many, hands them to spill. If it cannot, the work asks for a sweep.
-func (w *Writer) Resolve(ctx context.Context, work *plan.Work, spill func([]plan.Key) error) (err error) {
-	if len(work.Unread)+len(work.Lookups) == 0 {
-		return nil
-	}
-	for try := range 3 {
-		if err = w.Loader.Find(ctx, work, spill); !errors.As(err, new(QueryError)) || ctx.Err() != nil {
-			return err
-		}
-		if w.Loader.Down() || work.Rule.Broken != "" || errors.Is(err, context.DeadlineExceeded) {
-			break
-		}
-		_ = outage.Sleep(ctx, time.Duration(try)*50*time.Millisecond) // The next try sees that ctx has ended.
-	}
-	if !errors.Is(err, ErrDown) {
-		w.telemetry.WarnOnce("a query for dirty keys keeps failing, so the rule is swept instead", "error", err)
-	}
-	work.Ask(plan.Request{Reason: "a query for dirty keys failed"})
-	return nil
+	return troubles.End(write(work.Keys))
 }
 
 // Write is the one way to Redis for a rule's keys. When it returns nil from a pass
@@ -123,7 +102,7 @@ func (w *Writer) Resolve(ctx context.Context, work *plan.Work, spill func([]plan
 func (w *Writer) Write(ctx context.Context, rule *plan.Rule, keys []plan.Key, p Pass) error {
 	if p.Throttled {
 		p.Throttled = false
-		return w.Throttle(ctx, keys, func(step []plan.Key) error { return w.Write(ctx, rule, step, p) })
+		return w.Throttle(ctx, keys, 1, func(step []plan.Key) error { return w.Write(ctx, rule, step, p) })
 	}
 	unloadable, loadable := keys, []plan.Key(nil)
 	if rule.Loads() {
@@ -132,21 +111,22 @@ func (w *Writer) Write(ctx context.Context, rule *plan.Rule, keys []plan.Key, p 
 	err := InParallel(ctx, slices.Collect(slices.Chunk(unloadable, keysPerDelete)), deletesAtOnce, func(ctx context.Context, chunk []plan.Key) error {
 		return w.remove(ctx, chunk, true, p)
 	})
-	if err != nil {
+	var troubles outage.Troubles
+	if err := troubles.Pass(err); err != nil {
 		return err
 	}
-	if rule.Rebuild == plan.Always && rule.Broken != "" {
+	if rule.Rebuild == plan.Always && !rule.Fits() {
 		// It may be mended before its being broken is stored, and then no sweep brings these back.
 		_, known := plan.Divide(unloadable, plan.Key.IsOpaque)
-		return w.retryLater(ctx, rule, known)
+		return troubles.End(w.retryLater(ctx, rule, known))
 	}
-	return InParallel(ctx, slices.Collect(slices.Chunk(loadable, rule.KeysPerQuery())), w.Queries+1, func(ctx context.Context, chunk []plan.Key) error {
+	return troubles.End(InParallel(ctx, slices.Collect(slices.Chunk(loadable, rule.KeysPerQuery())), w.Queries+1, func(ctx context.Context, chunk []plan.Key) error {
 		a := &attempt{w: w, rule: rule, pass: p, keys: chunk, began: time.Now(), progress: make([]progress, len(chunk))}
 		return a.run(ctx)
-	})
+	}))
 }
 
-// remove deletes keys, and with revoke their locks, waiting out any outage.
+// remove deletes keys, and with revoke their locks, waiting out any outage of the whole of Redis.
 func (w *Writer) remove(ctx context.Context, keys []plan.Key, revoke bool, p Pass) error {
 	if len(keys) == 0 {
 		return nil
@@ -159,6 +139,9 @@ func (w *Writer) remove(ctx context.Context, keys []plan.Key, revoke bool, p Pas
 		found, err = w.cache.Invalidate(ctx, names)
 		return err
 	})
+	if outage.IsTrouble(err) {
+		p.Progress.Add(0, 0, len(keys))
+	}
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"strings"
@@ -26,6 +25,7 @@ type script struct {
 	claim    func(Claim) Outcome
 	put      Outcome
 	loadTime time.Duration
+	findErr  error
 	loadErr  func(keys []plan.Key) error
 	rows     int
 	down     bool
@@ -83,9 +83,9 @@ func (s *script) Down() bool { return s.down }
 
 func (s *script) Enter(context.Context, *plan.Rule, Priority) (func(), error) { return func() {}, nil }
 
-func (s *script) Find(context.Context, *plan.Work, func([]plan.Key) error) error {
+func (s *script) Find(context.Context, *plan.Work, Priority, func([]plan.Key) error) error {
 	s.record("find")
-	return QueryError{errors.New("it failed")}
+	return QueryError{s.findErr}
 }
 
 func (s *script) Load(_ context.Context, _ *plan.Rule, keys []plan.Key, _ bool, visit func(int, []string) error) error {
@@ -187,9 +187,18 @@ func TestANewKeyIsInTheFilterBeforeItsLockGoes(t *testing.T) {
 	assert.Equal(t, "filter a; invalidate a; |", newScript().play(t, plan.Never, work, Pass{}))
 }
 
-func TestALookupThatKeepsFailingAsksForASweepAndTheKnownKeysStillGo(t *testing.T) {
-	work := dirty("a")
-	work.Lookups = plan.Tuples{{}}
-	assert.Equal(t, "find; invalidate a; |", newScript().play(t, plan.Never, work, Pass{}))
-	assert.Len(t, work.Requests, 1)
+func TestALookupThatFailsSweepsOnlyIfItAlwaysWillAndTheKnownKeysStillGo(t *testing.T) {
+	refusal := func(number uint16, state string) error {
+		return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte(state))}
+	}
+	for cause, sweeps := range map[error]bool{
+		refusal(1242, "21000"): true, refusal(1146, "42S02"): true,
+		refusal(1205, "HY000"): false, refusal(1142, "42000"): false, ErrDown: false, context.DeadlineExceeded: false,
+	} {
+		s, work := newScript(), dirty("a")
+		s.findErr, work.Lookups = cause, plan.Tuples{{}}
+		want := map[bool]string{true: "find; invalidate a; |", false: "find; invalidate a; error; |"}[sweeps]
+		assert.Equal(t, want, s.play(t, plan.Never, work, Pass{}), cause)
+		assert.Equal(t, sweeps, len(work.Requests) > 0, cause)
+	}
 }

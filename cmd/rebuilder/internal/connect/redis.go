@@ -36,7 +36,7 @@ func Redis(cfg *config.Config) redis.UniversalClient {
 	case r.Cluster:
 		cluster := options.Cluster()
 		cluster.ClusterStateReloadInterval = slotsMaxAge
-		return redis.NewClusterClient(cluster)
+		return guardedCluster(cluster)
 	case r.Sentinel != nil:
 		options.MasterName = r.Sentinel.Master
 		options.SentinelUsername, options.SentinelPassword = r.Sentinel.Username, string(r.Sentinel.Password)

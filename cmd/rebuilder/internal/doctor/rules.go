@@ -45,6 +45,11 @@ func (c *checker) about(rule int, field string, f Finding) Finding {
 func (c *checker) checkCascades(context.Context) ([]Finding, error) {
 	var findings []Finding
 	for i, rule := range c.plan.Describe() {
+		if rule.Trouble != "" {
+			findings = append(findings, c.about(i, "table", Finding{
+				Severity: Problem, Found: rule.Trouble, Follows: "the rule is set aside, and its watermark stays", Fix: rule.Fix,
+			}))
+		}
 		for _, cascade := range rule.Cascades {
 			if !cascade.Sweeps {
 				continue

@@ -24,7 +24,7 @@ func DryRun(ctx context.Context, o Options, report func(DryRunReport) error) err
 	o.Role = "dry-run"
 	var reading atomic.Bool
 	defer serveDryRun(o, &reading)()
-	parts, err := open(ctx, o.Config, nil, waitFor)
+	parts, err := open(ctx, &Parts{Config: o.Config}, nil, waitFor)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}

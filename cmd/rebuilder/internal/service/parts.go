@@ -31,12 +31,14 @@ type Parts struct {
 	Redis  redis.UniversalClient
 	Plan   *rebuild.Plan
 	Worker *rebuild.Worker
+	// serving says that they are the running service's, which starts whatever the state of one rule's table.
+	serving bool
 }
 
 // Open checks a config's rules against MySQL, and fails if that is down. Redis is not
 // contacted yet. Mistakes in the rules come back as [config.Mistakes].
 func Open(ctx context.Context, cfg *config.Config) (*Parts, error) {
-	return open(ctx, cfg, nil, tryOnce)
+	return open(ctx, &Parts{Config: cfg}, nil, tryOnce)
 }
 
 // tryOnce is waitFor for a command, which does not wait.
@@ -48,10 +50,15 @@ func tryOnce(ctx context.Context, server string, call func() error) error {
 	return err
 }
 
-func open(ctx context.Context, cfg *config.Config, metrics prometheus.Registerer, try func(context.Context, string, func() error) error) (*Parts, error) {
-	p := &Parts{Config: cfg, MySQL: connect.MySQL(cfg)}
+func open(ctx context.Context, p *Parts, metrics prometheus.Registerer, try func(context.Context, string, func() error) error) (*Parts, error) {
+	cfg := p.Config
+	p.MySQL = connect.MySQL(cfg)
+	session := p.MySQL
+	if p.serving {
+		session = schema.Impatient(session)
+	}
 	var err error
-	if p.DB, err = schema.Open(p.MySQL); err != nil {
+	if p.DB, err = schema.Open(session); err != nil {
 		return nil, err
 	}
 	// After a failover, an idle connection would go on describing the old server's tables.
@@ -81,6 +88,8 @@ func (p *Parts) compile(ctx context.Context) (err error) {
 	const unknownDatabase = 1049
 	// Without the ping, a database that is missing or forbidden would be blamed on each rule's table.
 	switch err = p.DB.PingContext(ctx); {
+	case err == nil && p.serving:
+		p.Plan, err = rebuild.Bind(ctx, p.DB, p.Config.MySQL.Database, p.Config.Rules)
 	case err == nil:
 		p.Plan, err = rebuild.Compile(ctx, p.DB, p.Config.MySQL.Database, p.Config.Rules)
 	case errors.Is(err, &mysql.MySQLError{Number: unknownDatabase}):
@@ -125,11 +134,9 @@ func (p *Parts) Binlog() binlog.Options {
 		Name: cfg.Name, MySQL: p.MySQL, Replicas: connect.Replicas(cfg), IgnoreStatements: cfg.MySQL.IgnoreStatements,
 		Hosts: connect.Hosts(cfg), OnFailover: cfg.MySQL.OnFailover,
 		AllColumns: cfg.Kafka != nil && cfg.Kafka.AllColumns,
-		Watch: func(ctx context.Context) (cdc.Watch, error) {
-			if err := p.Plan.Refresh(ctx, p.DB); err != nil {
-				return nil, err
-			}
-			return p.Plan.Watch(), nil
+		Watch:      func(ctx context.Context) (cdc.Watch, error) { return p.Plan.Rewatch(ctx, p.DB, []cdc.Table{{}}) },
+		Rewatch: func(ctx context.Context, changed []cdc.Table) (cdc.Watch, error) {
+			return p.Plan.Rewatch(ctx, p.DB, changed)
 		},
 		Logger: slog.Default(),
 	}
@@ -140,5 +147,8 @@ func (p *Parts) Replay(ctx context.Context, from, to cdc.Point, sink cdc.Sink) e
 	if p.Config.Kafka != nil {
 		return kafka.Replay(ctx, connect.Kafka(p.Config), from, to, sink)
 	}
-	return binlog.Replay(ctx, p.Binlog(), from, to, sink)
+	// The rules are bound to today's tables, whatever the past changes say.
+	o := p.Binlog()
+	o.Watch, o.Rewatch = func(context.Context) (cdc.Watch, error) { return p.Plan.Watch(), nil }, nil
+	return binlog.Replay(ctx, o, from, to, sink)
 }

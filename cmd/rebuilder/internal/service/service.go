@@ -73,11 +73,14 @@ func (s *service) run(ctx context.Context) error {
 	if s.Role != Reader {
 		workerMetrics = s.registry
 	}
-	parts, err := open(ctx, s.Config, workerMetrics, waitFor)
+	parts, err := open(ctx, &Parts{Config: s.Config, serving: true}, workerMetrics, waitFor)
 	if err != nil {
 		return err
 	}
 	defer parts.Close() //nolint:errcheck // All that had to be saved has been.
+	if err := s.checkRules(ctx, parts); err != nil {
+		return err
+	}
 	s.parts.Store(parts)
 	if s.Config.Kafka == nil {
 		return s.work(ctx, parts, func() {})
@@ -101,6 +104,24 @@ func (s *service) run(ctx context.Context) error {
 		})
 	}
 	return group.Wait()
+}
+
+// checkRules refuses the rules that do not fit their tables, unless Redis shows that they have run before.
+func (s *service) checkRules(ctx context.Context, parts *Parts) error {
+	mistakes := parts.Plan.Mistakes()
+	if len(mistakes) == 0 {
+		return nil
+	}
+	asking, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	switch err := s.Config.PlaceError(parts.Worker.CheckRules(asking)); {
+	case isMistake(err):
+		return err
+	case err != nil && s.Role != Reader: // A reader may have no way to Redis, and leaves the judgement to the workers.
+		return s.Config.Place(mistakes)
+	}
+	slog.Warn("starting with rules that do not fit their tables; they go on when they do", "cause", mistakes[0].Message)
+	return nil
 }
 
 // waitFor repeats a call while its server is down. A refused login is not an outage.

@@ -59,11 +59,11 @@ type measure struct {
 
 // NewCollector returns a collector, which the caller closes. It does not connect.
 func NewCollector(o Options) (*Collector, error) {
-	db, err := schema.Open(connect.MySQL(o.Config))
+	db, err := schema.Open(schema.Impatient(connect.MySQL(o.Config)))
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxIdleConns(0)
+	db.SetConnMaxIdleTime(time.Second / 4) // Each look goes to the server that the address leads to then.
 	return &Collector{Options: o, db: db, rdb: connect.Redis(o.Config), filters: make([]measure, len(o.Config.Rules))}, nil
 }
 
@@ -79,8 +79,8 @@ type facts struct {
 	mysqlErr error
 	// skew is how far MySQL's clock is ahead of ours, or nil if it could not be read.
 	skew *time.Duration
-	// versions is nil if the rules could not be bound. misfit says so if that is their own fault.
-	versions []string
+	// versions is nil if the rules could not be bound. misfit has their mistakes.
+	versions []rebuild.RuleInfo
 	misfit   rebuild.Problems
 	identity schema.Identity
 	// local is this process's reader, if it has one.
@@ -163,13 +163,13 @@ func (c *Collector) askMySQL(ctx context.Context, plan *rebuild.Plan, f *facts) 
 		}
 	}
 	if c.Local == nil {
-		plan, err = rebuild.Compile(ctx, c.db, c.Config.MySQL.Database, c.Config.Rules)
-		f.misfit, _ = errors.AsType[rebuild.Problems](err)
+		plan, err = rebuild.Bind(ctx, c.db, c.Config.MySQL.Database, c.Config.Rules)
+		if f.misfit, _ = errors.AsType[rebuild.Problems](err); err == nil {
+			f.misfit = plan.Mistakes()
+		}
 	}
 	if plan != nil {
-		for _, rule := range plan.Describe() {
-			f.versions = append(f.versions, rule.Version)
-		}
+		f.versions = plan.Describe()
 	}
 	return nil
 }
@@ -183,7 +183,7 @@ func (c *Collector) askRedis(ctx context.Context, f *facts) error {
 	for i, rule := range c.Config.Rules {
 		group.Go(func() (err error) {
 			r := &f.rules[i]
-			if r.Status, err = store.Rule(rule.Name, state.Fingerprint{}).Status(ctx); err != nil {
+			if r.Status, err = store.Rule(rule.Name, state.Version{}).Status(ctx); err != nil {
 				return err
 			}
 			if r.seen = time.Now(); rule.Bloom != nil {

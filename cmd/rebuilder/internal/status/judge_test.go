@@ -21,7 +21,7 @@ func healthy() facts {
 	now := time.Unix(1_800_000_000, 0)
 	mark := now.Add(-time.Hour - time.Second/2)
 	return facts{
-		time: now, skew: new(-time.Hour), versions: []string{"v1"},
+		time: now, skew: new(-time.Hour), versions: []rebuild.RuleInfo{{Version: "v1"}},
 		binlog: binlog.Info{Reading: true, Fence: binlog.FenceGTID},
 		kafka: kafka.Info{
 			Changes: kafka.TopicInfo{Name: "shop", Partitions: make([]kafka.PartitionInfo, 2)},
@@ -52,7 +52,7 @@ func TestTheVerdictFollowsTheFacts(t *testing.T) {
 		{func(f *facts, _ *ruleFacts) { f.kafkaErr = refused }, Trusted, "warning  Kafka"},
 		{func(_ *facts, r *ruleFacts) { r.Jobs[state.Cleanup] = state.JobStatus{Asked: true} }, Trusted, "waiting for cleanup"},
 		{func(_ *facts, r *ruleFacts) { r.Tally.Dirty = 100 }, Trusted, "none was in Redis"},
-		{func(f *facts, _ *ruleFacts) { f.versions[0] = "v2" }, Trusted, "another version"},
+		{func(f *facts, _ *ruleFacts) { f.versions[0].Version = "v2" }, Trusted, "another version"},
 		{func(f *facts, _ *ruleFacts) { f.misfit = rebuild.Problems{{Message: "no column"}} }, Trusted, "would not start"},
 		{func(_ *facts, r *ruleFacts) { r.filter = bloomsync.Status{Building: true} }, Trusted, "building"},
 		{func(_ *facts, r *ruleFacts) {

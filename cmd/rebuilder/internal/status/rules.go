@@ -49,7 +49,7 @@ func (j *judgement) rule(i int) Rule {
 	if f.Tally.Unmet(j.cfg.Rules[i].Rebuild == rebuild.Always) {
 		j.findOf(&r, Warning, "many of its keys were dirty, and none was in Redis.", "Compare its template with a real key; rebuilder doctor looks for a near miss.")
 	}
-	if f.Registered && !f.Disputed && j.versions != nil && j.versions[i] != f.Fingerprint.Identity {
+	if f.Registered && !f.Disputed && j.versions != nil && !j.isRunning(i) {
 		j.findOf(&r, Warning, "the service was last started with another version than this config has.", "The verdict is for that version. A restart applies a changed config.")
 	}
 	if written.Bloom != nil {
@@ -59,6 +59,11 @@ func (j *judgement) rule(i int) Rule {
 		}
 	}
 	return r
+}
+
+// isRunning reports whether the service was last started with a rule as the config has it.
+func (j *judgement) isRunning(i int) bool {
+	return j.redisErr == nil && j.versions != nil && j.rules[i].Means(j.versions[i].Version, j.versions[i].Meaning)
 }
 
 // lacking returns a rule's state for want of some evidence. A rule that is not intact shows its job instead.
@@ -88,11 +93,14 @@ func (j *judgement) age(f ruleFacts, t time.Time) time.Duration {
 func (j *judgement) trouble(f ruleFacts, doubted bool) (label, problem, fix string) {
 	isRecent := func(t time.Time) bool { return !t.IsZero() && j.age(f, t) <= j.maxLag }
 	holder := holdingJob(f.Status)
+	aside, isAside := f.Aside()
 	switch {
 	case !f.Registered:
 		return "not started", "no service has run with it, or Redis has lost its state.", "Start the service with this config."
 	case f.Broken != "":
 		return "broken", f.Broken, "Its keys are only deleted until it fits its tables. Mend the table, or the rule and restart."
+	case isAside:
+		return "set aside", aside.Problem + ".", sentence(aside.Fix) + " What it has missed is then replayed."
 	case doubted || isRecent(f.Watermark):
 		return "", "", ""
 	case holder != "" && isRecent(f.Stream):

@@ -10,6 +10,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
+	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 const unknown = "unknown"
@@ -53,8 +54,8 @@ func (j *judgement) mysqlStage() Stage {
 				"The watermark stays until it is back, or out of mysql.replicas.")
 		}
 	}
-	if len(j.misfit) > 0 {
-		s.Level = j.find(Warning, "The service would not start with this config: "+j.misfit[0].Message, "Run rebuilder doctor.")
+	if at := slices.IndexFunc(j.misfit, func(p rebuild.Problem) bool { return !j.isRunning(p.Rule) }); at >= 0 {
+		s.Level = j.find(Warning, "The service would not start with this config: "+j.misfit[at].Message, "Run rebuilder doctor.")
 	}
 	return s
 }

@@ -1,0 +1,79 @@
+package sqltext
+
+import (
+	"slices"
+	"strings"
+)
+
+// Canonical returns a text that is the same for SQL which differs only in white space, comments,
+// the quotes around names, and whether tables of the default database are qualified.
+func Canonical(sql, defaultDatabase string) string {
+	if strings.Contains(sql, "/*!") || strings.Contains(sql, "/*M!") { // Their versions decide what runs.
+		return sql
+	}
+	tokens := tokenize(sql)
+	// A bare name may be that of a common table expression.
+	bare := !slices.ContainsFunc(tokens, func(t Token) bool { return t.Is("WITH") })
+	var words []string
+	for i := 0; i < len(tokens); i++ {
+		switch t, last := tokens[i], At(tokens, i-1); {
+		case t.Is(";"):
+		case bare && t.IsName() && t.Name() == defaultDatabase && At(tokens, i+1).Is(".") && !last.Is("."):
+			i++
+		case t.Kind == Quoted && isPlainName(t.Name()):
+			words = append(words, t.Name())
+		case t.Kind == String && last.Kind == Word && !t.Spaced && (len(last.Text) == 1 || last.Text[0] == '_'): // as in x'1f'
+			words[len(words)-1] += string(t.Text)
+		default:
+			words = append(words, string(t.Text))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// isPlainName reports whether a name that may stand without quotes means the same then.
+func isPlainName(name string) bool {
+	tokens := tokenize(name)
+	return len(tokens) == 1 && tokens[0].Kind == Word && string(tokens[0].Text) == name && !isDigit(name[0]) && !tokens[0].Is("NULL", "TRUE", "FALSE",
+		"CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "CURRENT_USER", "CURRENT_ROLE", "LOCALTIME", "LOCALTIMESTAMP", "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP")
+}
+
+// Names returns every word of some SQL that could be the name of a column.
+func Names(sql string) (names []string) {
+	for _, t := range tokenize(sql) {
+		if t.IsName() {
+			names = append(names, t.Name())
+		}
+	}
+	return names
+}
+
+// ReadsAll reports whether SQL may read columns of a table without naming them, as a * does.
+func ReadsAll(sql, table string) bool {
+	tokens := tokenize(sql)
+	calls := func(t Token, name string) bool { return t.IsName() && strings.EqualFold(t.Name(), name) }
+	// standsFor reports whether a qualifier is the table, or may be its alias.
+	standsFor := func(qualifier string) bool {
+		for i, t := range tokens {
+			next := At(tokens, i+1)
+			if calls(t, table) && (calls(t, qualifier) || calls(next, qualifier) || next.Is("AS") && calls(At(tokens, i+2), qualifier) || next.Is("PARTITION")) {
+				return true
+			}
+		}
+		return false
+	}
+	for i, t := range tokens {
+		switch {
+		case t.Is("NATURAL", "TABLE"):
+			return true
+		case !t.Is("*"):
+		case At(tokens, i-1).Is("."):
+			if standsFor(At(tokens, i-2).Name()) {
+				return true
+			}
+		case At(tokens, i+1).Is("FROM", ","):
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,126 @@
+package lane
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+const (
+	// patience is the longest that the stream waits for a lane. Most passes take far less, and a rebuild is given up a little sooner.
+	patience = 1100 * time.Millisecond
+	// A lane that handles fewer than steadyKeys in that time is not waited for when it has no room.
+	steadyKeys = 1000
+	// passUnits is the room that a pass takes beside its keys.
+	passUnits = 200
+)
+
+var cannotKeepUp = outage.Trouble{
+	Problem: "it cannot keep up with its changes",
+	Fix:     "it catches up by itself; if this lasts, make its queries faster, raise limits.queries or add workers",
+}
+
+// stage is where a lane does one kind of first pass.
+type stage struct {
+	// late is the room of the passes that begin while an earlier one of their partition is under way.
+	late account
+	// fullAt is when a pass was last given up for want of that. The lane's lock guards it.
+	fullAt time.Time
+}
+
+// firstPass is one under way.
+type firstPass struct {
+	stage  *stage
+	ticket *ticket
+	// room is zero unless it is behind another.
+	room int64
+	// marks wait for it.
+	marks ledger
+}
+
+// begin starts the first pass over some work. The channel is closed once the stream need not wait for it.
+func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) (<-chan struct{}, error) {
+	p := &firstPass{stage: s, ticket: t}
+	admitted, err := l.admit(ctx, p, passUnits+unitsOf(work))
+	if !admitted {
+		if err == nil {
+			l.setAside(cannotKeepUp, t.since, t)
+		}
+		return nil, err
+	}
+	t.hold()
+	over := make(chan struct{})
+	letGo := sync.OnceFunc(func() { close(over) })
+	l.router.start(func(ctx context.Context) error {
+		defer letGo()
+		if err := l.firstPass(ctx, t, work, letGo); err != nil {
+			return err // The marks behind it must stay there.
+		}
+		l.end(p)
+		return nil
+	})
+	if p.room > 0 || s == &l.asked && l.isWary() {
+		return nil, nil
+	}
+	return over, nil
+}
+
+// admit lists a pass as open. Where it needs room, that is waited for as long as the lane is only busy, as with a backlog.
+func (l *Lane) admit(ctx context.Context, p *firstPass, units int64) (admitted bool, err error) {
+	s, since, handled := p.stage, time.Now(), l.progress.Handled()
+	err = outage.Poll(ctx, 2*time.Millisecond, func() (bool, error) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		now := time.Now()
+		first := !slices.ContainsFunc(l.open, func(o *firstPass) bool { return o.stage == s && o.ticket.partition == p.ticket.partition })
+		if !first && s.late.take(units) {
+			p.room = units
+		}
+		if admitted = first || p.room > 0; admitted {
+			l.open, l.busyAt = append(l.open, p), now
+			return true, nil
+		}
+		if l.progress.Handled()-handled >= steadyKeys {
+			since, handled = now, l.progress.Handled()
+		}
+		if now.Sub(since) < patience && now.Sub(s.fullAt) > waryFor {
+			return false, nil
+		}
+		s.fullAt = now
+		return true, nil
+	})
+	return admitted, err
+}
+
+func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, troubled func()) error {
+	err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true, Progress: &l.progress}, troubled)
+	l.ask(t, work.Requests...)
+	if err != nil { // The catch-up is its recheck too.
+		return l.settle(err, t.since, t)
+	}
+	for _, of := range work.Lookups {
+		l.progress.Add(0, 0, len(of.Lists))
+	}
+	if work.Rule.Loads() && len(work.Keys) > 0 && l.recent.Load() == nil {
+		l.recent.Store(new(slices.Clone(work.Keys[:min(len(work.Keys), recentSample)])))
+	}
+	return l.scheduleRecheck(ctx, t, work)
+}
+
+// end lets the marks that waited for a pass go on.
+func (l *Lane) end(p *firstPass) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	at := slices.Index(l.open, p)
+	if l.behind(at, p.ticket.partition).add(p.marks); !p.marks.isEmpty() {
+		l.router.recorder.ask()
+	}
+	l.open = slices.Delete(l.open, at, at+1)
+	p.stage.late.free(p.room)
+	p.ticket.release()
+}

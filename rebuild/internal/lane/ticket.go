@@ -1,0 +1,78 @@
+package lane
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+)
+
+// ticket stands for a batch. Whatever has yet to be done or stored for the batch holds it, and the last release acknowledges the batch.
+type ticket struct {
+	ack       func()
+	partition int
+	// run is the batch's, and number its place among all that the router has had.
+	run, number uint64
+	// since is no later than any of its changes. It is zero if that is not known.
+	since time.Time
+	holds atomic.Int32
+	// asked says that it has led to a request.
+	asked atomic.Bool
+}
+
+// newTicket returns one that the caller holds.
+func newTicket(batch cdc.Batch, number uint64) *ticket {
+	t := &ticket{ack: batch.Ack, partition: batch.Partition, run: batch.Run, number: number}
+	if batch.Mark != nil {
+		t.since = batch.Mark.Since
+	}
+	for i := range batch.Changes {
+		t.since = earliest(t.since, batch.Changes[i].Origin.Time)
+	}
+	return t.hold()
+}
+
+// earliest passes over a time that is zero.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func (t *ticket) hold() *ticket {
+	t.holds.Add(1)
+	return t
+}
+
+func (t *ticket) release() {
+	if t.holds.Add(-1) == 0 {
+		t.ack()
+	}
+}
+
+// tickets are held until one thing is done. Of each run only the first is kept, since that keeps the position back for the rest.
+type tickets []*ticket
+
+// keep takes over holds.
+func (held *tickets) keep(more ...*ticket) {
+	for _, t := range more {
+		at := slices.IndexFunc(*held, func(have *ticket) bool { return t.run != 0 && have.run == t.run })
+		if at < 0 {
+			*held = append(*held, t)
+			continue
+		}
+		if t.number < (*held)[at].number {
+			t, (*held)[at] = (*held)[at], t
+		}
+		t.release()
+	}
+}
+
+func (held *tickets) release() {
+	for _, t := range *held {
+		t.release()
+	}
+	*held = nil
+}

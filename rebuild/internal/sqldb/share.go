@@ -1,0 +1,96 @@
+package sqldb
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+const (
+	// slowQuery is how long a query may take to answer before its rule is a suspect, which it then is for suspicion.
+	slowQuery = 900 * time.Millisecond
+	suspicion = 5 * time.Second
+)
+
+// share is one rule's part of the pool. However slow the rule's queries are, they leave a
+// slot to other rules, and its background work leaves one to its live changes.
+type share struct {
+	all, background, stream *semaphore.Weighted
+	queries                 prometheus.Counter
+	// slowAt is when one of its queries last turned out slow, in Unix nanoseconds.
+	slowAt atomic.Int64
+}
+
+func newShare(slots int, queries prometheus.Counter) *share {
+	return &share{
+		all: semaphore.NewWeighted(int64(max(1, slots-1))), background: semaphore.NewWeighted(int64(max(1, slots-2))),
+		stream: semaphore.NewWeighted(1), queries: queries,
+	}
+}
+
+// Enter implements [write.Loader].
+func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priority) (leave func(), err error) {
+	s := db.shares[rule.Index]
+	limits := []*semaphore.Weighted{s.background, s.all}
+	if priority == write.Live {
+		limits = limits[1:]
+	}
+	release, err := acquire(ctx, limits...)
+	if err != nil {
+		return nil, err
+	}
+	var suspect []*semaphore.Weighted
+	if priority == write.Live && time.Since(time.Unix(0, s.slowAt.Load())) < suspicion {
+		suspect = append(suspect, db.suspects)
+	}
+	absolve, err := acquire(ctx, suspect...)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	leavePool, err := db.Slot(ctx, priority)
+	if err != nil {
+		absolve()
+		release()
+		return nil, err
+	}
+	return func() { leavePool(); absolve(); release() }, nil
+}
+
+// queryFor is [Pool.query] for one of a rule's queries.
+func (db *DB) queryFor(ctx context.Context, rule *plan.Rule, query string, args []any, read func(*schema.Rows) error) error {
+	s, began, answered := db.shares[rule.Index], time.Now(), false
+	judge := func() {
+		if !answered && time.Since(began) > slowQuery {
+			s.slowAt.Store(time.Now().UnixNano())
+		}
+		answered = true
+	}
+	defer judge()
+	err := db.query(ctx, query, args, func(rows *schema.Rows) error {
+		judge()
+		return read(rows)
+	})
+	if schema.Refusal(err) != nil && !write.BlamesRows(err) {
+		db.doubt(rule)
+	}
+	return err
+}
+
+// eachFor is [Pool.each] for one of a rule's queries.
+func (db *DB) eachFor(ctx context.Context, rule *plan.Rule, priority write.Priority, query string, args []any, visit func(row []cdc.Value)) error {
+	leave, err := db.Enter(ctx, rule, priority)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return db.queryFor(ctx, rule, query, args, eachRow(visit))
+}

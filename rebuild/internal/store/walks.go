@@ -1,0 +1,223 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/lease"
+	"github.com/rebuilder/rebuilder/internal/outage"
+)
+
+const (
+	// A walk begins once no rider has come for a pause, or after longestBoarding. The pause is a boardingPause, and more when there is a crowd.
+	boardingPause, longestBoarding = 20 * time.Millisecond, time.Second
+	// riderPages is how many pages may wait for a rider. A page has pageKeys or more, unless it is the last.
+	riderPages, pageKeys = 8, 250
+	// mostLeftBehind is how many slow riders a walk leaves to walk by themselves. It waits for any more.
+	mostLeftBehind = 3
+)
+
+// errLeftBehind tells a rider that it had too much to do to keep up.
+var errLeftBehind = errors.New("left behind")
+
+// walks lets the scans that wait at the same time share one walk of the keyspace.
+type walks struct {
+	mu sync.Mutex
+	// next is the walk that riders join, if there is one.
+	next    *walk
+	running int
+}
+
+// walk is one of them. It is cancelled when none of its riders is left aboard.
+type walk struct {
+	riders []*rider
+	aboard int
+	cancel context.CancelFunc
+}
+
+// rider is one scan's part in a walk.
+type rider struct {
+	// pattern matches the names in Redis that it wants. The keys that those stand for begin with start.
+	pattern, start string
+	locks          bool
+
+	// pages is closed at the walk's end, after err is set. gone is closed when the rider has left.
+	pages chan []string
+	err   error
+	gone  chan struct{}
+	// found holds the keys that do not fill a page yet. It is the driver's.
+	found []string
+}
+
+func newRider(pattern string, locks bool) *rider {
+	r := &rider{pattern: pattern, start: literalStart(pattern), locks: locks, pages: make(chan []string, riderPages), gone: make(chan struct{})}
+	if locks {
+		r.pattern = lease.Pattern(pattern)
+	}
+	return r
+}
+
+// literalStart returns what all names that match a pattern begin with.
+func literalStart(pattern string) string {
+	var start strings.Builder
+	for i := 0; i < len(pattern) && !strings.ContainsRune("*?[", rune(pattern[i])); i++ {
+		if pattern[i] == '\\' && i+1 < len(pattern) {
+			i++
+		}
+		start.WriteByte(pattern[i])
+	}
+	return start.String()
+}
+
+// choose returns the keys that concern the rider, from a page of names.
+func (r *rider) choose(page []string) (keys []string) {
+	for _, name := range page {
+		if strings.HasPrefix(name, keyspace.LockPrefix) != r.locks {
+			continue
+		}
+		if !r.locks {
+			if strings.HasPrefix(name, r.start) {
+				keys = append(keys, name)
+			}
+		} else if strings.Contains(name, r.start) { // That is quicker to tell.
+			if key, ok := lease.KeyOf(name); ok && strings.HasPrefix(key, r.start) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
+}
+
+// join puts a rider on the next walk. The first to wait for that sets it going.
+func (s *Store) join(ctx context.Context, r *rider) (leave func()) {
+	s.walks.mu.Lock()
+	defer s.walks.mu.Unlock()
+	w := s.walks.next
+	if w == nil || w.aboard == 0 {
+		w = &walk{}
+		ctx, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
+		s.walks.next = w
+		go s.drive(ctx, w)
+	}
+	w.riders, w.aboard = append(w.riders, r), w.aboard+1
+	return func() {
+		close(r.gone)
+		s.walks.mu.Lock()
+		defer s.walks.mu.Unlock()
+		if w.aboard--; w.aboard == 0 {
+			w.cancel()
+		}
+	}
+}
+
+// ride hands visit the rider's keys from the next walk.
+func (s *Store) ride(ctx context.Context, r *rider, visit func(keys []string) error) error {
+	defer s.join(ctx, r)()
+	var troubles outage.Troubles
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case keys, more := <-r.pages:
+			if !more && errors.Is(r.err, errLeftBehind) {
+				return s.walk(ctx, s.rdb, r.pattern, func(page []string) error { return visit(r.choose(page)) })
+			}
+			if !more {
+				return troubles.End(r.err)
+			}
+			if err := troubles.Pass(visit(keys)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// board waits for a walk's riders to come, and returns them.
+func (all *walks) board(ctx context.Context, w *walk) []*rider {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for began, seen := time.Now(), 0; len(w.riders) > seen && time.Since(began) < longestBoarding; {
+		seen = len(w.riders)
+		pause := min(boardingPause*time.Duration(seen+4*all.running), longestBoarding/4)
+		all.mu.Unlock()
+		_ = outage.Sleep(ctx, pause) // The walk sees that ctx has ended.
+		all.mu.Lock()
+	}
+	if all.running++; all.next == w {
+		all.next = nil
+	}
+	return w.riders
+}
+
+func (s *Store) drive(ctx context.Context, w *walk) {
+	riders, leftBehind := s.walks.board(ctx, w), 0
+	shared := len(riders) > 1
+	err := s.walk(ctx, s.rdb, commonPattern(riders), func(page []string) error {
+		riders = slices.DeleteFunc(riders, func(r *rider) bool {
+			r.found = append(r.found, r.choose(page)...)
+			due := len(r.found) >= pageKeys || !shared
+			if len(riders) > 1 && due && len(r.pages) == cap(r.pages) && leftBehind < mostLeftBehind {
+				leftBehind, r.err = leftBehind+1, errLeftBehind
+				close(r.pages)
+				return true
+			}
+			return r.hasGone() || due && !r.send()
+		})
+		if len(riders) == 0 {
+			return context.Canceled
+		}
+		return nil
+	})
+	for _, r := range riders {
+		go func() { // None waits for another's last page.
+			r.send()
+			r.err = err
+			close(r.pages)
+		}()
+	}
+	s.walks.mu.Lock()
+	defer s.walks.mu.Unlock()
+	s.walks.running--
+}
+
+func (r *rider) hasGone() bool {
+	select {
+	case <-r.gone:
+		return true
+	default:
+		return false
+	}
+}
+
+// send hands over the keys found so far. It reports false if the rider has gone.
+func (r *rider) send() bool {
+	if len(r.found) == 0 {
+		return true
+	}
+	select {
+	case r.pages <- r.found:
+		r.found = nil
+		return true
+	case <-r.gone:
+		return false
+	}
+}
+
+// commonPattern returns one that matches whatever any rider's does.
+func commonPattern(riders []*rider) string {
+	if len(riders) == 1 {
+		return riders[0].pattern
+	}
+	common := literalStart(riders[0].pattern)
+	for _, r := range riders {
+		for start := literalStart(r.pattern); !strings.HasPrefix(start, common); {
+			common = common[:len(common)-1]
+		}
+	}
+	return keyspace.Escape(common) + "*"
+}

@@ -1,0 +1,57 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+)
+
+// Resolve asks the loader for the keys that the changes themselves do not give. It adds them to the work or, where they are many,
+// hands them to spill. If they could be found later, the error is an [outage.Trouble]. If they never can, the work asks for a sweep.
+func (w *Writer) Resolve(ctx context.Context, work *plan.Work, p Priority, spill func([]plan.Key) error) (err error) {
+	if len(work.Unread)+len(work.Lookups) == 0 {
+		return nil
+	}
+	if work.Rule.Partial {
+		return outage.Trouble(work.Rule.Trouble)
+	}
+	for try := range 3 {
+		if err = w.Loader.Find(ctx, work, p, spill); !errors.As(err, new(QueryError)) || ctx.Err() != nil {
+			return err
+		}
+		if w.Loader.Down() || work.Rule.Broken != "" || schema.IsLocked(err) || errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+		_ = outage.Sleep(ctx, time.Duration(try)*50*time.Millisecond) // The next try sees that ctx has ended.
+	}
+	if trouble := troubleOf(err); trouble != nil {
+		return trouble
+	}
+	w.telemetry.WarnOnce("a query for dirty keys keeps failing, so the rule is swept instead", "error", err)
+	work.Ask(plan.Request{Reason: "a query for dirty keys failed"})
+	return nil
+}
+
+// troubleOf returns the [outage.Trouble] for a query that failed and may succeed later, and nil for one that MySQL would refuse again.
+func troubleOf(err error) error {
+	var t outage.Trouble
+	switch {
+	case outage.IsTrouble(err):
+		return err
+	case schema.IsLocked(err):
+		t = outage.Trouble{Problem: "a query for its dirty keys meets a locked table", Fix: plan.LockFix}
+	case schema.IsDenied(err):
+		t = outage.Trouble{Problem: "MySQL refuses a query for its dirty keys: " + schema.Refusal(err).Message, Fix: plan.GrantFix}
+	case schema.Refusal(err) != nil:
+		return nil
+	case errors.Is(err, context.DeadlineExceeded):
+		t = outage.Trouble{Problem: "a query for its dirty keys is too slow", Fix: "give the query an index; rebuilder doctor shows which is missing"}
+	default:
+		t = outage.Trouble{Problem: "MySQL does not answer a query for its dirty keys", Fix: "see that MySQL is up, and has connections to spare"}
+	}
+	return t.Of(err)
+}

@@ -105,7 +105,7 @@ fuzz:
 
 # BENCHFLAGS chooses lines, scale and rounds; docs/benchmarks.md has them.
 bench: build
-	@deploy/servers.sh mysql-9 redis-8 >/dev/null
+	@deploy/servers.sh mysql-9 mysql-8.4 redis-8 >/dev/null
 	@go build -o bin/bench ./integration/bench
 	@bin/bench $(BENCHFLAGS)
 

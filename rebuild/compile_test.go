@@ -2,9 +2,13 @@ package rebuild
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 func TestEveryMistakeIsNamedWithItsField(t *testing.T) {
@@ -149,5 +153,35 @@ func TestARuleIsCalledNewUntilChangesHaveFlowedForIt(t *testing.T) {
 	b.running(Options{})
 	if n := strings.Count(b.log.String(), "the rule is new, and"); n != 2 {
 		t.Errorf("%d of the starts warned, where the first two should", n)
+	}
+}
+
+func TestASchemaChangeCostsTheSameWhateverTheNumberOfRules(t *testing.T) {
+	const tables = 20
+	var (
+		script string
+		rules  []Rule
+	)
+	for i := range 2 * tables {
+		table := fmt.Sprint("t", i%tables)
+		script += "CREATE TABLE IF NOT EXISTS " + table + " (id INT PRIMARY KEY);"
+		rules = append(rules, Rule{Name: fmt.Sprint("r", i), Table: table, Keys: []string{fmt.Sprint(i, ":{id}")}, Where: fmt.Sprint("id > ", i)})
+	}
+	b := newFixture(t, script, rules...)
+	p, err := b.compile()
+	b.ok(err)
+	db, err := schema.Open(b.db.Config)
+	b.ok(err)
+	defer db.Close()
+	db.SetMaxOpenConns(1)
+	questions := func() (n int) {
+		b.ok(db.QueryRow("SHOW SESSION STATUS LIKE 'Questions'").Scan(new(string), &n))
+		return n
+	}
+	before := questions()
+	b.lockTable("t0")
+	watch, err := p.Rewatch(t.Context(), db, []cdc.Table{{Database: b.db.Name, Name: "t0"}})
+	if asked := questions() - before; err != nil || len(watch) != tables || asked > 8 {
+		t.Errorf("%d queries for %d tables: %v", asked, len(watch), err)
 	}
 }

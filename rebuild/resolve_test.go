@@ -22,7 +22,6 @@ func (b *fixture) neverSwept(w *Worker) {
 
 func TestALookupThatFansOutIsStreamed(t *testing.T) {
 	const rows = 2*plan.LookupKeys + 500
-	// The NULLs sort first, and must not end the walk.
 	b := newFixture(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT, shelf INT, KEY (shelf, id)); "+
 		"INSERT INTO items SELECT n, IF(n = 0, 8, 7) FROM "+numbers(rows)+"; INSERT INTO items SELECT NULL, 7 FROM "+numbers(plan.LookupKeys),
 		pageRule("SELECT id FROM items WHERE shelf = {id}"))
@@ -35,6 +34,10 @@ func TestALookupThatFansOutIsStreamed(t *testing.T) {
 	b.apply(w, b.updated("shelves", "id=7"))
 	if left := b.count("page:*"); left != 1 || b.get("page:0") != "old" {
 		t.Errorf("%d keys are left, where only the other shelf's should be", left)
+	}
+	// A query for each range would read the whole result again.
+	if queries := counted(w, 0, metrics(w).Queries); queries != 2 {
+		t.Errorf("it took %v queries", queries)
 	}
 	b.neverSwept(w)
 }

@@ -40,6 +40,11 @@ func allLines() []line {
 		{name: "filter", run: (*bench).filter},
 		{name: "rules", run: (*bench).manyRules},
 		{name: "large", run: (*bench).largeTransactions},
+		{name: "indexes", run: (*bench).newIndexes},
+		{name: "fan-out", run: (*bench).fanOut},
+		{name: "sweeps", run: (*bench).sweepAll},
+		{name: "cascades", run: (*bench).cascades},
+		{name: "idle-rules", run: (*bench).idleRules},
 	}
 }
 

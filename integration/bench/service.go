@@ -89,11 +89,15 @@ func (s *service) awaitWatermark(ctx context.Context, after time.Time) error {
 
 // awaitField waits for a time in the rule's state to pass another.
 func (s *service) awaitField(ctx context.Context, field string, after time.Time) error {
+	return s.awaitRule(ctx, "item", field, after)
+}
+
+func (s *service) awaitRule(ctx context.Context, rule, field string, after time.Time) error {
 	return await(ctx, "the rule's "+field, 5*time.Millisecond, func() (bool, error) {
 		if _, ended := s.Exit(); ended {
 			return false, fmt.Errorf("rebuilder exited; its log ends:\n%s", s.Log())
 		}
-		millis, err := s.rdb.HGet(ctx, keyspace.RuleState(s.name, "item"), field).Int64()
+		millis, err := s.rdb.HGet(ctx, keyspace.RuleState(s.name, rule), field).Int64()
 		if errors.Is(err, redis.Nil) {
 			return false, nil
 		}

@@ -71,3 +71,18 @@ func TestAcknowledgementsMayComeFromAnyGoroutine(t *testing.T) {
 	assert.Equal(t, 999, position)
 	acks.Wait()
 }
+
+func TestAcknowledgedBatchesBehindAnOpenOneTakeNoMemory(t *testing.T) {
+	var tracker Tracker[int]
+	first := tracker.Open(1)
+	for position := 2; position <= 100; position++ {
+		tracker.Open(position)()
+	}
+	if _, ok := tracker.Safe(); ok || tracker.last.prev != nil {
+		t.Error("the position has passed the first batch, or the others are kept")
+	}
+	first()
+	if position, _ := tracker.Safe(); position != 100 {
+		t.Errorf("the position is %d", position)
+	}
+}

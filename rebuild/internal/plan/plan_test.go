@@ -184,3 +184,50 @@ func TestAGroupIsScannedInTheOrderOfItsKey(t *testing.T) {
 	assert.Equal(t, []string{"id"}, ColumnNames(TableScan{Rule: p.Rules[0]}.Order()))
 	assert.Equal(t, []string{"shelf", "name"}, ColumnNames(TableScan{Rule: p.Rules[1]}.Order()))
 }
+
+func TestANameMayBeQuotedAsInMySQL(t *testing.T) {
+	for text, want := range map[string][2]string{
+		"t": {"shop", "t"}, "d.t": {"d", "t"}, "`d`.`t`": {"d", "t"}, "d.t.u": {"d", "t.u"},
+		"`blog.example`.posts": {"blog.example", "posts"}, "`a.b`": {"shop", "a.b"}, "`a``.b`.`c.d`": {"a`.b", "c.d"},
+	} {
+		assert.Equal(t, cdc.Table{Database: want[0], Name: want[1]}, (&Catalog{Database: "shop"}).name(text), text)
+	}
+}
+
+func TestAColumnSweepsOnlyTheRulesThatCanReadIt(t *testing.T) {
+	joined := func(query string) Spec {
+		return Spec{Keys: []string{"a:{id}"}, Rebuild: Cached, Query: query + " FROM items i JOIN shelves s ON s.id = i.shelf", DependsOn: []Dependency{{Table: "shelves", Keys: "SELECT 1"}}}
+	}
+	for want, spec := range map[string]Spec{
+		"items.new items.name":     {Keys: []string{"a:{id}"}},
+		"":                         {Keys: []string{"a:{id}"}, Columns: []string{"shelf"}},
+		"items.name shelves.name":  joined("SELECT i.id, s.name"),
+		"items.new items.name ":    joined("SELECT i.*"),
+		"shelves.new shelves.name": {Keys: []string{"a:{id}"}, Columns: []string{"shelf"}, DependsOn: []Dependency{{Table: "shelves", Keys: "SELECT 1"}}},
+	} {
+		p := planOf(t, shop(), spec)
+		var swept []string
+		for _, table := range []cdc.Table{itemsName, shelvesName} {
+			for _, column := range []string{"new", "name"} {
+				if len(p.Dirty([]cdc.Change{{Op: cdc.OpSchema, Table: table, Changed: []string{column}}})) > 0 {
+					swept = append(swept, table.Name+"."+column)
+				}
+			}
+		}
+		assert.Equal(t, strings.TrimSpace(want), strings.Join(swept, " "))
+	}
+}
+
+func TestAKeyColumnThatGrowsMissesNoKey(t *testing.T) {
+	with := func(c schema.Column) *Rule {
+		c.Name = "id"
+		return bind(t, func(Question) Answer {
+			return Answer{Table: &schema.Table{Table: itemsName, Columns: []schema.Column{c}}}
+		}, 0, Spec{Keys: []string{"a:{id}"}})
+	}
+	enum := func(labels ...string) *Rule { return with(schema.Column{Type: schema.Enum, Labels: labels}) }
+	assert.Empty(t, with(schema.Column{DataType: "bigint", Nullable: true}).Misses(with(schema.Column{DataType: "int"})))
+	assert.Empty(t, enum("a", "b").Misses(enum("a")))
+	assert.NotEmpty(t, enum("b", "a").Misses(enum("a", "b")))
+	assert.NotEmpty(t, with(schema.Column{DataType: "int", Zerofill: 5}).Misses(with(schema.Column{DataType: "int"})))
+}

@@ -22,6 +22,7 @@ func (w *world) faults() []func() {
 		func() { w.evict(keyspace.LockPrefix) },
 		func() { w.evict(w.plan.Rules[w.IntN(len(w.plan.Rules))].Name + ":") },
 		func() { w.write(true) },
+		func() { w.stallFor(w.upTo(5 * time.Second)) },
 		func() { w.takeDown(toRedis, "Redis") },
 		func() { w.takeDown(toMySQL, "MySQL") },
 	)

@@ -88,7 +88,11 @@ func (w *world) startWorker(name string) *worker {
 			Servers: servers, Index: rule.Index, Stored: repair.OpenState(stored, rule),
 			Telemetry: metrics.Rule(rule.Name, log), Filter: bloomsync.New(bloomsync.Options{Redis: rdb, Name: deployment, Rule: rule.Name, Logger: log}),
 		}
-		j.Writer = path.Writer(rule, w.without.from(servers.Store.Rule(rule.Spec, j.Filter)), j.Telemetry, repair.RetryLater(j.Stored))
+		cache := w.without.from(servers.Store.Rule(rule.Spec, j.Filter))
+		if rule.Index == 0 {
+			cache = stalling{cache, w, k.process}
+		}
+		j.Writer = path.Writer(rule, cache, j.Telemetry, repair.RetryLater(j.Stored))
 		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry)), append(jobs, j)
 	}
 	router := lane.NewRouter(db, stored, stored.Outage, metrics, lanes)

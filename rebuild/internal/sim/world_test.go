@@ -36,6 +36,9 @@ type world struct {
 	losesState bool
 	// flushed has workers start with first_start: sweep, since auto cannot tell a flush that no worker saw from a first start.
 	flushed bool
+	// onlyStalls says that the run has two rules, of which the first stalls, and no other fault.
+	onlyStalls bool
+	stall      atomic.Pointer[stall]
 
 	plan    *plan.Plan
 	table   table
@@ -59,10 +62,12 @@ type simulator struct {
 	redis   *memoryRedis
 	metrics *telemetry.Metrics
 	without safeguards
+	// onlyStalls is that of its runs.
+	onlyStalls bool
 }
 
 func newSimulator(t *testing.T, without safeguards) simulator {
-	return simulator{t, newMemoryRedis(t), telemetry.NewMetrics(nil), without}
+	return simulator{t: t, redis: newMemoryRedis(t), metrics: telemetry.NewMetrics(nil), without: without}
 }
 
 // run returns what went wrong under a seed. It writes the steps to trace, unless that is nil.
@@ -70,7 +75,7 @@ func (s simulator) run(seed uint64, trace *strings.Builder) (err error) {
 	synctest.Test(s.t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		w := &world{
-			scheduler: newScheduler(seed), ctx: ctx, without: s.without, metrics: s.metrics, redis: s.redis,
+			scheduler: newScheduler(seed), ctx: ctx, without: s.without, metrics: s.metrics, redis: s.redis, onlyStalls: s.onlyStalls,
 			aside: map[string]string{}, evicted: map[string]bool{}, promise: promise{passed: map[string]time.Time{}},
 		}
 		w.trace = trace
@@ -88,7 +93,11 @@ func (s simulator) run(seed uint64, trace *strings.Builder) (err error) {
 func (w *world) setUp() {
 	w.redis.reset(w.without.edit)
 	var rules []*plan.Rule
-	for i, drawn := range w.Perm(len(bound()))[:1+w.IntN(2)] {
+	count := 1 + w.IntN(2)
+	if w.onlyStalls {
+		count = 2
+	}
+	for i, drawn := range w.Perm(len(bound()))[:count] {
 		rule := new(*bound()[drawn])
 		// A recheck can hide a lost change, so most runs have none.
 		if rule.Index = i; isPlain(rule) || w.chance(0.3) {
@@ -120,6 +129,9 @@ func (w *world) play() error {
 	// Nothing is promised before the first watermark.
 	if err := w.settle(w.began); err != nil {
 		return err
+	}
+	if w.onlyStalls {
+		return w.playStall()
 	}
 	w.failures, w.stalls = []float64{0, 0.01, 0.08}[w.IntN(3)], []float64{0, 0.01, 0.05}[w.IntN(3)]
 	w.scatter(4+w.IntN(10), func() { w.write(false) })

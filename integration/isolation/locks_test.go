@@ -1,0 +1,143 @@
+//go:build !byaddress
+
+package isolation_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/integration/internal/rig"
+	"github.com/rebuilder/rebuilder/internal/testenv"
+)
+
+func TestALockedTableHoldsUpNoOtherRule(t *testing.T) {
+	rig.BothWays(t, func(t *testing.T, kafka bool) {
+		r := rig.New(t, rig.Options{Schema: shop, Kafka: kafka, Rules: other + filtered + `
+- {name: brand, table: brands, key: "brand:{id}", rebuild: always, type: string, value: v, recheck: 0s}`})
+		service := r.Start(t)
+		r.Settle(t)
+
+		t.Run("while another table gets an index", func(t *testing.T) {
+			session(t, r, "LOCK TABLES products WRITE")
+			r.MySQL.Exec(t, "CREATE INDEX by_v ON brands (v)")
+			othersGoOn(t, r)
+		})
+		t.Run("while a restart meets an ALTER that waits for a transaction", func(t *testing.T) {
+			service.Stop(t)
+			commit, altered := session(t, r, "BEGIN; SELECT * FROM products"), make(chan error, 1)
+			go func() {
+				_, err := r.MySQL.DB.Exec("ALTER TABLE products ADD INDEX (v)")
+				altered <- err
+			}()
+			testenv.Eventually(t, "the ALTER to wait", func() bool {
+				const waiting = "SELECT 1 FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE LIKE 'Waiting for table metadata%'"
+				return r.MySQL.DB.QueryRow(waiting).Scan(new(int)) == nil
+			})
+			restarted := r.Start(t)
+			isSetAside(t, r, restarted, "there is a lock on", "SHOW PROCESSLIST")
+			commit()
+			require.NoError(t, <-altered)
+			rejoins(t, r, restarted)
+			r.NeverSwept(t)
+			restarted.Stop(t)
+		})
+		service = r.Start(t)
+		t.Run("while it is restored from a dump", func(t *testing.T) {
+			r.Plant(t, "product:1")
+			unlock := session(t, r, "DROP TABLE products;"+strings.Replace(products, "INSERT", "LOCK TABLES products WRITE; ALTER TABLE products DISABLE KEYS; INSERT", 1))
+			othersGoOn(t, r)
+			r.Await(t, "product:1", rig.Missing)
+			unlock()
+			rejoins(t, r, service)
+		})
+		t.Run("while a rule that rebuilds needs it", func(t *testing.T) {
+			r.Plant(t, "brand:1")
+			unlock := session(t, r, "LOCK TABLES brands WRITE; UPDATE brands SET v = 7 WHERE id = 1")
+			othersGoOn(t, r)
+			r.Await(t, "brand:1", rig.Missing)
+			unlock()
+			r.Holds(t, "brand:1", "7")
+			r.NeverSwept(t, "brand")
+		})
+	})
+}
+
+func TestALookupThatCannotRunIsReplayedAndNotSwept(t *testing.T) {
+	rig.BothWays(t, func(t *testing.T, kafka bool) {
+		r := rig.New(t, rig.Options{Schema: shop, Kafka: kafka, Rules: other + lookingUp})
+		service := r.Start(t)
+		r.Settle(t)
+		r.Plant(t, numbered("product:", 3)...)
+		unlock := session(t, r, "LOCK TABLES offers WRITE")
+		r.MySQL.Exec(t, "UPDATE brands SET v = v + 1 WHERE id = 1")
+		isSetAside(t, r, service, "locked table", "SHOW PROCESSLIST")
+
+		r.MySQL.Exec(t, "UPDATE products SET v = 1 WHERE id = 3")
+		r.Await(t, "product:3", rig.Missing)
+
+		// The position has gone past the change, so only the stored catch-up can bring it back.
+		service.Stop(t)
+		unlock()
+		rejoins(t, r, r.Start(t))
+		r.Gone(t, "product:1")
+		r.Kept(t, "product:2")
+		r.NeverSwept(t)
+	})
+}
+
+func TestALookupIsReplayedAfterMySQLHadNoConnectionToSpare(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{Schema: shop, Kafka: true, Rules: other + lookingUp})
+	r.Start(t, "--role", "reader")
+	link := testenv.NewProxy(t, r.MySQL.Server.Addr)
+	direct := r.Config.MySQL["url"]
+	r.Config.MySQL["url"] = r.MySQLURL(link.Addr)
+	worker := r.Start(t, "--role", "worker")
+	r.Config.MySQL["url"] = direct
+	r.Settle(t)
+	r.Plant(t, "product:1", "product:2")
+	link.Cut()
+	r.MySQL.Exec(t, "UPDATE brands SET v = v + 1 WHERE id = 1")
+	isSetAside(t, r, worker, "MySQL does not answer", "connections to spare")
+	link.Restore()
+	rejoins(t, r, worker)
+	r.Gone(t, "product:1")
+	r.Kept(t, "product:2")
+	r.NeverSwept(t)
+}
+
+func TestARestartWithoutATableIsRefusedOnlyForARuleThatIsNew(t *testing.T) {
+	rig.BothWays(t, func(t *testing.T, kafka bool) {
+		r := rig.New(t, rig.Options{Schema: shop, Kafka: kafka, Rules: other + strings.Replace(filtered, "recheck", "rebuild: always, type: string, value: v, bloom: true, recheck", 1)})
+		service := r.Start(t)
+		r.Settle(t)
+		service.Stop(t)
+		r.MySQL.Exec(t, "DROP TABLE products")
+
+		ran := r.Config.Rules
+		for _, mistaken := range []string{ran + "\n- {name: new, table: nowhere, key: 'new:{id}'}", strings.Replace(ran, "table: users", "table: user", 1)} {
+			r.Config.Rules = mistaken
+			result := r.Run(t, "run", "--role", map[bool]string{false: "all", true: "reader"}[kafka])
+			assert.Equal(t, 2, result.Code)
+			assert.Contains(t, result.Stderr, "there is no table")
+			assert.NotContains(t, result.Stderr, ".products")
+		}
+
+		r.Config.Rules = ran
+		if kafka {
+			r.Start(t, "--role", "reader")
+			service = r.Start(t, "--role", "worker")
+		} else {
+			service = r.Start(t)
+		}
+		isSetAside(t, r, service, "there is no table", "mend the table")
+		assert.NotContains(t, r.Run(t, "status").Stdout, "would not start")
+		r.MySQL.Exec(t, products+"DELETE FROM products WHERE id = 2; UPDATE products SET v = 5")
+		rejoins(t, r, service)
+		r.Holds(t, "product:1", "5")
+		r.Gone(t, "product:2")
+	})
+}

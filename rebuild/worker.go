@@ -145,12 +145,13 @@ func NewWorker(o Options) (*Worker, error) {
 func (w *Worker) connect(rule *plan.Rule, servers repair.Servers, filter *bloomsync.Filter, t *telemetry.Rule) *lane.Lane {
 	stored := repair.OpenState(w.state, rule)
 	writer := w.path.Writer(rule, servers.Store.Rule(rule.Spec, filter), t, repair.RetryLater(stored))
-	l := lane.New(writer, stored, t)
+	jobs := &repair.Jobs{Servers: servers, Index: rule.Index, Stored: stored, Writer: writer, Telemetry: t, Filter: filter}
+	l := lane.New(writer, stored, t, jobs.RemovePrefixed)
 	v := &verify.Verifier{
 		Redis: servers.Redis, Store: servers.Store, DB: w.db, Index: rule.Index, Stored: stored, Writer: writer, Filter: filter, Telemetry: t, Recent: l.TakeRecent,
 	}
-	w.verifiers = append(w.verifiers, v)
-	w.jobs = append(w.jobs, &repair.Jobs{Servers: servers, Index: rule.Index, Stored: stored, Writer: writer, Telemetry: t, Filter: filter, Unproven: v.Unproven})
+	jobs.Unproven = v.Unproven
+	w.verifiers, w.jobs = append(w.verifiers, v), append(w.jobs, jobs)
 	return l
 }
 

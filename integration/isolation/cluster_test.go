@@ -7,63 +7,93 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
-
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
-func TestAMasterThatIsDownStopsNoKeyOnTheOthers(t *testing.T) {
-	t.Parallel()
-	const count = 100
-	for name, kafka := range map[string]bool{"direct": false, "kafka": true} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			cluster := testenv.StartRedisCluster(t, 3, 0, "--cluster-require-full-coverage", "no")
-			r := rig.New(t, rig.Options{Kafka: kafka, Schema: "CREATE TABLE users (id INT PRIMARY KEY, v INT NOT NULL); INSERT INTO users SELECT n, 0 FROM " + counting(count), Rules: other + `
+// shardedShop is a deployment on three masters with no replicas, one of which is to go down.
+type shardedShop struct {
+	*rig.Rig
+	victim *testenv.RedisServer
+	// dirty and copies are the keys on the other masters: of the rules that delete, and of the one that rebuilds.
+	dirty, copies []string
+	// unchanged are keys there that no row has, so that no replay removes them and any sweep does.
+	unchanged []string
+}
+
+const users = 100
+
+// newShardedShop starts one whose victim has the state of a rule.
+func newShardedShop(t *testing.T, kafka bool, rule string) (shardedShop, *rig.Process) {
+	cluster := testenv.StartRedisCluster(t, 3, 0, "--cluster-require-full-coverage", "no")
+	r := rig.New(t, rig.Options{Kafka: kafka, Schema: "CREATE TABLE users (id INT PRIMARY KEY, v INT NOT NULL); INSERT INTO users SELECT n, 0 FROM " + counting(users), Rules: other + `
+- {name: page, table: users, key: "page:{id}:*", recheck: 0s}
 - {name: copy, table: users, key: "copy:{id}", rebuild: always, type: string, value: v, recheck: 0s}`})
-			r.Redis, r.Config.Redis = cluster.Client, rig.Fields{"url": "redis://" + strings.Join(cluster.Addrs, ","), "cluster": "true"}
-			service := r.Start(t)
-			r.Settle(t)
-
-			// The master that goes has a rule's state.
-			victim := cluster.Master(t, keyspace.RuleState(r.Name, "user"))
-			elsewhere := func(prefix string) []string {
-				return slices.DeleteFunc(numbered(prefix, count), func(key string) bool { return cluster.Master(t, key) == victim })
-			}
-			users, copies := elsewhere("user:"), elsewhere("copy:")
-			// No row has these, so no replay removes them, and any sweep of their master does.
-			unchanged := elsewhere("user:1000")
-			r.Plant(t, unchanged...)
-			goesOn := func(version string) {
-				r.Plant(t, users...)
-				r.MySQL.Exec(t, "UPDATE users SET v = "+version)
-				testenv.Eventually(t, "the keys on the other masters to follow", func() bool {
-					return !slices.Contains(r.Values(t, users...), rig.Planted) && !slices.ContainsFunc(r.Values(t, copies...), func(v string) bool { return v != version })
-				})
-			}
-
-			r.Plant(t, numbered("user:", count)...)
-			victim.Pause(t)
-			r.MySQL.Exec(t, "UPDATE users SET v = 1")
-			service.AwaitLog(t, "set aside", victim.Addr)
-			goesOn("2")
-			victim.Resume(t)
-			rejoins(t, r, service)
-			r.Gone(t, numbered("user:", count)...)
-			r.Compare(t, rig.Truth{Pattern: "copy:*", Query: "SELECT CONCAT('copy:', id), v FROM users", Complete: true})
-			r.NeverSwept(t)
-
-			victim.Kill(t)
-			goesOn("3")
-			victim.Start(t)
-			service.AwaitLog(t, "may have lost writes")
-			rejoins(t, r, service)
-			r.Settle(t)
-			r.Kept(t, unchanged...)
-			r.Compare(t, rig.Truth{Pattern: "copy:*", Query: "SELECT CONCAT('copy:', id), v FROM users", Complete: true})
-			assert.Zero(t, r.Run(t, "status").Code)
-		})
+	r.Redis, r.Config.Redis = cluster.Client, rig.Fields{"url": "redis://" + strings.Join(cluster.Addrs, ","), "cluster": "true"}
+	service := r.Start(t)
+	r.Settle(t)
+	s := shardedShop{Rig: r, victim: cluster.Master(t, keyspace.RuleState(r.Name, rule))}
+	elsewhere := func(keys []string) []string {
+		return slices.DeleteFunc(keys, func(key string) bool { return cluster.Master(t, key) == s.victim })
 	}
+	s.dirty, s.copies = elsewhere(slices.Concat(numbered("user:", users), numbered("page:7:", 20))), elsewhere(numbered("copy:", users))
+	s.unchanged = elsewhere(slices.Concat(numbered("user:1000", 20), numbered("page:1000:", 20)))
+	r.Plant(t, s.unchanged...)
+	return s, service
+}
+
+// goesOn changes every row, and waits for the keys on the other masters.
+func (s shardedShop) goesOn(t *testing.T, version string) {
+	t.Helper()
+	s.Plant(t, s.dirty...)
+	s.MySQL.Exec(t, "UPDATE users SET v = "+version)
+	for _, key := range s.dirty {
+		s.Await(t, key, rig.Missing)
+	}
+	for _, key := range s.copies {
+		s.Await(t, key, version)
+	}
+}
+
+func (s shardedShop) isRight(t *testing.T, service *rig.Process) {
+	t.Helper()
+	rejoins(t, s.Rig, service)
+	s.Settle(t)
+	s.Gone(t, numbered("user:", users)...)
+	s.Kept(t, s.unchanged...)
+	s.Compare(t, rig.Truth{Pattern: "copy:*", Query: "SELECT CONCAT('copy:', id), v FROM users", Complete: true})
+}
+
+func TestAMasterThatIsDownStopsNoKeyOnTheOthers(t *testing.T) {
+	rig.BothWays(t, func(t *testing.T, kafka bool) {
+		s, service := newShardedShop(t, kafka, map[bool]string{false: "user", true: "page"}[kafka])
+		s.Plant(t, numbered("user:", users)...)
+		s.victim.Pause(t)
+		s.MySQL.Exec(t, "UPDATE users SET v = 1")
+		service.AwaitLog(t, "set aside", s.victim.Addr)
+		s.goesOn(t, "2")
+		s.victim.Resume(t)
+		s.isRight(t, service)
+		s.NeverSwept(t)
+
+		s.victim.Kill(t)
+		s.goesOn(t, "3")
+		s.victim.Start(t)
+		service.AwaitLog(t, "may have lost writes")
+		s.isRight(t, service)
+	})
+}
+
+func TestAWorkerStartsWhileAMasterIsDown(t *testing.T) {
+	t.Parallel()
+	s, service := newShardedShop(t, true, "user")
+	s.Plant(t, numbered("user:", users)...)
+	service.Stop(t)
+	s.victim.Pause(t)
+	service = s.Start(t)
+	s.goesOn(t, "1")
+	s.victim.Resume(t)
+	s.isRight(t, service)
+	s.NeverSwept(t)
 }

@@ -90,8 +90,8 @@ func TestOnAServerThatDoesNotLogCascades(t *testing.T) {
 	t.Run("a grant of some columns is refused", func(t *testing.T) { refusesColumnGrant(t, deploy(t, shop, false)) })
 
 	t.Run("cascades that wait share a pass", func(t *testing.T) {
-		const users, orders = 40, 2000
-		r := deploy(t, `CREATE TABLE users (id INT PRIMARY KEY); INSERT INTO users SELECT n FROM `+counting(users)+`;
+		const parents, orders = 40, 2000
+		r := deploy(t, `CREATE TABLE users (id INT PRIMARY KEY); INSERT INTO users SELECT n FROM `+counting(parents)+`;
 			CREATE TABLE orders (id INT PRIMARY KEY, user INT, FOREIGN KEY (user) REFERENCES users (id) ON DELETE CASCADE);
 			INSERT INTO orders SELECT n, 1 + (n - 1) DIV 50 FROM `+counting(orders), false)
 		r.Config.Rules = `- {name: order, table: orders, key: "order:{id}", recheck: 0s}`
@@ -100,14 +100,14 @@ func TestOnAServerThatDoesNotLogCascades(t *testing.T) {
 		service.Stop(t)
 		keys := numbered("order:", orders)
 		r.Plant(t, keys...)
-		for id := range users / 2 {
+		for id := range parents / 2 {
 			r.MySQL.Exec(t, "DELETE FROM users WHERE id = ?", id+1)
 		}
 		service = r.Start(t)
 		r.Settle(t)
 		r.Gone(t, keys[:orders/2]...)
 		r.Kept(t, keys[orders/2:]...)
-		assert.Less(t, service.Metric(t, "rebuilder_jobs_total", `kind="cleanup"`), float64(users/4))
+		assert.Less(t, service.Metric(t, "rebuilder_jobs_total", `kind="cleanup"`), float64(parents/4))
 	})
 }
 

@@ -69,6 +69,8 @@ type Request struct {
 	Cause string
 	// Unbounded says that keys may have been stale since before the watermark, which is then unknown until the answer.
 	Unbounded bool
+	// Stays holds the watermark where it is, though the marks are further.
+	Stays bool
 	// From is where a Catchup begins. Zero means that the point is unknown.
 	From time.Time
 	// Trouble, in place of Reason, is what a rule is set aside for until its Catchup.
@@ -119,8 +121,11 @@ func (s *Status) submit(q Request) {
 		s.Jobs[q.Kind] = j
 	}
 	ceiling := s.oldestMark()
-	if q.Unbounded {
+	switch {
+	case q.Unbounded:
 		ceiling = unknown
+	case q.Stays:
+		ceiling = earlier(ceiling, s.Watermark)
 	}
 	if q.Trouble.Problem != "" {
 		s.trouble, q.Reason = q.Trouble, q.Trouble.Problem

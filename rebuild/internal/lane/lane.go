@@ -3,6 +3,7 @@
 package lane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -40,6 +41,8 @@ type Lane struct {
 	writer    Writer
 	stored    *state.Rule
 	telemetry *telemetry.Rule
+	// removePrefixed does the work of the job that empties the queue of prefixes.
+	removePrefixed func(context.Context, []string) error
 	// router is set by NewRouter.
 	router *Router
 
@@ -65,8 +68,11 @@ type Lane struct {
 }
 
 // New returns the lane of a rule.
-func New(writer Writer, stored *state.Rule, t *telemetry.Rule) *Lane {
-	return &Lane{writer: writer, stored: stored, telemetry: t, rechecks: recheckQueue{sooner: make(chan struct{}, 1)}, covered: map[int]bool{}}
+func New(writer Writer, stored *state.Rule, t *telemetry.Rule, removePrefixed func(context.Context, []string) error) *Lane {
+	return &Lane{
+		writer: writer, stored: stored, telemetry: t, removePrefixed: removePrefixed,
+		rechecks: recheckQueue{sooner: make(chan struct{}, 1)}, covered: map[int]bool{},
+	}
 }
 
 // TakeRecent returns some keys that have changed since the last call, if the rule loads them.
@@ -85,6 +91,10 @@ func (l *Lane) pass(ctx context.Context, work *plan.Work, p write.Pass, troubled
 		if prefixes := work.Prefixes.Keys; err == nil && len(prefixes) > 0 {
 			entries := plan.Map(prefixes, func(prefix plan.Key) state.Entry { return state.Entry{Key: prefix.Name} })
 			err = l.stored.Enqueue(ctx, state.Prefixes, "keys that end in * are dirty", entries)
+			if outage.IsTrouble(err) { // No job can be asked for.
+				troubled()
+				err = cmp.Or(l.removePrefixed(ctx, plan.Names(prefixes)), err)
+			}
 		}
 		if err = troubles.End(err); !outage.IsTrouble(err) || time.Since(began) > retryFor || l.isWary() {
 			return err

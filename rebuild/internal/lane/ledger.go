@@ -132,9 +132,9 @@ func (r *recorder) round(ctx context.Context, all bool) (left bool, err error) {
 			continue
 		case ctx.Err() != nil:
 			return false, ctx.Err()
-		case errors.Is(err, state.ErrNewerFormat), errors.Is(err, state.ErrMissing):
+		case errors.Is(err, state.ErrNewerFormat):
 			return false, err
-		case !outage.IsTrouble(err):
+		case !outage.IsTrouble(err) && !errors.Is(err, state.ErrMissing): // A rule is registered late if a master was down at the start.
 			r.redis.Failed(err)
 		}
 		lanes[i].putBack(ledgers[i])

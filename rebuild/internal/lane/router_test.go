@@ -100,7 +100,7 @@ func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events
 			rule, _ := plan.Bind(catalog, i, plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck})
 			stored := &state.Rule{}
 			f.rules[stored] = table.Name
-			rules, lanes = append(rules, rule), append(lanes, New(writer{f}, stored, metrics.Rule(table.Name, log)))
+			rules, lanes = append(rules, rule), append(lanes, New(writer{f}, stored, metrics.Rule(table.Name, log), nil))
 		}
 		f.plan = plan.New(rules)
 		f.Router = NewRouter(f, f, outage.New("Redis", log), metrics, lanes)

@@ -3,6 +3,7 @@ package repair
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -15,6 +16,8 @@ import (
 // canaries is what this process saw at its last reading of them.
 type canaries struct {
 	readings []state.Reading
+	// unseen are the canaries whose master was down when this process first looked.
+	unseen []string
 	// firstSeen gives, for each replication id so far, the canary that first showed it.
 	firstSeen map[string]string
 	// statuses may show jobs whose record Redis has lost along with their writes.
@@ -26,7 +29,7 @@ type canaries struct {
 func (c *canaries) remember(readings []state.Reading, statuses []state.Status) {
 	statuses = slices.Clone(statuses)
 	for i := range min(len(statuses), len(c.statuses)) {
-		if !statuses[i].Registered { // Its master is down.
+		if isUnread(statuses[i]) {
 			statuses[i] = c.statuses[i]
 		}
 	}
@@ -91,6 +94,8 @@ func (s *Scheduler) watchCanaries(ctx context.Context, statuses []state.Status) 
 		if last, known := s.canaries.lastOfKey(r); known {
 			last.Written = last.ReplID // Whatever that showed has been dealt with.
 			readings = append(readings, last)
+		} else if !slices.Contains(s.canaries.unseen, r.Key) {
+			s.canaries.unseen = append(s.canaries.unseen, r.Key)
 		}
 	}
 	checkpoints := map[string]state.Checkpoint{}
@@ -128,7 +133,8 @@ func (s *Scheduler) undoLoss(ctx context.Context, l loss, statuses []state.Statu
 		}
 		for _, q := range l.remedy(r.rule().Name, seen) {
 			q.Reason, q.Unbounded = cmp.Or(q.Reason, l.cause), true
-			if err := troubles.Pass(r.Stored.AskOnce(ctx, q)); err != nil {
+			// A rule that is not registered yet is judged when it is.
+			if err := troubles.Pass(r.Stored.AskOnce(ctx, q)); err != nil && !errors.Is(err, state.ErrMissing) {
 				return err
 			}
 		}

@@ -93,7 +93,9 @@ func (j *Jobs) Run(ctx context.Context, kind state.Kind, s state.Status) error {
 	if err := outage.Sleep(ctx, min(pause, last.DoneAt.Add(pause).Sub(s.ReadAt))); err != nil {
 		return err
 	}
-	return lease.Exclusive(ctx, j.Redis, j.Stored.JobName(kind), func(ctx context.Context) error {
+	begun := false
+	run := func(ctx context.Context) error {
+		begun = true
 		if kind == state.Fill {
 			if err := j.restartFillIfAsked(ctx); err != nil {
 				return err
@@ -107,7 +109,12 @@ func (j *Jobs) Run(ctx context.Context, kind state.Kind, s state.Status) error {
 			return err
 		}
 		return j.finish(ctx, job)
-	})
+	}
+	err := lease.Exclusive(ctx, j.Redis, j.Stored.JobName(kind), run)
+	if outage.IsTrouble(err) && !begun && kind != state.Fill { // The lock, whose master is down, only saves work.
+		return run(ctx)
+	}
+	return err
 }
 
 // begin takes up a kind of request, and returns nil if none is pending.

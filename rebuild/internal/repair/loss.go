@@ -36,7 +36,7 @@ func (c *canaries) judge(readings []state.Reading) loss {
 		switch {
 		case sameRun && (missing || r.Writes < last.Writes):
 			l.flush()
-		case missing && !known && c.onlySlotsMoved(r, readings):
+		case missing && !known && !slices.Contains(c.unseen, r.Key) && c.onlySlotsMoved(r, readings):
 		case missing:
 			l.empty(r)
 		case c.showsAnotherMaster(r):

@@ -117,7 +117,7 @@ func refusal(rivals []rival) error {
 func (o *owner) claim(ctx context.Context) (rivals []rival, err error) {
 	var watched time.Duration
 	err = outage.Poll(ctx, announcePeriod, func() (bool, error) {
-		err := o.State.Outage.Insist(ctx, func() error {
+		err := o.State.Outage.Retry(ctx, func() error {
 			err := o.State.Announce(ctx, func(listed []state.Deployment) state.Announcement {
 				if rivals = o.rivals(listed); len(rivals) > 0 && (watched < state.Lapse || refusal(rivals) != nil) {
 					return state.Announcement{}

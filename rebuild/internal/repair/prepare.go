@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
@@ -15,13 +14,15 @@ import (
 // Prepare makes the rules the deployment's current ones, and deals with what Redis has lost since a worker last
 // looked. It waits for a server that is down. Nothing is written until check has passed the rules' statuses;
 // an error of check is tried again, unless it is [plan.Problems]. Nor is anything written if another deployment is in the way.
+//
+// A deployment that has run before does not wait for one master of a cluster. Run registers the rules that need it when it is back.
 func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []state.Status) error) error {
 	var (
 		statuses []state.Status
-		now      time.Time
+		degraded bool
 	)
 	err := s.State.Outage.Insist(ctx, func() (err error) {
-		statuses, err = s.read(ctx)
+		statuses, degraded, err = s.firstLook(ctx)
 		return err
 	})
 	if err == nil {
@@ -31,12 +32,13 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 		return err
 	}
 	err = outage.New("MySQL and Redis", s.Log).Insist(ctx, func() (err error) {
-		if err = check(ctx, statuses); errors.As(err, new(plan.Problems)) {
+		// The rule may have passed the check long ago, as the master that is down would show.
+		if err = check(ctx, statuses); errors.As(err, new(plan.Problems)) && !slices.ContainsFunc(statuses, isUnread) {
 			return outage.Permanent(err)
 		} else if err != nil {
 			return err
 		}
-		if now, err = s.DB.Now(ctx); err != nil {
+		if s.startedAt, err = s.DB.Now(ctx); err != nil {
 			return err
 		}
 		return s.owner.identify(ctx)
@@ -45,22 +47,47 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 		return err
 	}
 	rivals, err := s.owner.claim(ctx)
-	if err != nil {
+	if err != nil && !outage.IsTrouble(err) { // Run claims again every second.
 		return err
 	}
-	if err := s.register(ctx, statuses, now); err != nil {
+	if s.unregistered = slices.Clone(s.rules); degraded {
+		var known []*scheduled
+		known, s.unregistered = plan.Divide(s.unregistered, func(r *scheduled) bool { return statuses[r.Index].Registered })
+		err = s.register(ctx, known, statuses, state.Start{})
+	} else {
+		err = s.registerRest(ctx, statuses)
+	}
+	if err != nil {
 		return err
 	}
 	if slices.ContainsFunc(s.DB.Plan().Rules, func(r *plan.Rule) bool { return r.Rebuild == plan.Hot }) {
 		s.Store.WarnUnlessHotWorks(ctx, s.Log)
 	}
-	return s.State.Outage.Insist(ctx, func() error {
-		if err := s.succeed(ctx, rivals); err != nil {
+	var troubles outage.Troubles // Run tries both again.
+	return troubles.Pass(s.State.Outage.Retry(ctx, func() error {
+		if err := troubles.Pass(s.succeed(ctx, rivals)); err != nil {
 			return err
 		}
 		return s.watchCanaries(ctx, statuses)
-	})
+	}))
 }
+
+// firstLook reads the rules' state. It is degraded if a master is down and another shows that this is not a first start.
+func (s *Scheduler) firstLook(ctx context.Context) (statuses []state.Status, degraded bool, err error) {
+	var troubles outage.Troubles
+	statuses, err = s.read(ctx)
+	if err := troubles.Pass(err); err != nil {
+		return nil, false, err
+	}
+	readings, err := s.State.ReadCanaries(ctx)
+	if troubles.Pass(err) == nil && troubles.First != nil && slices.ContainsFunc(readings, func(r state.Reading) bool { return r.Written != "" }) {
+		return statuses, true, nil
+	}
+	return statuses, false, troubles.End(err)
+}
+
+// isUnread reports whether a status is on a master that is down.
+func isUnread(s state.Status) bool { return s.ReadAt.IsZero() }
 
 // CheckRules returns, as [plan.Problems], the mistakes of the rules that do not fit their tables and have not run as they are now. It writes nothing.
 func (s *Scheduler) CheckRules(ctx context.Context) error {
@@ -68,7 +95,7 @@ func (s *Scheduler) CheckRules(ctx context.Context) error {
 		return nil
 	}
 	statuses, err := s.read(ctx)
-	if err != nil {
+	if err != nil && !outage.IsTrouble(err) {
 		return err
 	}
 	return s.refuseMisfits(statuses)
@@ -76,14 +103,26 @@ func (s *Scheduler) CheckRules(ctx context.Context) error {
 
 // refuseMisfits passes a rule that has run before: it is then its table that has changed, as it might have while the process ran.
 func (s *Scheduler) refuseMisfits(statuses []state.Status) error {
-	return s.DB.Plan().Misfits(func(r *plan.Rule) bool { return !statuses[r.Index].HasRun(s.rules[r.Index].Stored.Version) })
+	return s.DB.Plan().Misfits(func(r *plan.Rule) bool {
+		return !isUnread(statuses[r.Index]) && !statuses[r.Index].HasRun(s.rules[r.Index].Stored.Version)
+	})
 }
 
-// register registers each rule, with a sweep for those whose state was or may have been lost.
-func (s *Scheduler) register(ctx context.Context, statuses []state.Status, now time.Time) error {
+// registerRest registers the rules that this process has not yet, with a sweep for those whose state was or may have been lost.
+func (s *Scheduler) registerRest(ctx context.Context, statuses []state.Status) error {
 	start, err := s.judgeStart(ctx)
-	for i := 0; i < len(s.rules) && err == nil; i++ {
-		r := s.rules[i]
+	if err == nil {
+		err = s.register(ctx, s.unregistered, statuses, start)
+	}
+	if err == nil {
+		s.unregistered = nil
+	}
+	return err
+}
+
+func (s *Scheduler) register(ctx context.Context, rules []*scheduled, statuses []state.Status, start state.Start) error {
+	for _, r := range rules {
+		i := r.Index
 		r.WarnOfSpellings()
 		sweep := start.Sweeps[r.rule().Name]
 		switch {
@@ -95,9 +134,11 @@ func (s *Scheduler) register(ctx context.Context, statuses []state.Status, now t
 		if statuses[i].Gains(r.Stored.Version) {
 			r.Telemetry.Log.Warn("the rule has a new template, whose keys that are already in Redis are unchecked; to be sure of them, run: rebuilder sweep " + r.rule().Name)
 		}
-		err = r.Stored.Register(ctx, r.rule().Rebuilds(), now, sweep)
+		if err := r.Stored.Register(ctx, r.rule().Rebuilds(), s.startedAt, sweep); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (s *Scheduler) judgeStart(ctx context.Context) (start state.Start, err error) {

@@ -2,10 +2,12 @@ package repair
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
@@ -27,16 +29,34 @@ func (j *Jobs) emptyQueue(ctx context.Context, kind state.Kind) error {
 	if kind == state.Retry {
 		err = j.retry(ctx, entries)
 	} else {
-		prefixes := map[string]bool{}
-		for _, e := range entries {
-			prefixes[e.Key] = true
-		}
-		err = j.removePrefixed(ctx, prefixes, write.Pass{Tallied: true})
+		err = j.leaveToCatchUp(ctx, j.RemovePrefixed(ctx, plan.Map(entries, func(e state.Entry) string { return e.Key })))
 	}
 	if err != nil {
 		return err
 	}
 	return j.Stored.Dequeue(ctx, kind, entries)
+}
+
+// leaveToCatchUp sets the rule aside if the error is a trouble, so that its queue does not grow for as long as that lasts.
+func (j *Jobs) leaveToCatchUp(ctx context.Context, err error) error {
+	trouble, ok := errors.AsType[outage.Trouble](err)
+	if !ok {
+		return err
+	}
+	s, err := j.Stored.Status(ctx)
+	if err != nil {
+		return err
+	}
+	return j.Stored.AskOnce(ctx, state.Request{Kind: state.Catchup, From: s.Watermark, Trouble: trouble, Stays: true})
+}
+
+// RemovePrefixed removes the rule's keys that begin with any of some prefixes.
+func (j *Jobs) RemovePrefixed(ctx context.Context, prefixes []string) error {
+	set := map[string]bool{}
+	for _, prefix := range prefixes {
+		set[prefix] = true
+	}
+	return j.removePrefixed(ctx, set, write.Pass{Tallied: true})
 }
 
 // retry loads the always keys that were left without a value, with any other missing part of a split key. Those that it cannot load are queued again.

@@ -43,6 +43,9 @@ type Scheduler struct {
 	canaries canaries
 	// owner is Prepare's, and then that of a goroutine of Run.
 	owner *owner
+	// startedAt is when Prepare ran, by MySQL's clock. unregistered are the rules that it left, because a master was down.
+	startedAt    time.Time
+	unregistered []*scheduled
 	// binding is the task that binds the unsettled rules again.
 	binding task
 	// doubted is when Redis last may have gone back in time. What was seen of the rules' state before that no longer counts.
@@ -89,7 +92,7 @@ func isFatal(err error) bool {
 	return errors.Is(err, state.ErrNewerFormat) || errors.Is(err, bloomsync.ErrFormat) || errors.Is(err, cdc.ErrInUse)
 }
 
-// poll returns the state of some rules as it was after a time. With an [outage.Trouble], those that could not be read are not Registered.
+// poll returns the state of some rules as it was after a time. With an [outage.Trouble], some are unread.
 func (s *Scheduler) poll(ctx context.Context, rules []*scheduled, after time.Time) ([]state.Status, error) {
 	statuses, errs := s.State.Poll(ctx, storedOf(rules), after)
 	var troubles outage.Troubles
@@ -167,6 +170,9 @@ func (s *Scheduler) round(ctx context.Context, all bool) error {
 	if err = troubles.Pass(err); err == nil && all {
 		err = troubles.Pass(s.watchCanaries(ctx, statuses))
 	}
+	if err == nil && all && troubles.First == nil && len(s.unregistered) > 0 {
+		err = s.registerRest(ctx, statuses)
+	}
 	if err != nil {
 		s.doubted = time.Now()
 		return err
@@ -178,7 +184,7 @@ func (s *Scheduler) round(ctx context.Context, all bool) error {
 	behind := map[string][]*scheduled{}
 	for i, r := range rules {
 		status := statuses[i]
-		if !status.Registered { // Its master is down.
+		if isUnread(status) {
 			continue
 		}
 		if r.show(status); r.Stored.IsCurrent(status) {

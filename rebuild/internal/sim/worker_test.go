@@ -93,7 +93,7 @@ func (w *world) startWorker(name string) *worker {
 			cache = stalling{cache, w, k.process}
 		}
 		j.Writer = path.Writer(rule, cache, j.Telemetry, repair.RetryLater(j.Stored))
-		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry)), append(jobs, j)
+		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry, j.RemovePrefixed)), append(jobs, j)
 	}
 	router := lane.NewRouter(db, stored, stored.Outage, metrics, lanes)
 	replay := func(ctx context.Context, from time.Time, sink cdc.Sink) error {

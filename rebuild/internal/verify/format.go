@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
@@ -62,8 +63,11 @@ func (v *Verifier) foreignFormat(ctx context.Context, rule *plan.Rule) (string, 
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errEnough) || len(keys) == 0 {
-		return "", ignore(err, errEnough)
+	if err = ignore(err, errEnough); outage.IsTrouble(err) { // The other masters make a sample.
+		err = nil
+	}
+	if err != nil || len(keys) == 0 {
+		return "", err
 	}
 	columns, err := v.DB.Describe(ctx, rule.PayloadQuery())
 	if err != nil {

@@ -2,6 +2,7 @@ package write
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -110,9 +111,9 @@ func (a *attempt) rounds(deadline, ctx context.Context) error {
 			return err
 		}
 		leave = sync.OnceFunc(leave)
-		err = a.round(ctx, leave)
+		busy, err := a.round(ctx, leave)
 		leave()
-		if err != nil || len(a.at(unclaimed)) == 0 || a.pass.Fill != "" && time.Since(a.began) > rebuildDeadline {
+		if err != nil && !outage.IsTrouble(err) || !busy || a.pass.Fill != "" && time.Since(a.began) > rebuildDeadline {
 			return err
 		}
 		if err := outage.Sleep(deadline, pause); err != nil {
@@ -121,7 +122,8 @@ func (a *attempt) rounds(deadline, ctx context.Context) error {
 	}
 }
 
-func (a *attempt) round(ctx context.Context, leave func()) (err error) {
+// round reports whether some key is waiting for another worker.
+func (a *attempt) round(ctx context.Context, leave func()) (busy bool, err error) {
 	waiting := a.at(unclaimed)
 	claim, names := a.claim(), plan.Names(a.pick(waiting))
 	defer func() {
@@ -136,8 +138,9 @@ func (a *attempt) round(ctx context.Context, leave func()) (err error) {
 	a.record(waiting, outcomes, false)
 	var troubles outage.Troubles // The keys on other masters are loaded all the same.
 	if err := troubles.Pass(err); err != nil {
-		return err
+		return busy, err
 	}
+	busy = slices.Contains(outcomes, Busy)
 	var whole, patched []int
 	for i, outcome := range outcomes {
 		if at := waiting[i]; outcome == Patch && a.keys[at].Rows.Members != nil {
@@ -147,16 +150,16 @@ func (a *attempt) round(ctx context.Context, leave func()) (err error) {
 		}
 	}
 	if len(whole)+len(patched) == 0 {
-		return troubles.First
+		return busy, troubles.First
 	}
 	defer a.w.cache.Renew(ctx, claim.Token, names)()
 	if err := a.patch(ctx, claim.Token, patched); err != nil {
-		return err
+		return busy, err
 	}
 	if err := a.load(ctx, claim.Token, whole, leave); err != nil {
-		return err
+		return busy, err
 	}
-	return troubles.End(a.w.retryLater(ctx, a.rule, a.rule.Incomplete(a.pick(whole))))
+	return busy, troubles.End(a.w.retryLater(ctx, a.rule, a.rule.Incomplete(a.pick(whole))))
 }
 
 func (a *attempt) claim() Claim {

@@ -57,10 +57,15 @@ func (a *attempt) discard(ctx context.Context, waiting, held []plan.Key) error {
 	}
 	keys := slices.Concat(waiting, held)
 	// The locks may still be those of our own slow load, which would end with the process.
-	if a.pass.Reload && a.rule.Rebuild == plan.Always && a.w.Write(ctx, a.rule, keys, Pass{Fill: WantMissing, Orphaned: true}) == nil {
+	reload := func() error { return a.w.Write(ctx, a.rule, keys, Pass{Fill: WantMissing, Orphaned: true}) }
+	if a.pass.Reload && a.rule.Rebuild == plan.Always && reload() == nil {
 		return troubles.First
 	}
-	return troubles.End(a.w.retryLater(ctx, a.rule, keys))
+	err := a.w.retryLater(ctx, a.rule, keys)
+	if outage.IsTrouble(err) { // The queue's master is down. Keys on the others need not wait for the catch-up.
+		_ = reload()
+	}
+	return troubles.End(err)
 }
 
 // classify names the reason for falling back, and tells the operator of one that no other log line shows.

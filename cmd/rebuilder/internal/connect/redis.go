@@ -13,6 +13,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 const (
@@ -87,12 +88,15 @@ func leaveIdleTimesAlone(ctx context.Context, conn *redis.Conn) error {
 	return err
 }
 
-// Warm opens and authenticates every connection of the pool, on each master.
+// Warm opens and authenticates every connection of the pool, on each master that answers.
 // Call it before anything else uses the client.
 func Warm(ctx context.Context, client redis.UniversalClient) error {
 	switch client := client.(type) {
 	case *redis.ClusterClient:
-		return client.ForEachMaster(ctx, warmNode)
+		return client.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
+			var troubles outage.Troubles
+			return troubles.Pass(warmNode(ctx, node))
+		})
 	case *redis.Client:
 		return warmNode(ctx, client)
 	default:

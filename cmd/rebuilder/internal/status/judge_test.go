@@ -53,7 +53,9 @@ func TestTheVerdictFollowsTheFacts(t *testing.T) {
 		{func(_ *facts, r *ruleFacts) { r.Jobs[state.Cleanup] = state.JobStatus{Asked: true} }, Trusted, "waiting for cleanup"},
 		{func(_ *facts, r *ruleFacts) { r.Tally.Dirty = 100 }, Trusted, "none was in Redis"},
 		{func(f *facts, _ *ruleFacts) { f.versions[0].Version = "v2" }, Trusted, "another version"},
-		{func(f *facts, _ *ruleFacts) { f.misfit = rebuild.Problems{{Message: "no column"}} }, Trusted, "would not start"},
+		{func(f *facts, _ *ruleFacts) {
+			f.misfit, f.versions[0].Version = rebuild.Problems{{Message: "no column"}}, "v2"
+		}, Trusted, "would not start"},
 		{func(_ *facts, r *ruleFacts) { r.filter = bloomsync.Status{Building: true} }, Trusted, "building"},
 		{func(_ *facts, r *ruleFacts) {
 			r.Jobs[state.Fill] = state.JobStatus{Running: true, BegunAt: r.ReadAt.Add(-90 * time.Second)}

@@ -10,23 +10,49 @@ import (
 	"github.com/rebuilder/rebuilder/bloomsync"
 )
 
-func newBreaker(o Options) *gobreaker.CircuitBreaker[struct{}] {
-	return gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:      o.BreakerCooldown,
-		ReadyToTrip:  func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= o.BreakerFailures },
-		IsSuccessful: func(err error) bool { return !isOutage(err) },
-		IsExcluded:   func(err error) bool { return errors.Is(err, context.Canceled) },
+// breaker stands before one server.
+type breaker struct {
+	circuit *gobreaker.CircuitBreaker[struct{}]
+}
+
+// newBreaker returns a breaker that tells changed when it opens, and why, and when it closes.
+func newBreaker(o Options, changed func(open bool, cause error)) breaker {
+	var last error // guarded by the circuit's lock
+	return breaker{gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
+		Timeout:     o.BreakerCooldown,
+		ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= o.BreakerFailures },
+		IsSuccessful: func(err error) bool {
+			last = err
+			return !isOutage(err)
+		},
+		IsExcluded: func(err error) bool { return errors.Is(err, context.Canceled) },
 		OnStateChange: func(_ string, from, to gobreaker.State) {
-			switch {
-			case from == gobreaker.StateClosed:
-				o.Logger.Warn("Redis does not answer; reads go to the loader, within the limit")
-				o.Hooks.breaker(true)
-			case to == gobreaker.StateClosed:
-				o.Logger.Info("Redis is back")
-				o.Hooks.breaker(false)
+			if from == gobreaker.StateClosed || to == gobreaker.StateClosed {
+				changed(from == gobreaker.StateClosed, last)
 			}
 		},
+	})}
+}
+
+// newSoleBreaker returns the breaker of a Redis that is not a cluster.
+func newSoleBreaker(o Options) breaker {
+	return newBreaker(o, func(open bool, _ error) {
+		if open {
+			o.Logger.Warn("Redis does not answer; reads go to the loader, within the limit")
+		} else {
+			o.Logger.Info("Redis is back")
+		}
+		o.Hooks.breaker(open)
 	})
+}
+
+// run returns ErrUnavailable in place of running commands while the breaker is open.
+func (b breaker) run(commands func() error) error {
+	_, err := b.circuit.Execute(func() (struct{}, error) { return struct{}{}, commands() })
+	if errors.Is(err, gobreaker.ErrOpenState) || errors.Is(err, gobreaker.ErrTooManyRequests) {
+		return ErrUnavailable
+	}
+	return err
 }
 
 // isOutage tells a Redis that cannot serve from one that refused a command, as
@@ -38,37 +64,9 @@ func isOutage(err error) bool {
 	if _, answered := errors.AsType[redis.Error](err); !answered {
 		return true
 	}
+	if redis.HasErrorPrefix(err, "CLUSTERDOWN Hash slot not served") {
+		return false // go-redis asks any master for a slot that has none.
+	}
 	return redis.IsLoadingError(err) || redis.IsClusterDownError(err) || redis.IsMasterDownError(err) ||
 		redis.IsMaxClientsError(err) || redis.HasErrorPrefix(err, "BUSY")
-}
-
-// call runs Redis commands behind the breaker. A missing key is no error.
-func (c *Client) call(ctx context.Context, commands func() error) error {
-	if err := ended(ctx); err != nil {
-		return err // which is not held against Redis
-	}
-	_, err := c.breaker.Execute(func() (struct{}, error) { return struct{}{}, commands() })
-	switch {
-	case err == nil || errors.Is(err, redis.Nil):
-		return nil
-	case errors.Is(err, gobreaker.ErrOpenState) || errors.Is(err, gobreaker.ErrTooManyRequests):
-		return ErrUnavailable
-	}
-	c.opts.Hooks.error(err)
-	return err
-}
-
-// pipeline is call for a pipeline. It returns the first error that is not a missing key.
-func (c *Client) pipeline(ctx context.Context, queue func(redis.Pipeliner)) error {
-	return c.call(ctx, func() error {
-		p := c.rdb.Pipeline()
-		queue(p)
-		cmds, err := p.Exec(ctx)
-		for _, cmd := range cmds {
-			if err := cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
-				return err
-			}
-		}
-		return err
-	})
 }

@@ -97,7 +97,10 @@ func (c *Cache[V]) Get(ctx context.Context, key string, load func(context.Contex
 		return c.decode(text)
 	}
 	m := c.newMiss([]string{key}, c.loadOne(load))
-	if err = m.run(ctx, usable); errors.Is(err, ErrOverloaded) && c.fallback != nil {
+	if !usable {
+		m.lose(key)
+	}
+	if err = m.run(ctx); errors.Is(err, ErrOverloaded) && c.fallback != nil {
 		return c.fallback(ctx, key)
 	}
 	if err != nil {
@@ -115,7 +118,7 @@ func (c *Cache[V]) Get(ctx context.Context, key string, load func(context.Contex
 func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load func(ctx context.Context, keys []string) (map[string]V, error)) (map[string]V, error) {
 	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
 	values := make(map[string]V, len(keys))
-	hits, usable, err := c.getMany(ctx, keys)
+	hits, lost, err := c.getMany(ctx, keys)
 	if err != nil {
 		for range keys {
 			c.report(Failed)
@@ -135,7 +138,8 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load func(ctx con
 	}
 	c.refresh(ctx, hot, c.loadMany(load))
 	m := c.newMiss(missed, c.loadMany(load))
-	if err = m.run(ctx, usable); errors.Is(err, ErrOverloaded) && c.fallback != nil {
+	m.lose(lost...)
+	if err = m.run(ctx); errors.Is(err, ErrOverloaded) && c.fallback != nil {
 		err = c.fallBack(ctx, m.pending(), values)
 	}
 	return values, cmp.Or(err, c.decodeInto(values, hits), c.decodeInto(values, m.found))
@@ -144,12 +148,10 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load func(ctx con
 // Invalidate is for after a commit that inserted, changed or deleted the keys'
 // rows. A read that starts after it has returned, in any process, sees that commit.
 // It also adds the keys to the bloom filter. If it fails, the service still
-// does the same a moment later.
+// does the same a moment later. On a cluster, a master that fails does not keep
+// it from the keys of the others.
 func (c *Cache[V]) Invalidate(ctx context.Context, keys ...string) error {
-	if err := c.revoke(ctx, keys...); err != nil {
-		return err
-	}
-	return c.addToFilter(ctx, keys...)
+	return c.invalidate(ctx, keys, keys...)
 }
 
 // AddToFilter is for before an insert, so that the bloom filter does not deny

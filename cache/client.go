@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/sony/gobreaker/v2"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
@@ -26,7 +25,7 @@ type Options struct {
 	Name string
 
 	// BreakerFailures is how many calls to Redis in a row must fail for the
-	// breaker to open, 5 by default.
+	// breaker to open, 5 by default. A cluster has a breaker for each master.
 	BreakerFailures int
 	// BreakerCooldown is how long it stays open before one call tries again, 1 s by default.
 	BreakerCooldown time.Duration
@@ -43,18 +42,19 @@ type Options struct {
 	MissWindow time.Duration
 
 	Hooks Hooks
-	// Logger gets a line when the breaker opens or closes. It defaults to slog.Default().
+	// Logger gets a line when a breaker opens or closes. It defaults to slog.Default().
 	Logger *slog.Logger
 }
 
-// Client holds what a process's caches share: the breaker on Redis, and the
+// Client holds what a process's caches share: the breakers on Redis, and the
 // limit on direct loads. It is safe for concurrent use.
 type Client struct {
 	opts    Options
 	rdb     redis.UniversalClient
 	lockTTL time.Duration
 
-	breaker     *gobreaker.CircuitBreaker[struct{}]
+	breaker     breaker  // unless Redis is a cluster
+	cluster     *cluster // if it is, and then also rdb
 	directRate  *rate.Limiter
 	directSlots *semaphore.Weighted
 	refreshes   *semaphore.Weighted
@@ -79,10 +79,15 @@ func NewClient(o Options) (*Client, error) {
 		opts:        o,
 		rdb:         o.Redis,
 		lockTTL:     lease.TTL,
-		breaker:     newBreaker(o),
 		directRate:  rate.NewLimiter(rate.Limit(o.DirectRate), o.DirectConcurrency),
 		directSlots: semaphore.NewWeighted(int64(o.DirectConcurrency)),
 		refreshes:   semaphore.NewWeighted(maxRefreshes),
+	}
+	if rdb, is := o.Redis.(clusterClient); is {
+		c.cluster = newCluster(c, rdb)
+		c.rdb = c.cluster
+	} else {
+		c.breaker = newSoleBreaker(o)
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	return c, nil
@@ -108,14 +113,18 @@ func (c *Client) Close() {
 	c.background.Wait()
 }
 
-// detach runs work with ctx's values, until Close and for no longer than a lock lasts.
-func (c *Client) detach(ctx context.Context, work func(context.Context)) {
+// spawn starts work that Close waits for, unless Close has been called.
+func (c *Client) spawn(work func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.lifetime.Err() != nil {
-		return
+	if c.lifetime.Err() == nil {
+		c.background.Go(work)
 	}
-	c.background.Go(func() {
+}
+
+// detach runs work with ctx's values, until Close and for no longer than a lock lasts.
+func (c *Client) detach(ctx context.Context, work func(context.Context)) {
+	c.spawn(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease.TTL)
 		defer cancel()
 		defer context.AfterFunc(c.lifetime, cancel)()

@@ -22,6 +22,7 @@ var (
 	// on going straight to the loader was reached.
 	ErrOverloaded = errors.New("cache: Redis cannot serve the read, and the limit on direct loads is reached")
 	// ErrUnavailable means that Redis was not asked, because the breaker is open.
+	// On a cluster, that is the breaker of a key's master.
 	ErrUnavailable = errors.New("cache: the breaker on Redis is open")
 	// ErrTooManyMisses means that the caller has asked too often for what does
 	// not exist. See [WithCaller].

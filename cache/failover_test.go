@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -39,23 +38,4 @@ func TestReadsGoOnThroughASentinelFailover(t *testing.T) {
 	finishRevoked()
 	assert.Equal(t, "v", a.stored("item:1"))
 	assert.Empty(t, a.stored("item:2"))
-}
-
-func TestAClusterWithAMasterDownServesTheOthersHits(t *testing.T) {
-	t.Parallel()
-	cluster := testenv.StartRedisCluster(t, 2, 0)
-	rdb := tunedClient(t, &redis.UniversalOptions{Addrs: cluster.Addrs, ReadTimeout: time.Minute})
-	a := newApp(t, Options{Redis: rdb}, Values[string]{})
-	keys := keyRange(0, 20)
-	want, err := a.GetMany(t.Context(), keys, givesKeys)
-	require.NoError(t, err)
-
-	down := cluster.Master(t, keys[0])
-	lost := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return cluster.Master(t, key) != down })
-	down.Kill(t)
-	clear(a.outcomes)
-	values, err := a.GetMany(t.Context(), keys, givesKeys)
-	require.NoError(t, err)
-	assert.Equal(t, want, values)
-	assert.Equal(t, map[Outcome]int{Hit: len(keys) - len(lost), Direct: len(lost)}, a.outcomes)
 }

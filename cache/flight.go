@@ -30,10 +30,9 @@ var errNewerLock = errors.New("cache: a lock has a format that this client does 
 type flight struct {
 	textCache *textCache
 	token     string
-	// holding has the keys whose lock may hold the token. unsure says that Redis
-	// failed, so that a command that takes one may still be on its way.
+	// holding has the keys whose lock may hold the token. A key's entry is false if
+	// Redis failed, so that a command that takes the lock may still be on its way.
 	holding map[string]bool
-	unsure  bool
 	ended   bool
 
 	// Reads that join use the rest once done is closed.
@@ -51,28 +50,27 @@ func (s *textCache) newFlight() *flight {
 
 // acquire takes the locks that are free, and returns what each lock holds. It
 // lets the caller queue a command after each.
-func (f *flight) acquire(ctx context.Context, keys []string, then func(p redis.Pipeliner, i int)) ([]string, error) {
+func (f *flight) acquire(ctx context.Context, keys []string, then func(p redis.Pipeliner, i int)) ([]string, faults) {
 	client := f.textCache.client
 	var cmds []*redis.Cmd
-	err := client.pipeline(ctx, func(p redis.Pipeliner) {
-		for i, key := range keys {
-			cmds = append(cmds, p.Eval(ctx, acquireScript, []string{lease.Lock(key)}, f.token, client.lockTTL.Milliseconds()))
-			then(p, i)
-		}
+	failed := client.pipeline(ctx, len(keys), func(p redis.Pipeliner, i int) {
+		cmds = append(cmds, p.Eval(ctx, acquireScript, []string{lease.Lock(keys[i])}, f.token, client.lockTTL.Milliseconds()))
+		then(p, i)
 	})
-	f.unsure = isOutage(err)
-	holders := make([]string, len(cmds))
+	holders, newer := make([]string, len(keys)), false
 	for i, cmd := range cmds {
 		holders[i], _ = cmd.Text()
-		if f.unsure || holders[i] == f.token {
-			f.holding[keys[i]] = true
+		err := failed.of(i)
+		if unsure := isOutage(err) && !errors.Is(err, ErrUnavailable); unsure || holders[i] == f.token {
+			f.holding[keys[i]] = !unsure
 		}
+		newer = newer || err == nil && unknownFormat(holders[i])
 	}
-	if err == nil && slices.ContainsFunc(holders, unknownFormat) {
-		err = errNewerLock
-		client.opts.Hooks.error(err)
+	if newer {
+		client.opts.Hooks.error(errNewerLock)
+		return holders, faults{err: errNewerLock}
 	}
-	return holders, err
+	return holders, failed
 }
 
 func unknownFormat(holder string) bool {
@@ -115,19 +113,22 @@ func (f *flight) store(ctx context.Context, keys []string, texts map[string]stri
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout(keys))
 	defer cancel()
 	s := f.textCache
-	err := s.client.pipeline(ctx, func(p redis.Pipeliner) {
-		for _, key := range keys {
-			names := []string{lease.Lock(key), key}
-			if text, found := texts[key]; found {
-				p.Eval(ctx, storeScript, names, f.token, text, lease.Jitter(s.ttl, s.jitter).Milliseconds())
-			} else {
-				p.Eval(ctx, notFoundScript, names, f.token, lease.Jitter(s.notFoundTTL, s.jitter).Milliseconds())
-			}
+	failed := s.client.pipeline(ctx, len(keys), func(p redis.Pipeliner, i int) {
+		names := []string{lease.Lock(keys[i]), keys[i]}
+		if text, found := texts[keys[i]]; found {
+			p.Eval(ctx, storeScript, names, f.token, text, lease.Jitter(s.ttl, s.jitter).Milliseconds())
+		} else {
+			p.Eval(ctx, notFoundScript, names, f.token, lease.Jitter(s.notFoundTTL, s.jitter).Milliseconds())
 		}
 	})
-	if f.unsure = isOutage(err); err == nil {
-		for _, key := range keys {
+	if failed.total() {
+		keys = slices.Collect(maps.Keys(f.holding)) // It holds for the locks that were not loaded too.
+	}
+	for i, key := range keys {
+		if err := failed.of(i); err == nil {
 			delete(f.holding, key)
+		} else {
+			f.holding[key] = !isOutage(err)
 		}
 	}
 }
@@ -140,7 +141,7 @@ func (f *flight) end(ctx context.Context) {
 	}
 	f.ended = true
 	if len(f.holding) > 0 {
-		f.release(ctx, slices.Collect(maps.Keys(f.holding)))
+		f.release(ctx)
 	}
 	f.textCache.flights.Delete(f.token)
 	close(f.done)
@@ -148,19 +149,30 @@ func (f *flight) end(ctx context.Context) {
 
 // release keeps trying in the background if Redis does not answer, since every
 // reader of the keys would wait for the locks to expire.
-func (f *flight) release(ctx context.Context, keys []string) {
+func (f *flight) release(ctx context.Context) {
 	client := f.textCache.client
-	attempt := func(ctx context.Context) error {
+	attempt := func(ctx context.Context, keys []string) error {
 		ctx, cancel := context.WithTimeout(ctx, cleanupTimeout(keys))
 		defer cancel()
 		return client.call(ctx, func() error { return lease.Release(ctx, client.rdb, f.token, keys...) })
 	}
-	if !f.unsure && attempt(context.WithoutCancel(ctx)) == nil {
+	var sure, left []string
+	for key, answered := range f.holding {
+		if answered {
+			sure = append(sure, key)
+		} else {
+			left = append(left, key)
+		}
+	}
+	if len(sure) > 0 && attempt(context.WithoutCancel(ctx), sure) != nil {
+		left = append(left, sure...)
+	}
+	if len(left) == 0 {
 		return
 	}
 	client.detach(ctx, func(ctx context.Context) {
 		for pauses := outage.NewBackoff(); outage.Sleep(ctx, pauses.NextBackOff()) == nil; {
-			if attempt(ctx) == nil {
+			if attempt(ctx, left) == nil {
 				return
 			}
 		}

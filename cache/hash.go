@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -80,9 +81,7 @@ func (h *Hash) Fields(ctx context.Context, key string, fields []string, load fun
 			h.report(Failed)
 			return values, h.wrongType("hash", err)
 		}
-		if usable = err == nil; usable {
-			unread = missing
-		}
+		unread, usable = missing, err == nil
 	}
 	outcome, err := h.loadFields(ctx, key, unread, usable, values, load)
 	if err != nil {
@@ -124,26 +123,27 @@ type page struct {
 	values []any
 }
 
-// readFields puts what Redis has into values, and returns the fields of the parts that are missing.
+// readFields puts what Redis has into values, and returns the fields of the
+// parts that are missing or, with an error, could not be read.
 func (h *Hash) readFields(ctx context.Context, key string, fields []string, values map[string]string) (missing []string, err error) {
 	pages := h.paginate(key, fields)
 	cmds := make([]*redis.SliceCmd, len(pages))
-	err = h.client.pipeline(ctx, func(p redis.Pipeliner) {
-		for i, page := range pages {
-			cmds[i] = p.HMGet(ctx, page.part, page.fields...)
-		}
-	})
-	if err != nil {
-		return nil, err
+	failed := h.client.pipeline(ctx, len(pages), func(p redis.Pipeliner, i int) { cmds[i] = p.HMGet(ctx, pages[i].part, pages[i].fields...) })
+	if failed.total() {
+		return slices.Clone(fields), failed.err
 	}
 	var blank []*page
 	for i, page := range pages {
+		if failed.of(i) != nil {
+			continue
+		}
 		if page.values = cmds[i].Val(); !slices.ContainsFunc(page.values, func(v any) bool { return v != nil }) {
 			blank = append(blank, page)
 		}
 	}
-	if err := h.rereadIfPresent(ctx, blank); err != nil {
-		return nil, err
+	reread := h.rereadIfPresent(ctx, blank)
+	if reread.total() {
+		return slices.Clone(fields), reread.err
 	}
 	for _, page := range pages {
 		if page.values == nil {
@@ -155,7 +155,7 @@ func (h *Hash) readFields(ctx context.Context, key string, fields []string, valu
 			}
 		}
 	}
-	return missing, nil
+	return missing, cmp.Or(failed.err, reread.err)
 }
 
 func (h *Hash) paginate(key string, fields []string) (pages []*page) {
@@ -172,20 +172,18 @@ func (h *Hash) paginate(key string, fields []string) (pages []*page) {
 }
 
 // rereadIfPresent tells a hash without the fields from a missing one, whose page gets no values.
-func (h *Hash) rereadIfPresent(ctx context.Context, pages []*page) error {
+func (h *Hash) rereadIfPresent(ctx context.Context, pages []*page) faults {
 	if len(pages) == 0 {
-		return nil
+		return faults{}
 	}
 	var cmds []*redis.Cmd
-	err := h.client.pipeline(ctx, func(p redis.Pipeliner) {
-		for _, page := range pages {
-			cmds = append(cmds, p.Eval(ctx, presentScript, []string{page.part}, append([]string{"HMGET"}, page.fields...)))
-		}
+	failed := h.client.pipeline(ctx, len(pages), func(p redis.Pipeliner, i int) {
+		cmds = append(cmds, p.Eval(ctx, presentScript, []string{pages[i].part}, append([]string{"HMGET"}, pages[i].fields...)))
 	})
 	for i, cmd := range cmds {
 		pages[i].values, _ = cmd.Slice()
 	}
-	return err
+	return failed
 }
 
 // Invalidate is [Cache.Invalidate] for a hash. Of a split hash it removes only
@@ -198,10 +196,7 @@ func (h *Hash) Invalidate(ctx context.Context, key string, fields ...string) err
 			parts = append(parts, page.part)
 		}
 	}
-	if err := h.revoke(ctx, parts...); err != nil {
-		return err
-	}
-	return h.addToFilter(ctx, key)
+	return h.invalidate(ctx, parts, key)
 }
 
 // AddToFilter is [Cache.AddToFilter] for hashes.

@@ -37,7 +37,8 @@ type Hooks struct {
 	// Error is called when Redis fails or a refresh panics. Reads carry on, so
 	// this is usually the only report.
 	Error func(err error)
-	// Breaker is called when the breaker opens, and when it closes again.
+	// Breaker is called when the breaker opens, and when it closes again. On a
+	// cluster, that is when the first master's opens and when the last closes.
 	Breaker func(open bool)
 }
 

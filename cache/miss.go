@@ -31,22 +31,35 @@ type miss struct {
 	found    map[string]string
 	outcomes map[string]Outcome  // of the keys that are settled, found or not
 	awaited  map[string][]string // for each key, the tokens that have held its lock
+	lost     map[string]bool     // the keys for which Redis is not usable
 }
 
 func (s *textCache) newMiss(keys []string, load loader) *miss {
 	return &miss{textCache: s, keys: keys, load: load, found: map[string]string{}, outcomes: map[string]Outcome{}}
 }
 
-// run settles every key, or returns an error.
-func (m *miss) run(ctx context.Context, usable bool) (err error) {
-	if len(m.keys) == 0 {
-		return nil
+// lose leaves keys to a direct load.
+func (m *miss) lose(keys ...string) {
+	for _, key := range keys {
+		if m.lost == nil {
+			m.lost = map[string]bool{}
+		}
+		m.lost[key] = true
 	}
+}
+
+// run settles every key, or returns an error.
+func (m *miss) run(ctx context.Context) (err error) {
+	usable := len(m.lost) < len(m.keys)
 	if usable {
 		err = m.coordinate(ctx)
+	}
+	// Last, so that the limit on direct loads costs the other keys nothing.
+	if err == nil && len(m.lost) > 0 {
+		err = m.loadDirect(ctx, m.pending())
+	}
+	if usable {
 		m.client.countMisses(ctx, len(m.outcomes)-len(m.found))
-	} else {
-		err = m.loadDirect(ctx, m.keys)
 	}
 	for _, key := range m.keys {
 		if outcome, settled := m.outcomes[key]; settled {
@@ -60,6 +73,11 @@ func (m *miss) run(ctx context.Context, usable bool) (err error) {
 
 func (m *miss) pending() []string {
 	return slices.DeleteFunc(slices.Clone(m.keys), func(key string) bool { return m.outcomes[key] != "" })
+}
+
+// leasable returns the pending keys that are not lost.
+func (m *miss) leasable() []string {
+	return slices.DeleteFunc(m.pending(), func(key string) bool { return m.lost[key] })
 }
 
 // settle takes the keys' values from texts. A key that is not there has no row.
@@ -86,8 +104,8 @@ func (m *miss) coordinate(ctx context.Context) error {
 	if m.client.blocked(ctx) {
 		return ErrTooManyMisses
 	}
-	m.settle(Filtered, nil, m.absent(ctx, m.keys...)...)
-	for keys := m.pending(); len(keys) > 0; keys = m.pending() {
+	m.settle(Filtered, nil, m.absent(ctx, m.leasable()...)...)
+	for keys := m.leasable(); len(keys) > 0; keys = m.leasable() {
 		held, err := m.try(ctx, keys)
 		if err != nil {
 			return err
@@ -107,15 +125,13 @@ func (m *miss) try(ctx context.Context, keys []string) (held map[string][]string
 	defer f.end(ctx)
 	gets := make([]*redis.StringCmd, len(keys))
 	// The GET follows the lock, since the last holder may have only just stored.
-	holders, err := f.acquire(ctx, keys, func(p redis.Pipeliner, i int) { gets[i] = p.Get(ctx, keys[i]) })
-	if err != nil {
-		f.end(ctx)
-		return nil, m.loadDirect(ctx, keys)
-	}
+	holders, failed := f.acquire(ctx, keys, func(p redis.Pipeliner, i int) { gets[i] = p.Get(ctx, keys[i]) })
 	var won []string
 	held = map[string][]string{}
 	for i, key := range keys {
 		switch holder := holders[i]; {
+		case failed.of(i) != nil:
+			m.lose(key)
 		case gets[i].Err() == nil:
 			m.found[key], m.outcomes[key] = gets[i].Val(), Shared
 		case holder == lease.NotFound:

@@ -38,13 +38,9 @@ func (s *textCache) refresh(ctx context.Context, keys []string, load loader) {
 
 func (s *textCache) expiring(ctx context.Context, keys []string) (due []string) {
 	ttls := make([]*redis.DurationCmd, len(keys))
-	err := s.client.pipeline(ctx, func(p redis.Pipeliner) {
-		for i, key := range keys {
-			ttls[i] = p.PTTL(ctx, key)
-		}
-	})
+	failed := s.client.pipeline(ctx, len(keys), func(p redis.Pipeliner, i int) { ttls[i] = p.PTTL(ctx, keys[i]) })
 	for i, key := range keys {
-		if err == nil && s.due(ttls[i]) {
+		if failed.of(i) == nil && s.due(ttls[i]) {
 			due = append(due, key)
 		}
 	}
@@ -60,13 +56,10 @@ func (s *textCache) reload(ctx context.Context, keys []string, load loader) {
 	f := s.newFlight()
 	defer f.end(ctx)
 	ttls := make([]*redis.DurationCmd, len(keys))
-	holders, err := f.acquire(ctx, keys, func(p redis.Pipeliner, i int) { ttls[i] = p.PTTL(ctx, keys[i]) })
-	if err != nil {
-		return
-	}
+	holders, failed := f.acquire(ctx, keys, func(p redis.Pipeliner, i int) { ttls[i] = p.PTTL(ctx, keys[i]) })
 	var won []string
 	for i, key := range keys {
-		if holders[i] == f.token && s.due(ttls[i]) {
+		if failed.of(i) == nil && holders[i] == f.token && s.due(ttls[i]) {
 			won = append(won, key)
 		}
 	}

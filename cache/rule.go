@@ -117,20 +117,36 @@ func (r *rule) addToFilter(ctx context.Context, keys ...string) error {
 	return nil
 }
 
+// invalidate revokes Redis keys, and adds keys to the filter.
+func (r *rule) invalidate(ctx context.Context, revoked []string, keys ...string) error {
+	cluster := r.client.cluster
+	if cluster == nil {
+		if err := r.revoke(ctx, revoked); err != nil {
+			return err
+		}
+		return r.addToFilter(ctx, keys...)
+	}
+	if len(revoked) == 0 {
+		return nil
+	}
+	if err := r.client.call(ctx, func() error { return cluster.masters.ready(ctx) }); err != nil {
+		return fmt.Errorf("cache: invalidating: %w", err)
+	}
+	// Each master goes at its own pace, or a silent one would use up ctx between the others' locks and keys.
+	err := eachMaster(ctx, cluster.masters, revoked, func(key string) string { return key }, func(own []string) error { return r.revoke(ctx, own) })
+	return cmp.Or(err, r.addToFilter(ctx, keys...))
+}
+
 // revoke removes the keys' locks, then the keys. Each command has one key, so
 // it works while a slot migrates. A cluster may reorder a pipeline, hence two.
-func (r *rule) revoke(ctx context.Context, keys ...string) error {
+func (r *rule) revoke(ctx context.Context, keys []string) error {
 	locks := make([]string, len(keys))
 	for i, key := range keys {
 		locks[i] = lease.Lock(key)
 	}
 	for _, names := range [][]string{locks, keys} {
 		for chunk := range slices.Chunk(names, 1000) {
-			err := r.client.pipeline(ctx, func(p redis.Pipeliner) {
-				for _, name := range chunk {
-					p.Unlink(ctx, name)
-				}
-			})
+			err := r.client.pipeline(ctx, len(chunk), func(p redis.Pipeliner, i int) { p.Unlink(ctx, chunk[i]) }).err
 			if err != nil {
 				return fmt.Errorf("cache: invalidating: %w", err)
 			}

@@ -40,26 +40,24 @@ func (s *textCache) get(ctx context.Context, key string) (text string, hit, usab
 	return text, hit, err == nil, nil
 }
 
-// getMany is get for several keys. A cluster with a node down still yields the hits on the others.
-func (s *textCache) getMany(ctx context.Context, keys []string) (hits map[string]string, usable bool, err error) {
+// getMany is get for several keys. It returns as lost those for which Redis is not usable.
+func (s *textCache) getMany(ctx context.Context, keys []string) (hits map[string]string, lost []string, err error) {
 	if len(keys) == 0 || !s.fresh(ctx) {
-		return nil, false, nil
+		return nil, keys, nil
 	}
-	var gets []*redis.StringCmd
-	err = s.client.pipeline(ctx, func(p redis.Pipeliner) {
-		for _, key := range keys {
-			gets = append(gets, p.Get(ctx, key))
-		}
-	})
-	if err != nil && isWrongType(err) {
-		return nil, false, s.wrongType("string", err)
+	gets := make([]*redis.StringCmd, len(keys))
+	failed := s.client.pipeline(ctx, len(keys), func(p redis.Pipeliner, i int) { gets[i] = p.Get(ctx, keys[i]) })
+	if failed.err != nil && isWrongType(failed.err) {
+		return nil, nil, s.wrongType("string", failed.err)
 	}
 	hits = make(map[string]string, len(keys))
 	for i, get := range gets {
 		// After an error, a command that was never sent looks like an empty string.
-		if get.Err() == nil && (err == nil || get.Val() != "") {
+		if get != nil && get.Err() == nil && (failed.of(i) == nil || get.Val() != "") {
 			hits[keys[i]] = get.Val()
+		} else if failed.of(i) != nil {
+			lost = append(lost, keys[i])
 		}
 	}
-	return hits, err == nil, nil
+	return hits, lost, nil
 }

@@ -40,12 +40,8 @@ func (h *Hash) requireParts(ctx context.Context, parts []string) error {
 	if !h.fresh(ctx) {
 		return fmt.Errorf("%w within MaxStaleness", ErrNotCached)
 	}
-	var cmds []*redis.IntCmd
-	err := h.client.pipeline(ctx, func(p redis.Pipeliner) {
-		for _, part := range parts {
-			cmds = append(cmds, p.Exists(ctx, part))
-		}
-	})
+	cmds := make([]*redis.IntCmd, len(parts))
+	err := h.client.pipeline(ctx, len(parts), func(p redis.Pipeliner, i int) { cmds[i] = p.Exists(ctx, parts[i]) }).err
 	if err != nil {
 		return fmt.Errorf("cache: walking a hash: %w", err)
 	}

@@ -45,9 +45,9 @@ func keepUsersRight(ctx context.Context, dsn string, rdb *redis.Client) error {
 	defer worker.Close() //nolint:errcheck // Nothing is left to save.
 	reader, err := binlog.NewReader(binlog.Options{
 		Name: "shop", MySQL: config, Positions: worker.Positions(),
-		Watch: func(ctx context.Context) (cdc.Watch, error) {
-			err := plan.Refresh(ctx, db)
-			return plan.Watch(), err
+		Watch: func(ctx context.Context) (cdc.Watch, error) { return plan.Rewatch(ctx, db, []cdc.Table{{}}) },
+		Rewatch: func(ctx context.Context, changed []cdc.Table) (cdc.Watch, error) {
+			return plan.Rewatch(ctx, db, changed)
 		},
 	})
 	if err != nil {

@@ -124,7 +124,7 @@ func TestABacklogIsWaitedForAndNotSetAside(t *testing.T) {
 
 func TestRechecksThatFindNoRoomBecomeOneCatchUpWhenTheyAreDue(t *testing.T) {
 	events := follow(t, []time.Duration{time.Minute, time.Second}, func(f *fixture) {
-		assert.True(t, f.lanes[0].rechecks.room.take(recheckRoom))
+		assert.True(t, f.lanes[0].rechecks.room.take(recheckRoom*3/4))
 		f.send("a1")
 		f.send("a2")
 		f.send("b1")

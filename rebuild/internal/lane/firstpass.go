@@ -51,6 +51,9 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 		if err == nil {
 			l.setAside(cannotKeepUp, t.since, t)
 		}
+		if err == nil && work.Rule.Recheck > 0 {
+			l.rechecks.standIn(time.Now().Add(work.Rule.Recheck), t.since, t.hold())
+		}
 		return nil, err
 	}
 	t.hold()
@@ -100,11 +103,11 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64) (admitted b
 func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, troubled func()) error {
 	err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true, Progress: &l.progress}, troubled)
 	l.ask(t, work.Requests...)
-	if err != nil { // The catch-up is its recheck too.
-		return l.settle(err, t.since, t)
+	if err := l.settle(err, t.since, t); err != nil {
+		return err
 	}
-	for _, of := range work.Lookups {
-		l.progress.Add(0, 0, len(of.Lists))
+	for i := 0; i < len(work.Lookups) && err == nil; i++ {
+		l.progress.Add(0, 0, len(work.Lookups[i].Lists))
 	}
 	if work.Rule.Loads() && len(work.Keys) > 0 && l.recent.Load() == nil {
 		l.recent.Store(new(slices.Clone(work.Keys[:min(len(work.Keys), recentSample)])))

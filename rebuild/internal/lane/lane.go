@@ -128,7 +128,7 @@ func (l *Lane) setAside(trouble outage.Trouble, since time.Time, of ...*ticket) 
 	defer l.mu.Unlock()
 	fresh := time.Since(l.troubledAt) >= waryFor
 	// Work piles up behind a trouble, which says more.
-	if fresh || trouble != cannotKeepUp {
+	if fresh || trouble != cannotKeepUp && trouble != noRoom {
 		if trouble != l.trouble || time.Since(l.troubledAt) > time.Minute {
 			l.telemetry.Log.Warn("the rule is set aside: its watermark stays, and what it misses is replayed when it can go on", "cause", trouble.Problem, "fix", trouble.Fix)
 		}

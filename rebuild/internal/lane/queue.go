@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -8,6 +9,9 @@ import (
 
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
+
+// standInFor is how long a stretch of rechecks that are not kept shares one place in the queue.
+const standInFor = time.Second
 
 // recheckQueue lives only in memory. It survives a crash because its batches are not acknowledged.
 type recheckQueue struct {
@@ -18,21 +22,38 @@ type recheckQueue struct {
 	mu sync.Mutex
 	// items is in the order of due.
 	items []recheck
-	// takenAt is when some were last taken.
-	takenAt time.Time
+	// takenAt is when some were last taken, and epoch when the first stretch of stand-ins began.
+	takenAt, epoch time.Time
 }
 
 func (q *recheckQueue) push(item recheck) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	at, _ := slices.BinarySearchFunc(q.items, item.due, func(have recheck, due time.Time) int { return have.due.Compare(due) })
-	for before := at - 1; item.work == nil && before >= 0 && item.due.Sub(q.items[before].due) <= standInFor; before-- {
-		if standIn := &q.items[before]; standIn.work == nil {
-			standIn.since = earliest(standIn.since, item.since)
-			standIn.held.keep(item.held...)
-			return
-		}
+	q.insert(item)
+}
+
+// standIn queues what stands in for a recheck that is not kept, and takes over holds. Those that are due together share one place.
+func (q *recheckQueue) standIn(due, since time.Time, held ...*ticket) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	// Counting from a time of this process keeps to the monotonic clock.
+	q.epoch = cmp.Or(q.epoch, due)
+	due = q.epoch.Add(due.Sub(q.epoch).Truncate(standInFor) + standInFor)
+	at := q.place(due)
+	if at == len(q.items) || q.items[at].work != nil || !q.items[at].due.Equal(due) {
+		q.insert(recheck{due: due})
 	}
+	q.items[at].since = earliest(q.items[at].since, since)
+	q.items[at].held.keep(held...)
+}
+
+func (q *recheckQueue) place(due time.Time) int {
+	at, _ := slices.BinarySearchFunc(q.items, due, func(have recheck, due time.Time) int { return have.due.Compare(due) })
+	return at
+}
+
+func (q *recheckQueue) insert(item recheck) {
+	at := q.place(item.due)
 	if q.items = slices.Insert(q.items, at, item); at == 0 {
 		outage.Signal(q.sooner)
 	}

@@ -13,9 +13,6 @@ import (
 // recheckSlack is how much later than due a recheck may be, so that many share a pass.
 const recheckSlack = 100 * time.Millisecond
 
-// standInFor is how long a stretch of rechecks that found no room shares one place in the queue.
-const standInFor = time.Second
-
 var noRoom = outage.Trouble{
 	Problem: "more of its keys changed than can wait in memory for their recheck",
 	Fix:     "they are replayed instead; if this lasts, shorten the rule's recheck",
@@ -83,7 +80,7 @@ func (l *Lane) scheduleRecheck(ctx context.Context, t *ticket, work *plan.Work) 
 		case q.isMoving():
 			return false, nil
 		default:
-			q.push(recheck{due: due.Add(standInFor), since: item.since, held: item.held})
+			q.standIn(due, item.since, item.held...)
 		}
 		return true, nil
 	})

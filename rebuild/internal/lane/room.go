@@ -3,14 +3,17 @@ package lane
 import "sync/atomic"
 
 // room bounds the memory that one kind of work takes in all lanes together, in units of about 60 bytes.
-// Each lane has a little more that is its own, so that none can leave the others without.
+// One of several lanes may take only most of it, and each has a little more that is its own, so that none leaves the others without.
 type room struct {
-	shared, own int64
-	used        atomic.Int64
+	shared, most, own int64
+	used              atomic.Int64
 }
 
 func newRoom(shared int64, lanes int) *room {
-	return &room{shared: shared, own: shared / int64(2*max(1, lanes))}
+	if lanes <= 1 {
+		return &room{shared: shared, most: shared}
+	}
+	return &room{shared: shared, most: shared * 3 / 4, own: shared / int64(2*lanes)}
 }
 
 // account is one lane's use of a room.
@@ -22,7 +25,7 @@ type account struct {
 // take reports whether there was room.
 func (a *account) take(units int64) bool {
 	all, own := a.used.Add(units), a.taken.Add(units)
-	if all > a.shared && own > a.own {
+	if own > a.most || all > a.shared && own > a.own {
 		a.free(units)
 		return false
 	}

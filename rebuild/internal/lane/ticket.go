@@ -58,7 +58,10 @@ type tickets []*ticket
 // keep takes over holds.
 func (held *tickets) keep(more ...*ticket) {
 	for _, t := range more {
-		at := slices.IndexFunc(*held, func(have *ticket) bool { return t.run != 0 && have.run == t.run })
+		at := -1
+		if t.run != 0 {
+			at = slices.IndexFunc(*held, func(have *ticket) bool { return have.run == t.run })
+		}
 		if at < 0 {
 			*held = append(*held, t)
 			continue

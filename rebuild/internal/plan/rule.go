@@ -110,10 +110,10 @@ func (b *Rule) Overlaps(earlier []*Rule) Problems {
 func (b *Rule) SucceededBy(next *Rule) *Rule {
 	if next.outdone && !b.Partial {
 		kept := *b
-		if next.Broken != "" {
-			kept.Broken = next.Broken
-		} else {
+		if next.Broken == "" {
 			kept.Trouble = next.Trouble
+		} else if kept.Broken = next.Broken; len(b.unseen) == 0 {
+			kept.Trouble = Trouble{}
 		}
 		return &kept
 	}

@@ -120,7 +120,7 @@ func (b *backfill) run(ctx context.Context) error {
 	group.SetLimit(max(1, b.jobs.Writer.Queries-1) + 1)
 	group.Go(func() (err error) {
 		for done := false; !done && err == nil; {
-			err = b.retry(ctx, func() (err error) {
+			err = persist(ctx, b.progress, func() (err error) {
 				done, err = b.step(ctx, group)
 				return err
 			})
@@ -157,7 +157,7 @@ func (b *backfill) step(ctx context.Context, group *errgroup.Group) (done bool, 
 		group.Go(func() error {
 			defer b.mine.Delete(span)
 			defer stop()
-			return b.retry(ctx, func() error { return b.load(ctx, span, step.Action == state.TakeOver) })
+			return persist(ctx, b.progress, func() error { return b.load(ctx, span, step.Action == state.TakeOver) })
 		})
 	}
 	return false, nil
@@ -203,17 +203,17 @@ func (b *backfill) load(ctx context.Context, span string, orphaned bool) error {
 	return b.shared.Complete(ctx, span, len(keys))
 }
 
-// retry repeats a call until it succeeds, or fails in a way that waiting does not cure.
-func (b *backfill) retry(ctx context.Context, call func() error) error {
+// persist repeats a call until it succeeds, or fails in a way that waiting does not cure.
+func persist(ctx context.Context, progress *telemetry.Progress, call func() error) error {
 	for pauses, waited := outage.NewBackoff(), false; ; waited = true {
 		err := call()
 		if err == nil || ctx.Err() != nil || schema.Refusal(err) != nil || isFatal(err) || redis.IsOOMError(err) || redis.IsPermissionError(err) {
 			if waited {
-				b.progress.Hold("")
+				progress.Hold("")
 			}
 			return err
 		}
-		b.progress.Hold("waiting for a server: " + err.Error())
+		progress.Hold("waiting for a server: " + err.Error())
 		if err := outage.Sleep(ctx, pauses.NextBackOff()); err != nil {
 			return err
 		}

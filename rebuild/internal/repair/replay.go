@@ -122,7 +122,15 @@ func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) erro
 	if droppedOut {
 		return nil
 	}
-	err := r.Jobs.Writer.Apply(ctx, work, write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress})
+	var err error
+	apply := func() error {
+		return r.Jobs.Writer.Apply(ctx, work, write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress})
+	}
+	if p.command {
+		err = persist(ctx, p.changes, apply)
+	} else {
+		err = apply()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	trouble, troubled := errors.AsType[outage.Trouble](err)

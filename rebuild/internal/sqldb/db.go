@@ -130,7 +130,7 @@ func (db *DB) WithoutRow(ctx context.Context, rule *plan.Rule, t *plan.Template,
 	found := map[string]bool{}
 	for chunk := range slices.Chunk(keys, plan.RowsPerQuery) {
 		query, args := rule.ExistsQuery(t, chunk, intact)
-		err := db.eachFor(ctx, rule, write.Background, query, args, func(row []cdc.Value) {
+		err := db.each(ctx, query, args, func(row []cdc.Value) {
 			key, _ := t.Render(row)
 			found[key] = true
 		})

@@ -51,14 +51,20 @@ func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority
 }
 
 func (f finder) each(ctx context.Context, query string, args []any, visit func(row []cdc.Value)) error {
-	timeout := lookupTimeout
-	if f.priority == write.Background {
-		timeout = backgroundLookupTimeout
+	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	if f.priority == write.Background { // Its time begins when it has a slot.
+		limited = ctx
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	leave, err := f.db.Enter(limited, f.work.Rule, f.priority)
+	if err != nil {
+		return write.QueryError{Err: err}
+	}
+	defer leave()
+	limited, cancel = context.WithTimeout(limited, backgroundLookupTimeout)
 	defer cancel()
 	f.db.shares[f.work.Rule.Index].queries.Inc()
-	if err := f.db.eachFor(ctx, f.work.Rule, f.priority, query, args, visit); err != nil {
+	if err := f.db.queryFor(limited, f.work.Rule, query, args, eachRow(visit)); err != nil {
 		return write.QueryError{Err: err}
 	}
 	return nil

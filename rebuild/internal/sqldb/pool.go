@@ -231,9 +231,9 @@ func (p *Pool) query(ctx context.Context, query string, args []any, read func(*s
 	return schema.Redact(rows.Err())
 }
 
-// each takes a slot, runs a query and calls visit with each row, which is reused.
-func (p *Pool) each(ctx context.Context, priority write.Priority, query string, args []any, visit func(row []cdc.Value)) error {
-	leave, err := p.Slot(ctx, priority)
+// each takes a slot for background work, runs a query and calls visit with each row, which is reused.
+func (p *Pool) each(ctx context.Context, query string, args []any, visit func(row []cdc.Value)) error {
+	leave, err := p.Slot(ctx, write.Background)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
-	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -62,6 +61,6 @@ func open(t *testing.T, login *testenv.Database, addr string) *Pool {
 }
 
 func answering(t *testing.T, pool *Pool) (serverID string) {
-	require.NoError(t, pool.each(t.Context(), write.Live, "SELECT "+schema.ServerID, nil, func(row []cdc.Value) { serverID = row[0].Data }))
+	require.NoError(t, pool.each(t.Context(), "SELECT "+schema.ServerID, nil, func(row []cdc.Value) { serverID = row[0].Data }))
 	return serverID
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
-	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 // rangeScan reads a table in short ranges of an index: no OFFSET, and no transaction that outlasts a range.
@@ -49,7 +48,7 @@ func (s rangeScan) Next(ctx context.Context, from []cdc.Value) (bounds, error) {
 	query, args := s.query(cursors, r)
 	query += fmt.Sprintf(" ORDER BY %s LIMIT %d", strings.Join(order, ", "), s.Rows)
 	rows := 0
-	err := s.Pool.each(ctx, write.Background, query, args, func(row []cdc.Value) {
+	err := s.Pool.each(ctx, query, args, func(row []cdc.Value) {
 		if rows++; rows == s.Rows {
 			r.To = slices.Clone(row)
 		}
@@ -60,7 +59,7 @@ func (s rangeScan) Next(ctx context.Context, from []cdc.Value) (bounds, error) {
 // Read calls visit with each row of a range. The row is reused.
 func (s rangeScan) Read(ctx context.Context, r bounds, visit func(row []cdc.Value)) error {
 	query, args := s.query(plan.Map(plan.ColumnNames(s.Select), schema.Quote), r)
-	return s.Pool.each(ctx, write.Background, query, args, visit)
+	return s.Pool.each(ctx, query, args, visit)
 }
 
 func (s rangeScan) query(columns []string, r bounds) (string, []any) {

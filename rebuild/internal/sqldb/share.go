@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
@@ -83,14 +82,4 @@ func (db *DB) queryFor(ctx context.Context, rule *plan.Rule, query string, args 
 		db.doubt(rule)
 	}
 	return err
-}
-
-// eachFor is [Pool.each] for one of a rule's queries.
-func (db *DB) eachFor(ctx context.Context, rule *plan.Rule, priority write.Priority, query string, args []any, visit func(row []cdc.Value)) error {
-	leave, err := db.Enter(ctx, rule, priority)
-	if err != nil {
-		return err
-	}
-	defer leave()
-	return db.queryFor(ctx, rule, query, args, eachRow(visit))
 }

@@ -28,7 +28,8 @@ func (w *Writer) Resolve(ctx context.Context, work *plan.Work, p Priority, spill
 		}
 		_ = outage.Sleep(ctx, time.Duration(try)*50*time.Millisecond) // The next try sees that ctx has ended.
 	}
-	if trouble := troubleOf(err); trouble != nil {
+	// A query in the background has had all the time that it will get.
+	if trouble := troubleOf(err); trouble != nil && (p == Live || !errors.Is(err, context.DeadlineExceeded)) {
 		return trouble
 	}
 	w.telemetry.WarnOnce("a query for dirty keys keeps failing, so the rule is swept instead", "error", err)

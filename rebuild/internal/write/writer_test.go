@@ -198,7 +198,7 @@ func TestALookupThatFailsSweepsOnlyIfItAlwaysWillAndTheKnownKeysStillGo(t *testi
 		s, work := newScript(), dirty("a")
 		s.findErr, work.Lookups = cause, plan.Tuples{{}}
 		want := map[bool]string{true: "find; invalidate a; |", false: "find; invalidate a; error; |"}[sweeps]
-		assert.Equal(t, want, s.play(t, plan.Never, work, Pass{}), cause)
+		assert.Equal(t, want, s.play(t, plan.Never, work, Pass{Priority: Live}), cause)
 		assert.Equal(t, sweeps, len(work.Requests) > 0, cause)
 	}
 }

@@ -26,13 +26,15 @@ const (
 	aliveFor = 3 * time.Second
 )
 
-// guardedCluster returns a client with a breaker for each node.
-func guardedCluster(options *redis.ClusterOptions) *redis.ClusterClient {
-	client, answered := redis.NewClusterClient(options), new(atomic.Int64)
-	client.OnNewNode(func(node *redis.Client) {
-		node.AddHook(&breaker{node: node.Options(), answered: answered, conns: map[net.Conn]bool{}})
-	})
-	return client
+// AddBreakers gives the new client of a cluster a breaker for each node. A call to a master that is
+// down then fails with an [outage.Trouble], where it would otherwise be waited for. Other clients are left alone.
+func AddBreakers(client redis.UniversalClient) {
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		answered := new(atomic.Int64)
+		cluster.OnNewNode(func(node *redis.Client) {
+			node.AddHook(&breaker{node: node.Options(), answered: answered, conns: map[net.Conn]bool{}})
+		})
+	}
 }
 
 // breaker makes calls to a node that does not answer fail at once, also those that are under way.

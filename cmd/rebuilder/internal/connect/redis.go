@@ -37,7 +37,7 @@ func Redis(cfg *config.Config) redis.UniversalClient {
 	case r.Cluster:
 		cluster := options.Cluster()
 		cluster.ClusterStateReloadInterval = slotsMaxAge
-		return guardedCluster(cluster)
+		return redis.NewClusterClient(cluster)
 	case r.Sentinel != nil:
 		options.MasterName = r.Sentinel.Master
 		options.SentinelUsername, options.SentinelPassword = r.Sentinel.Username, string(r.Sentinel.Password)

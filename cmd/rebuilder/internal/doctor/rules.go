@@ -22,7 +22,11 @@ func (c *checker) checkConfig(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
 	for _, m := range mistakes {
 		c.plan = nil
-		findings = append(findings, Finding{Severity: Problem, Where: m.Where(), Found: m.Message, Follows: "rebuilder will not start"})
+		follows := "rebuilder will not start"
+		if slices.ContainsFunc(problems, func(p rebuild.Problem) bool { return p.Message == m.Message }) && len(rebuild.Validate(c.cfg.Rules)) == 0 {
+			follows += ", unless the rule has run before and it is MySQL that has changed"
+		}
+		findings = append(findings, Finding{Severity: Problem, Where: m.Where(), Found: m.Message, Follows: follows})
 	}
 	if err != nil && !judged {
 		return findings, fmt.Errorf("the rules' tables and columns: %w", err)

@@ -31,7 +31,7 @@ type Parts struct {
 	Redis  redis.UniversalClient
 	Plan   *rebuild.Plan
 	Worker *rebuild.Worker
-	// serving says that they are the running service's, which starts whatever the state of one rule's table.
+	// serving says that they are the running service's, which waits for no one table and no one master.
 	serving bool
 }
 
@@ -66,7 +66,9 @@ func open(ctx context.Context, p *Parts, metrics prometheus.Registerer, try func
 	if err := try(ctx, connect.MySQLName(cfg), func() error { return p.compile(ctx) }); err != nil {
 		return nil, errors.Join(err, p.DB.Close())
 	}
-	p.Redis = connect.Redis(cfg)
+	if p.Redis = connect.Redis(cfg); p.serving {
+		connect.AddBreakers(p.Redis)
+	}
 	p.Worker, err = rebuild.NewWorker(rebuild.Options{
 		Plan: p.Plan, Name: cfg.Name, MySQL: p.MySQL, Redis: p.Redis,
 		Queries: cfg.Limits.Queries, BackgroundRate: cfg.Limits.BackgroundRate, VerifyRate: cfg.Verify.Rate,

@@ -84,17 +84,14 @@ func (r *run) round(faults []fault) time.Duration {
 	return cmp.Or(rodeIn, since.Sub(healed))
 }
 
-const cameBackEmpty = "a master came back without rebuilder's keys"
+const cameBackEmpty = "came back without rebuilder's keys"
 
 // needlessSweeps returns the sweeps that a round with no loss gave no cause for. Any of them could hide a lost change.
 func needlessSweeps(faults, swept []string) []string {
 	// A worker that starts just as a canary has left its master takes that for a loss.
 	unseenMigration := slices.Contains(faults, "slots migrate") &&
 		(slices.Contains(faults, "worker crashes") || slices.Contains(faults, "worker leaves and joins"))
-	return slices.DeleteFunc(slices.Clone(swept), func(s string) bool {
-		// The join's query for dirty keys is answered by a sweep if it fails.
-		return strings.HasPrefix(s, "join:") || unseenMigration && strings.HasSuffix(s, cameBackEmpty)
-	})
+	return slices.DeleteFunc(slices.Clone(swept), func(s string) bool { return unseenMigration && strings.HasSuffix(s, cameBackEmpty) })
 }
 
 // strike returns once the faults are healed. For a lone one that must be ridden out, it says how long that took.

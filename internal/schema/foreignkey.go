@@ -42,7 +42,7 @@ var (
 // the table's definition, because MariaDB hides their actions in
 // information_schema from a user who has only SELECT.
 func ForeignKeys(ctx context.Context, db *sql.DB, child cdc.Table) ([]ForeignKey, error) {
-	definition, err := showCreate(ctx, db, child)
+	definition, err := ShowCreate(ctx, db, child)
 	if isNoTable(err) {
 		err = fmt.Errorf("%w: %w", ErrNoTable, err)
 	}

@@ -49,13 +49,18 @@ func (c *Column) labelNumber(i int) uint64 {
 	return uint64(i + 1)
 }
 
-func (t *Table) loadLabels(ctx context.Context, db *sql.DB, mariaDB bool) error {
+// loadLabels fails for a locked table only if it must find them all. Otherwise it waits for the lock once.
+func (t *Table) loadLabels(ctx context.Context, db *sql.DB, mariaDB, must bool) (err error) {
+	locked := false
 	for i := range t.Columns {
 		c := &t.Columns[i]
 		for _, label := range c.lossyLabels() {
-			ok, err := readLabel(ctx, db, labelQuery(t.Table, c.Name, c.labelNumber(label), mariaDB), &c.Labels[label])
-			if err != nil {
-				return err
+			ok := false
+			if !locked {
+				ok, err = readLabel(ctx, db, labelQuery(t.Table, c.Name, c.labelNumber(label), mariaDB), &c.Labels[label])
+				if locked = !must && IsLocked(err); err != nil && !locked {
+					return err
+				}
 			}
 			if !ok {
 				c.Type, c.DoubtfulLabels = Text, c.lossyLabels()
@@ -97,7 +102,7 @@ func readLabel(ctx context.Context, db *sql.DB, query string, label *string) (ok
 }
 
 // FindLabel looks for one of a column's DoubtfulLabels in the table's rows, for
-// at most a second. It returns false if it finds no row that has it.
+// at most a second. It returns false if it finds no row that has it, or may not read the rows now.
 func FindLabel(ctx context.Context, db *sql.DB, t cdc.Table, c Column, i int) (label string, ok bool, err error) {
 	test := "="
 	if c.DataType == "set" {
@@ -107,7 +112,7 @@ func FindLabel(ctx context.Context, db *sql.DB, t cdc.Table, c Column, i int) (l
 	err = db.QueryRowContext(ctx, fmt.Sprintf(
 		"SELECT /*+ MAX_EXECUTION_TIME(1000) */ %s, CAST(%[1]s AS UNSIGNED) FROM %s WHERE %[1]s %[3]s %d LIMIT 1",
 		Quote(c.Name), QuoteTable(t), test, c.labelNumber(i))).Scan(&label, &number)
-	if isNoTable(err) || hasCode(err, codeUnknownColumn, codeQueryTimeout) {
+	if isNoTable(err) || IsLocked(err) || IsDenied(err) || hasCode(err, codeUnknownColumn, codeQueryTimeout) {
 		return "", false, nil
 	}
 	if err != nil || c.DataType != "set" {

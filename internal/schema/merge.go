@@ -29,7 +29,7 @@ func Merges(ctx context.Context, db *sql.DB, table cdc.Table) ([]cdc.Table, erro
 	parts := map[cdc.Table][]cdc.Table{}
 	for _, row := range rows {
 		merge := cdc.Table{Database: row["db"], Name: row["name"]}
-		definition, err := showCreate(ctx, db, merge)
+		definition, err := ShowCreate(ctx, db, merge)
 		if err != nil && (merge == table || !isNoTable(err) && Refusal(err) == nil) {
 			return nil, fmt.Errorf("read the parts of %s: %w", merge, err)
 		}

@@ -48,7 +48,17 @@ func (t *Table) Column(name string) (Column, bool) {
 
 // Load reads a table's description. The error wraps [ErrNoTable] if there is no such table.
 func Load(ctx context.Context, db *sql.DB, name cdc.Table) (*Table, error) {
-	t, err := load(ctx, db, name)
+	return read(ctx, db, name, true)
+}
+
+// Describe is [Load] without what waits for more locks than the definition does. It leaves
+// Rows at 0, and lists the labels that a locked table keeps from it as doubtful.
+func Describe(ctx context.Context, db *sql.DB, name cdc.Table) (*Table, error) {
+	return read(ctx, db, name, false)
+}
+
+func read(ctx context.Context, db *sql.DB, name cdc.Table, whole bool) (*Table, error) {
+	t, err := load(ctx, db, name, whole)
 	if isNoTable(err) {
 		err = ErrNoTable
 	}
@@ -58,33 +68,37 @@ func Load(ctx context.Context, db *sql.DB, name cdc.Table) (*Table, error) {
 	return t, nil
 }
 
-func load(ctx context.Context, db *sql.DB, name cdc.Table) (*Table, error) {
+func load(ctx context.Context, db *sql.DB, name cdc.Table, whole bool) (*Table, error) {
 	t := new(Table)
 	var kind string
 	var mariaDB bool
+	estimate := "0"
+	if whole { // MySQL opens the table for it, and shows NULL once it has waited for that in vain.
+		estimate = "COALESCE(TABLE_ROWS, 0)"
+	}
 	err := db.QueryRowContext(ctx, `
-		SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, COALESCE(ENGINE, ''), COALESCE(TABLE_ROWS, 0), VERSION() LIKE '%MariaDB%'
+		SELECT /*+ SET_VAR(lock_wait_timeout = 1) */ TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, COALESCE(ENGINE, ''), `+estimate+`,
+			VERSION() LIKE '%MariaDB%'
 		FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?`,
 		name.Database, name.Name).Scan(&t.Database, &t.Name, &kind, &t.Engine, &t.Rows, &mariaDB)
 	if err != nil {
 		return nil, err
 	}
 	t.View, t.Versioned = strings.HasSuffix(kind, "VIEW"), kind == "SYSTEM VERSIONED"
-	if err := t.loadColumns(ctx, db); err != nil {
-		return nil, err
-	}
-	if err := t.loadLabels(ctx, db, mariaDB); err != nil {
-		return nil, err
-	}
-	if t.View {
-		return t, nil
-	}
-	if mariaDB {
-		if err := t.findJSON(ctx, db); err != nil {
-			return nil, err
+	switch {
+	case t.View:
+		err = t.loadColumns(ctx, db)
+	case mariaDB:
+		err = t.loadFromMariaDB(ctx, db)
+	default:
+		if err = t.loadColumns(ctx, db); err == nil {
+			err = t.loadKeys(ctx, db)
 		}
 	}
-	return t, t.loadKeys(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	return t, t.loadLabels(ctx, db, mariaDB, whole)
 }
 
 func (t *Table) loadColumns(ctx context.Context, db *sql.DB) error {
@@ -122,23 +136,8 @@ func scanColumn(rows *sql.Rows) (Column, error) {
 	return c, err
 }
 
-// findJSON marks the columns that MariaDB was told are JSON. It shows its check
-// constraints to a user with SELECT alone only in the table's definition.
-func (t *Table) findJSON(ctx context.Context, db *sql.DB) error {
-	definition, err := showCreate(ctx, db, t.Table)
-	if hasCode(err, codeTableDenied) { // SELECT was granted column by column
-		return nil
-	}
-	for i, c := range t.Columns {
-		if c.DataType == "longtext" && strings.Contains(definition, "CHECK (json_valid("+Quote(c.Name)+"))") {
-			t.Columns[i].Type = JSON
-		}
-	}
-	return err
-}
-
-// showCreate returns "" for a view.
-func showCreate(ctx context.Context, db *sql.DB, t cdc.Table) (string, error) {
+// ShowCreate returns the statement that would create a table, or "" for a view.
+func ShowCreate(ctx context.Context, db *sql.DB, t cdc.Table) (string, error) {
 	rows, err := NamedRows(ctx, db, "SHOW CREATE TABLE "+QuoteTable(t))
 	if len(rows) == 0 {
 		return "", err

@@ -1,0 +1,35 @@
+package schema
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// errSkipped stands for the lock timeout that MariaDB's information_schema turns into a warning and no rows.
+var errSkipped = &mysql.MySQLError{Number: codeLockTimeout, Message: "the catalog left out a table that was locked"}
+
+// loadFromMariaDB reads the columns and keys, and checks them against the table's definition, which fails
+// if the table is locked. Only there does a user with SELECT alone see which columns were declared as JSON.
+func (t *Table) loadFromMariaDB(ctx context.Context, db *sql.DB) error {
+	definition, err := ShowCreate(ctx, db, t.Table)
+	if err != nil && !hasCode(err, codeTableDenied) { // which it is if SELECT was granted column by column
+		return err
+	}
+	if err = t.loadColumns(ctx, db); err == nil {
+		err = t.loadKeys(ctx, db)
+	}
+	lacksKey := err == nil && len(t.Unique) == 0 && (strings.Contains(definition, "\n  PRIMARY KEY ") || strings.Contains(definition, "\n  UNIQUE KEY "))
+	if definition != "" && (t.Engine == "" || errors.Is(err, ErrNoTable) || lacksKey) {
+		return errSkipped
+	}
+	for i, c := range t.Columns {
+		if c.DataType == "longtext" && strings.Contains(definition, "CHECK (json_valid("+Quote(c.Name)+"))") {
+			t.Columns[i].Type = JSON
+		}
+	}
+	return err
+}

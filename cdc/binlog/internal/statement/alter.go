@@ -18,7 +18,7 @@ func (s *statement) alter(ctx context.Context) error {
 		}
 		return nil
 	}
-	s.acceptAll("IF", "EXISTS")
+	ifExists := s.acceptAll("IF", "EXISTS")
 	table, ok := s.table()
 	if !ok {
 		s.unreadable()
@@ -26,24 +26,26 @@ func (s *statement) alter(ctx context.Context) error {
 	}
 	s.skipWait()
 	clauses := s.cursor
-	s.secondTables(table)
+	before := s.before(table)
+	s.secondTables(table, ifExists)
 	if table, ok = s.watched(table); !ok {
 		return nil
 	}
-	var a alteration
+	a := alteration{grammar: s.grammar(), before: before}
 	if ignore {
 		a.rewrite("ALTER IGNORE may have dropped rows")
 	}
 	for !clauses.done() {
 		a.read(nextClause(&clauses))
 	}
+	s.track(table, a.judge())
 	return s.altered(ctx, table, a)
 }
 
 // secondTables reports the clauses that bring in another table, which may be
 // the only watched one. The words that announce them are reserved, so this
 // needs no parser, and DDL on other tables is harmless however odd it is.
-func (s *statement) secondTables(first cdc.Table) {
+func (s *statement) secondTables(first cdc.Table, ifExists bool) {
 	both := func(report func(cdc.Table, string), reason string) {
 		second, ok := s.table()
 		if !ok {
@@ -62,8 +64,7 @@ func (s *statement) secondTables(first cdc.Table) {
 		case s.accept("RENAME"):
 			if !s.token.Is("COLUMN", "INDEX", "KEY") {
 				s.accept("TO", "AS", "=")
-				s.temporary.remove(s.session.thread, first)
-				both(s.replaced, "the table was renamed, or another took its name")
+				s.renameTo(first, ifExists)
 			}
 		case s.token.Kind == sqltext.Unclosed:
 			s.unreadable()
@@ -114,6 +115,10 @@ func (s *statement) altered(ctx context.Context, table cdc.Table, a alteration) 
 
 // addGenerated counts generated columns as changed, since they may be computed from one that did.
 func (s *statement) addGenerated(ctx context.Context, table cdc.Table, a *alteration) error {
+	if a.before != nil {
+		a.change(a.before.generated()...)
+		return nil
+	}
 	facts, err := s.catalog.table(ctx, table)
 	if err == nil && !facts.found {
 		a.rewrite("columns were modified, and the table's definition cannot be read")

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -24,6 +25,7 @@ type tap struct {
 	*fixture
 	conn   *sql.Conn
 	thread uint32
+	file   string
 	events *replication.BinlogStreamer
 }
 
@@ -77,10 +79,14 @@ func (p *tap) run(t *testing.T, statements string) []Effect {
 	for {
 		event, err := p.events.GetEvent(ctx)
 		require.NoError(t, err)
+		if rotate, ok := event.Event.(*replication.RotateEvent); ok {
+			p.file = string(rotate.NextLogName)
+		}
 		if query, ok := event.Event.(*replication.QueryEvent); ok && query.SlaveProxyID == p.thread {
 			if strings.Contains(string(query.Query), marker) {
 				return effects
 			}
+			p.classifier.MoveTo(logpos.Coordinate{File: p.file, Offset: uint64(event.Header.LogPos - event.Header.EventSize)})
 			effects = append(effects, p.classify(t, query))
 		}
 	}

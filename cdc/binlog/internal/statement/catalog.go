@@ -16,6 +16,7 @@ import (
 
 type tableFacts struct {
 	found     bool
+	locked    bool // so nothing else is known
 	indirect  bool // a view or a MERGE table
 	triggers  triggers
 	generated []string
@@ -61,7 +62,7 @@ func (c *catalog) table(ctx context.Context, name cdc.Table) (tableFacts, error)
 	}
 	facts, err := c.loadTable(ctx, name)
 	if refused(err) {
-		facts, err = tableFacts{}, nil
+		facts, err = tableFacts{locked: schema.IsLocked(err)}, nil
 	}
 	if err == nil {
 		c.tables[name] = facts
@@ -70,7 +71,7 @@ func (c *catalog) table(ctx context.Context, name cdc.Table) (tableFacts, error)
 }
 
 func (c *catalog) loadTable(ctx context.Context, name cdc.Table) (tableFacts, error) {
-	table, err := schema.Load(ctx, c.db, name)
+	table, err := schema.Describe(ctx, c.db, name)
 	if err != nil {
 		return tableFacts{}, err
 	}
@@ -121,15 +122,15 @@ func passedOn(key schema.ForeignKey) (passed verbs) {
 	return passed
 }
 
-// refused reports whether the server answered, and would answer the same again.
-// Retrying such an error would stop the stream for good.
+// refused reports whether the server answered, and may go on answering the same, as for a
+// locked table. Retrying such an error would stop the stream.
 func refused(err error) bool {
 	answer, ok := errors.AsType[*mysql.MySQLError](err)
 	if !ok {
 		return errors.Is(err, schema.ErrNoTable)
 	}
 	switch answer.Number {
-	case 1040, 1045, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 3024, 4031: // no connection, or interrupted
+	case 1040, 1045, 1053, 1203, 1213, 1226, 1317, 1927, 3024, 4031: // no connection, or interrupted
 		return false
 	}
 	return true

@@ -2,8 +2,9 @@
 //
 // The server has already run the text, so it is valid, though perhaps not to
 // the TiDB parser. Leading keywords say what kind of statement it is and which
-// table it is about; the parser reads the clauses of ALTER TABLE and the table
-// expressions of DML. What neither can read is assumed to have changed
+// table it is about; the clauses of ALTER TABLE are read token by token, and
+// compared with the table's definition at that place in the log; the parser reads
+// the table expressions of DML. What cannot be read is assumed to have changed
 // everything that it might have.
 package statement
 
@@ -15,6 +16,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/sqltext"
 )
@@ -31,6 +33,8 @@ type Effect struct {
 	Relayout bool
 }
 
+const unknownKind = "a statement of an unknown kind was logged as text"
+
 // Classifier classifies the statements of one binlog, in order. It is not safe for concurrent use.
 type Classifier struct {
 	server    schema.Server
@@ -40,6 +44,10 @@ type Classifier struct {
 	// trusted holds the databases where a write was let pass because its table
 	// has no trigger today. It may have had one then, if we are behind.
 	trusted map[string]bool
+
+	at        logpos.Coordinate
+	histories map[cdc.Table]history
+	charsets  characterSets
 }
 
 // NewClassifier returns a classifier that asks db about tables. It does not
@@ -50,7 +58,10 @@ func NewClassifier(db *sql.DB, server schema.Server, ignore []string) (*Classifi
 	if err != nil {
 		return nil, err
 	}
-	return &Classifier{server: server, catalog: newCatalog(db), ignore: list, temporary: temporaryTables{}, trusted: map[string]bool{}}, nil
+	return &Classifier{
+		server: server, catalog: newCatalog(db), ignore: list,
+		temporary: temporaryTables{}, trusted: map[string]bool{}, histories: map[cdc.Table]history{},
+	}, nil
 }
 
 // Classify says what an event did. An error means that MySQL did not answer: call again.
@@ -67,6 +78,11 @@ func (c *Classifier) Classify(ctx context.Context, e *replication.QueryEvent, wa
 	effect, err := c.classify(ctx, e, watch)
 	if err != nil {
 		return Effect{}, fmt.Errorf("look up what a logged statement changed: %w", schema.Redact(err))
+	}
+	for _, change := range effect.Changes {
+		if change.Op == cdc.OpSchema && change.Changed == nil || change.Table == (cdc.Table{}) && change.Reason == unknownKind {
+			c.Forget(change.Table)
+		}
 	}
 	return effect, nil
 }
@@ -123,7 +139,7 @@ func (s *statement) dispatch(ctx context.Context) error {
 	case s.accept("GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE", "INSTALL", "UNINSTALL"):
 	case s.accept("SET") && s.accept("PASSWORD", "DEFAULT"):
 	default:
-		s.rowsChanged(cdc.Table{}, "a statement of an unknown kind was logged as text")
+		s.rowsChanged(cdc.Table{}, unknownKind)
 	}
 	return nil
 }

@@ -37,6 +37,9 @@ func (s *statement) createTable(temporary bool) {
 	case ifMissing && !filled:
 		// Logged even when it did nothing, and run by applications at every start.
 		s.redefined(table, "the table was created if it was missing")
+		if s.before(table) == nil {
+			s.lose(table)
+		}
 	default:
 		s.replaced(table, "the table was created")
 	}
@@ -101,9 +104,14 @@ func (s *statement) dropTrigger() {
 }
 
 func (s *statement) index(reason string) {
+	s.acceptAll("IF", "EXISTS")
+	primary := namesPrimaryKey(s.token)
 	s.seek("ON")
 	if table, ok := s.table(); ok {
 		s.redefined(table, reason)
+		if primary {
+			s.lose(table)
+		}
 	} else {
 		s.unreadable()
 	}
@@ -114,11 +122,32 @@ func (s *statement) rename() {
 		s.otherObject()
 		return
 	}
-	s.acceptAll("IF", "EXISTS")
-	s.eachTable(func(table cdc.Table) {
-		s.temporary.remove(s.session.thread, table)
-		s.replaced(table, "the table was renamed, or another took its name")
-	})
+	ifExists := s.acceptAll("IF", "EXISTS")
+	for more := true; more; more = s.accept(",") {
+		from, ok := s.table()
+		if s.skipWait(); !ok || !s.accept("TO") {
+			s.unreadable()
+			return
+		}
+		s.renameTo(from, ifExists)
+	}
+}
+
+// renameTo reads a table's new name. No table can take a name that is in use, so then there was none to rename.
+func (s *statement) renameTo(from cdc.Table, ifExists bool) {
+	to, ok := s.table()
+	switch {
+	case !ok:
+		s.unreadable()
+	case ifExists && s.before(to) != nil:
+		s.redefined(to, "no table was there to take the table's name")
+	default:
+		for _, table := range []cdc.Table{from, to} {
+			s.temporary.remove(s.session.thread, table)
+			s.replaced(table, "the table was renamed, or another took its name")
+			s.lose(table)
+		}
+	}
 }
 
 func (s *statement) truncate() {
@@ -138,7 +167,7 @@ func (s *statement) repair() {
 
 // eachTable visits a list of tables.
 func (s *statement) eachTable(visit func(cdc.Table)) {
-	for more := true; more; more = s.accept(",", "TO") {
+	for more := true; more; more = s.accept(",") {
 		table, ok := s.table()
 		if !ok {
 			s.unreadable()

@@ -88,12 +88,12 @@ func TestAlterListsTheColumnsWhoseValuesMayDiffer(t *testing.T) {
 			"MODIFY a TEXT CHARACTER SET utf16", "MODIFY COLUMN a UUID INVISIBLE", "ALTER COLUMN a SET INVISIBLE",
 			"ADD a ENUM('x,y', ')'), ADD INDEX (id)", "CHANGE a A INT",
 		},
-		"a,b": {"ADD (a INT, b INT)", "RENAME COLUMN a TO b", "CHANGE a b GEOMETRY", "ADD a POINT, ADD SPATIAL KEY (a), DROP b"},
+		"a,b": {"ADD (a INT, b POINT, KEY (a))", "RENAME COLUMN a TO b", "CHANGE a b GEOMETRY", "ADD a POINT, ADD SPATIAL KEY (a), DROP b"},
 		"*": {
 			"ENGINE=BLACKHOLE", "COMMENT 'x' ENGINE=MEMORY", "UNION=(a, b)", "CONVERT TO CHARACTER SET latin2",
 			"CONVERT TO CHARSET DEFAULT", "ADD PRIMARY KEY (a)", "ADD CONSTRAINT k PRIMARY KEY (a, p WITHOUT OVERLAPS)",
 			"MODIFY a INT KEY", "MODIFY a UUID KEY", "ADD SYSTEM VERSIONING", "DROP SYSTEM VERSIONING", "ADD a INT, NOVELTY",
-			"ADD (a INT, g POINT)", "ADD CHECK (a IN (" + strings.Repeat("1,", maxTokens) + "1)), DROP a",
+			"ADD CHECK (a IN (" + strings.Repeat("1,", maxTokens) + "1)), DROP a",
 		},
 	} {
 		want := "schema:items(" + changed + ")"

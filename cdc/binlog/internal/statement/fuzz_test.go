@@ -34,6 +34,8 @@ func classifyText(t *testing.T, text string, status []byte) Effect {
 	defer db.Close()
 	c, err := NewClassifier(db, schema.Server{Charsets: map[uint64]string{1: "gbk", 2: "latin1"}}, nil)
 	require.NoError(t, err)
+	c.charsets = characterSets{"latin1": {"latin1_swedish_ci", 1}}
+	c.track(items, grammar{charsets: c.charsets}.definition("CREATE TABLE `items` (`id` int NOT NULL, `a` enum('x'), PRIMARY KEY (`id`)) CHARSET=latin1"))
 	effect, err := c.Classify(t.Context(), &replication.QueryEvent{Schema: []byte("shop"), Query: []byte(text), StatusVars: status}, cdc.Watch{items: nil})
 	require.NoError(t, err)
 	for _, change := range effect.Changes {

@@ -43,7 +43,7 @@ func (r *report) watchedTables() []cdc.Table {
 	})
 }
 
-// add keeps the first change of each kind for a watched table or the zero Table.
+// add keeps the first change of each kind for a watched table or the zero Table, unless a later one is about all columns.
 func (r *report) add(change cdc.Change) bool {
 	if change.Table != (cdc.Table{}) {
 		var ok bool
@@ -51,8 +51,11 @@ func (r *report) add(change cdc.Change) bool {
 			return false
 		}
 	}
-	if !slices.ContainsFunc(r.effect.Changes, func(c cdc.Change) bool { return c.Op == change.Op && c.Table == change.Table }) {
+	i := slices.IndexFunc(r.effect.Changes, func(c cdc.Change) bool { return c.Op == change.Op && c.Table == change.Table })
+	if i < 0 {
 		r.effect.Changes = append(r.effect.Changes, change)
+	} else if r.effect.Changes[i].Changed != nil && change.Changed == nil {
+		r.effect.Changes[i] = change
 	}
 	return true
 }

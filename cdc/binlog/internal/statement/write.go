@@ -113,6 +113,8 @@ func (s *statement) throughTarget(ctx context.Context, target cdc.Table, needPro
 	switch {
 	case err != nil:
 		return "", err
+	case facts.locked:
+		return because("whose definition is locked")
 	case facts.indirect:
 		return because("which stands for other tables")
 	case facts.triggers == someTriggers:

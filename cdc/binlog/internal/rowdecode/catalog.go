@@ -13,7 +13,8 @@ import (
 
 // table is one reading of a table from the catalog.
 type table struct {
-	definition *schema.Table // nil if there was no such table
+	definition *schema.Table
+	lack       unreadable // why definition is nil, if it is
 	// The binlog ended at from just before the reading, and at horizon just after.
 	from, horizon position
 
@@ -48,15 +49,15 @@ func (d *Decoder) layoutOf(ctx context.Context, w *watched, m *replication.Table
 		return t.layout, nil
 	}
 	if !known && (t == nil || at.file == "" || !at.before(t.from)) {
-		if t, err = d.readTable(ctx, w.table); err != nil {
+		if t, err = d.readTable(ctx, w.table, t); err != nil {
 			return nil, err
 		}
 		d.tables[w.table] = t
 	}
 	if t.definition == nil {
-		return nil, errGone
+		return nil, t.lack
 	}
-	if l, err = d.newLayout(ctx, w, m, t.definition); err != nil {
+	if l, err = d.newLayout(ctx, w, m, t.definition, at.before(t.horizon)); err != nil {
 		return nil, err
 	}
 	if l.guessed {
@@ -66,12 +67,24 @@ func (d *Decoder) layoutOf(ctx context.Context, w *watched, m *replication.Table
 	return l, nil
 }
 
-func (d *Decoder) readTable(ctx context.Context, name cdc.Table) (t *table, err error) {
+// readTable keeps to the last reading, if there is one, while the table is locked: no DDL has
+// been read since. Either way, the rows that are in the log by now do not wait for the lock again.
+func (d *Decoder) readTable(ctx context.Context, name cdc.Table, last *table) (t *table, err error) {
 	t = new(table)
 	if t.from, err = d.server.binlogEnd(ctx); err != nil {
 		return nil, err
 	}
-	if t.definition, err = schema.Load(ctx, d.server.db, name); err != nil && !errors.Is(err, schema.ErrNoTable) {
+	t.definition, err = schema.Describe(ctx, d.server.db, name)
+	switch {
+	case schema.IsLocked(err):
+		if t.lack = errLocked; last != nil {
+			t.definition, t.horizon = last.definition, last.horizon
+		}
+		t.from, err = d.server.binlogEnd(ctx)
+		return t, err
+	case errors.Is(err, schema.ErrNoTable), schema.Refusal(err) != nil:
+		t.lack = errGone
+	case err != nil:
 		return nil, err
 	}
 	t.horizon, err = d.server.binlogEnd(ctx)

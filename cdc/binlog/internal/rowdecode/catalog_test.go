@@ -84,7 +84,7 @@ func TestNoInterleavingOfRowsDDLAndRestartsIsSilentlyWrong(t *testing.T) {
 
 func TestRowsThatDoNotFitTheCatalogAreUnknown(t *testing.T) {
 	t.Parallel()
-	for _, ddl := range []string{"ADD c INT", "DROP v", "MODIFY v BIGINT", "MODIFY v VARCHAR(9)"} {
+	for _, ddl := range []string{"ADD c TEXT FIRST", "DROP v", "MODIFY v SMALLINT", "MODIFY v VARCHAR(9)"} {
 		f := newFixture(t, shared(t), twoIntegers, "id")
 
 		changes := f.changes(update + "ALTER TABLE t " + ddl + "; UPDATE t SET id = 2")
@@ -94,6 +94,20 @@ func TestRowsThatDoNotFitTheCatalogAreUnknown(t *testing.T) {
 		assert.Contains(t, changes[0].Reason, "binlog_row_metadata=FULL")
 		assert.Equal(t, "2", idOf(changes[1]), ddl)
 	}
+}
+
+func TestRowsFitACatalogThatHasSinceGrown(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, shared(t), "CREATE TABLE t (id INT PRIMARY KEY, u INT UNSIGNED, word VARCHAR(9))")
+	events := f.log(`INSERT INTO t VALUES (1, 7, 'a'), (2, 4294967295, 'b');
+		ALTER TABLE t MODIFY id BIGINT, MODIFY u BIGINT, MODIFY word TEXT, ADD c INT`)
+
+	changes := f.decode(events[0])
+	require.Len(t, changes, 2)
+	assert.Equal(t, []string{"id", "u", "word"}, changes[0].Columns)
+	assert.Equal(t, []cdc.Value{number("1"), number("7"), text("a")}, changes[0].After)
+	assert.Equal(t, []cdc.Value{number("2"), {}, text("b")}, changes[1].After, "it could as well be -1")
+	assert.True(t, f.decoder.Guessed(f.table, events[1].origin))
 }
 
 func TestDDLThatIsKeptOutOfTheBinlogIsNoticed(t *testing.T) {

@@ -47,8 +47,11 @@ func (d *Decoder) Resume(ctx context.Context) error {
 // SetWatch sets the tables and columns to decode.
 func (d *Decoder) SetWatch(watch cdc.Watch) {
 	d.watch = newWatchList(watch, d.server.FoldsCase)
-	for _, t := range d.tables {
+	for name, t := range d.tables {
 		t.layout = nil
+		if _, ok := watch[name]; !ok { // its DDL will go unseen
+			delete(d.tables, name)
+		}
 	}
 }
 
@@ -106,6 +109,7 @@ func (u unreadable) Error() string { return string(u) }
 
 const (
 	errGone      unreadable = "rows were logged for a table that no longer exists, or that the user may not SELECT from"
+	errLocked    unreadable = "rows were logged for a table whose definition is locked"
 	errMisfit    unreadable = "rows were logged with other columns than the table has now; binlog_row_metadata=FULL would name them"
 	errMalformed unreadable = "a row event is malformed"
 )

@@ -82,7 +82,12 @@ func (l *labels) settle(ctx context.Context, i int) error {
 		return err
 	}
 	if !ok {
-		l.doubtful[i] = began.Add(10 * time.Since(began))
+		took := time.Since(began)
+		for j := range l.doubtful {
+			if j == i || took >= time.Second { // the table is locked or large, for any label
+				l.doubtful[j] = began.Add(10 * took)
+			}
+		}
 		return errNoValue
 	}
 	l.texts[i] = label

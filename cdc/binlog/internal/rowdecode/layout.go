@@ -35,13 +35,16 @@ type column struct {
 	dataType string
 	kind     cdc.Kind
 	unsigned bool
+	// signUnknown is set if the column has been widened to a signed type, which an unsigned one can be.
+	signUnknown bool
 	// changesUnseen is set if an update may change the column and leave it out of the image.
 	changesUnseen bool
 	charset       *charset
 	labels        labels
 }
 
-func (d *Decoder) newLayout(ctx context.Context, w *watched, m *replication.TableMapEvent, t *schema.Table) (*layout, error) {
+// newLayout reads rows by a table's definition. Ahead says that it may show DDL from after the rows.
+func (d *Decoder) newLayout(ctx context.Context, w *watched, m *replication.TableMapEvent, t *schema.Table, ahead bool) (*layout, error) {
 	l := &layout{
 		table: w.table, columns: make([]column, m.ColumnCount), versioned: t.Versioned,
 		jsonColumns: int(m.JsonColumnCount()), changedSets: map[string][]string{},
@@ -55,7 +58,7 @@ func (d *Decoder) newLayout(ctx context.Context, w *watched, m *replication.Tabl
 	if len(m.ColumnName) > 0 {
 		err = l.nameFromEvent(ctx, &d.server, m, t)
 	} else {
-		err = d.nameFromCatalog(l, t)
+		err = d.nameFromCatalog(l, t, ahead)
 	}
 	if err != nil {
 		return nil, err
@@ -67,15 +70,27 @@ func (d *Decoder) newLayout(ctx context.Context, w *watched, m *replication.Tabl
 	return l, nil
 }
 
-func (d *Decoder) nameFromCatalog(l *layout, t *schema.Table) error {
-	extra := len(l.columns) - len(t.Columns) - t.Hidden
-	if extra != 0 && (extra != 2 || !t.Versioned) { // row_start and row_end need not be declared
+// nameFromCatalog lets a catalog that is ahead have further columns, and wider types. Any
+// other DDL that makes it look so moves or converts columns, and repairs the guess when it is read.
+func (d *Decoder) nameFromCatalog(l *layout, t *schema.Table, ahead bool) error {
+	columns := t.Columns
+	switch extra := len(l.columns) - len(columns) - t.Hidden; {
+	case extra == 0, extra == 2 && t.Versioned: // row_start and row_end need not be declared
+	case extra < 0 && ahead && !t.Versioned && len(l.columns) > t.Hidden:
+		columns = columns[:len(columns)+extra]
+	default:
 		return errMisfit
 	}
-	for i, known := range t.Columns {
+	if slices.ContainsFunc(t.Columns[len(columns):], func(c schema.Column) bool { return slices.Contains(t.PrimaryKey, c.Name) }) {
+		return errMisfit
+	}
+	for i, known := range columns {
 		c := &l.columns[i]
 		if !c.holds(known) {
-			return errMisfit
+			if !ahead || !c.widensTo(known) {
+				return errMisfit
+			}
+			c.signUnknown = !known.Unsigned
 		}
 		c.name, c.dataType, c.kind = known.Name, known.DataType, known.Type.Kind()
 		c.unsigned, c.changesUnseen = known.Unsigned, known.Generated

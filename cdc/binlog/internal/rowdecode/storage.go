@@ -100,6 +100,16 @@ func (s *storage) holds(c schema.Column) bool {
 	}
 }
 
+var integerSizes = map[string]int{"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8}
+
+// widensTo reports whether a column that is logged this way keeps its values as a column of the catalog that is logged in another.
+func (s *storage) widensTo(c schema.Column) bool {
+	if s.typ == mysql.MYSQL_TYPE_VARCHAR {
+		return (&storage{typ: mysql.MYSQL_TYPE_BLOB}).holds(c)
+	}
+	return s.schemaType() == schema.Integer && s.size < integerSizes[c.DataType]
+}
+
 // schemaTypes has Text for every string, whatever its character set. It leaves out the integers.
 var schemaTypes = map[byte]schema.Type{
 	mysql.MYSQL_TYPE_YEAR: schema.Year, mysql.MYSQL_TYPE_BIT: schema.Bit, mysql.MYSQL_TYPE_NEWDECIMAL: schema.Decimal,

@@ -21,6 +21,9 @@ var errNoValue = errors.New("the value cannot be decoded")
 func (c *column) appendValue(ctx context.Context, text, data []byte, e *replication.RowsEvent) ([]byte, error) {
 	switch c.typ {
 	case mysql.MYSQL_TYPE_TINY, mysql.MYSQL_TYPE_SHORT, mysql.MYSQL_TYPE_INT24, mysql.MYSQL_TYPE_LONG, mysql.MYSQL_TYPE_LONGLONG:
+		if c.signUnknown && int8(data[len(data)-1]) < 0 {
+			return nil, errNoValue
+		}
 		return appendInteger(text, data, c.unsigned), nil
 	case mysql.MYSQL_TYPE_STRING:
 		if c.kind == cdc.Binary || c.isMariaDBBinary() {

@@ -53,6 +53,7 @@ func (t *translator) undecodable(e dump.Event) []cdc.Change {
 
 // unknown returns an OpUnknown for all tables, once in a transaction.
 func (t *translator) unknown(e dump.Event, reason string) []cdc.Change {
+	t.classifier.Forget(cdc.Table{}) // what was missed may have been DDL
 	if t.tx.open {
 		if t.tx.skipped || t.tx.unknown {
 			return nil
@@ -78,6 +79,7 @@ func (t *translator) effectOf(ctx context.Context, e dump.Event) (statement.Effe
 	if !ok {
 		return statement.Effect{Changes: andSchema(t.undecodable(e))}, nil
 	}
+	t.classifier.MoveTo(logpos.Coordinate{File: t.tx.origin.File, Offset: t.tx.origin.Offset})
 	effect, err := t.classifier.Classify(ctx, query, t.watch)
 	for i := range effect.Changes {
 		effect.Changes[i].Origin = t.origin(e)
@@ -87,7 +89,7 @@ func (t *translator) effectOf(ctx context.Context, e dump.Event) (statement.Effe
 
 // alter brings what is known of the tables up to date after DDL.
 func (t *translator) alter(ctx context.Context, effect statement.Effect) error {
-	altered := false
+	var altered []cdc.Table
 	for i := range effect.Changes {
 		c := &effect.Changes[i]
 		if c.Op != cdc.OpSchema {
@@ -102,16 +104,16 @@ func (t *translator) alter(ctx context.Context, effect statement.Effect) error {
 			}
 		}
 		t.decoder.Forget(c.Table)
-		altered = true
+		altered = append(altered, c.Table)
 	}
-	if !altered || t.tx.skipped {
+	if len(altered) == 0 || t.tx.skipped {
 		return nil
 	}
 	// The catalog shows the old tables until the statement has committed.
 	if err := t.source.Wait(ctx, t.out.targetFor(&t.tx, t.at)); err != nil {
 		return err
 	}
-	return t.refreshWatch(ctx)
+	return t.watchAfter(ctx, altered)
 }
 
 // awaitsRepair reports whether rows before a place may have been named by columns

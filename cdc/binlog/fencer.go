@@ -53,7 +53,7 @@ func (f *fencer) send(ctx context.Context, b batch) error {
 		b.position.Mark = b.mark
 	}
 	if earned || b.looked && len(doubts) > 0 {
-		p.mark = &cdc.Mark{Since: since, Time: b.position.Mark, Partitions: 1, Watch: b.watch, Doubts: doubts}
+		p.mark = &cdc.Mark{Since: since, Time: b.position.Mark, Partitions: 1, Watch: f.claims.of(b.watch, since), Doubts: doubts}
 	}
 	if err := f.delivery.send(ctx, p); err != nil {
 		return err

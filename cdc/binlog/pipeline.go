@@ -13,11 +13,14 @@ type pipeline struct {
 	saver    *positionSaver
 	delivery *delivery
 	replicas *replicas
+	claims   claims
 
 	// sent is the position after the last batch that was sent, or nil before a first start.
 	sent *position
 	// held is where the position stays while a replica is passed over, and otherwise nil.
 	held *position
+	// watch is the one that the last connection ended with, if there was one.
+	watch cdc.Watch
 	// lost says why reading cannot go on from sent, until a gap has been sent.
 	lost string
 }

@@ -21,7 +21,7 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 	if err != nil {
 		return err
 	}
-	defer func() { f.sighting.begun = t.out.begun() }()
+	defer func() { f.sighting.begun, f.watch = t.out.begun(), t.watch }()
 	w := &witness{server: s, out: t.out, log: f.Logger, promotion: promotion{policy: f.OnFailover, sources: t.from.Sources}}
 	if t.from.Unlogged {
 		w.unloggedAt = time.Now()
@@ -54,6 +54,14 @@ func (f *follower) open(ctx context.Context, s *server.Server, source *fence.Sou
 	}
 	t, err := newTranslator(ctx, f.Options, s, source, from, f.sent != nil && gap == "")
 	if err != nil {
+		return nil, err
+	}
+	if t.claims = &f.claims; f.Rewatch != nil && f.watch != nil {
+		if err := t.leave(ctx, f.watch, t.watch); err != nil {
+			return nil, err
+		}
+	}
+	if err := t.learn(ctx); err != nil {
 		return nil, err
 	}
 	if f.sent == nil || gap != "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -23,6 +24,7 @@ type translator struct {
 	source     *fence.Source
 	log        *slog.Logger
 	askWatch   func(context.Context) (cdc.Watch, error)
+	rewatch    func(context.Context, []cdc.Table) (cdc.Watch, error)
 	decoder    *rowdecode.Decoder
 	classifier *statement.Classifier
 	out        *batcher
@@ -32,8 +34,11 @@ type translator struct {
 	onStart func()
 	// window, if set, chooses the transactions to pass on.
 	window *window
+	// claims is set unless window is.
+	claims *claims
 
 	watch   cdc.Watch
+	tended  time.Time
 	at      logpos.Coordinate // the end of the last event
 	created uint32            // when at.File was begun
 	tx      transaction
@@ -48,7 +53,7 @@ func newTranslator(ctx context.Context, o Options, s *server.Server, source *fen
 		return nil, fmt.Errorf("read MySQL's version: %w", err)
 	}
 	t := &translator{
-		server: s, source: source, log: o.Logger, askWatch: o.Watch, from: from,
+		server: s, source: source, log: o.Logger, askWatch: o.Watch, rewatch: o.Rewatch, from: from,
 		decoder: rowdecode.New(s.DB, facts, o.AllColumns),
 		xa:      pendingXA{prepared: from.Prepared},
 	}
@@ -63,19 +68,12 @@ func newTranslator(ctx context.Context, o Options, s *server.Server, source *fen
 			return nil, err
 		}
 	}
-	if err := t.refreshWatch(ctx); err != nil {
-		return nil, err
+	watch, err := o.Watch(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("finding the tables to watch: %w", err)
 	}
-	return t, s.CheckLogged(ctx, t.watch)
-}
-
-func (t *translator) refreshWatch(ctx context.Context) (err error) {
-	if t.watch, err = t.askWatch(ctx); err != nil {
-		return fmt.Errorf("finding the tables to watch: %w", err)
-	}
-	t.decoder.SetWatch(t.watch)
-	t.out.setWatch(t.watch)
-	return nil
+	t.setWatch(watch)
+	return t, s.CheckLogged(ctx, watch)
 }
 
 func (t *translator) run(ctx context.Context) error {
@@ -86,6 +84,9 @@ func (t *translator) run(ctx context.Context) error {
 	return dump.Read(ctx, t.server, dump.Request{
 		From: t.from.coordinate(), After: after, Idle: t.out.flush,
 		Handle: func(e *replication.BinlogEvent) error {
+			if err := t.tend(ctx); err != nil {
+				return err
+			}
 			t.track(e.Header)
 			return parser.Parse(e, handle)
 		},

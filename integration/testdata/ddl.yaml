@@ -93,3 +93,53 @@
     UPDATE users SET age = 41 WHERE id = 2
   gone: [user:2]
   kept: [user:1]
+
+- name: a migration that only widens and annotates empties nothing, also on a busy table
+  schema: |
+    CREATE TABLE books (id INT PRIMARY KEY, title VARCHAR(20) NOT NULL, state ENUM('new', 'used'), stock SMALLINT UNSIGNED, price DECIMAL(6, 2));
+    INSERT INTO books VALUES (1, 'a', 'new', 1, 1), (2, 'b', 'new', 2, 2)
+  rules: |
+    - {name: book, table: books, key: "book:{id}"}
+  change: |
+    ALTER TABLE books MODIFY title VARCHAR(20) NOT NULL COMMENT 'as printed';
+    UPDATE books SET stock = 3 WHERE id = 2;
+    ALTER TABLE books CHANGE title title VARCHAR(300) DEFAULT '', MODIFY stock INT;
+    UPDATE books SET stock = 4 WHERE id = 2;
+    ALTER TABLE books MODIFY state ENUM('new', 'used', 'lost'), MODIFY price DECIMAL(9, 2);
+    ALTER TABLE books MODIFY title TEXT, STATS_PERSISTENT = 1 ROW_FORMAT = DYNAMIC
+  gone: [book:2]
+  kept: [book:1]
+
+- name: columns that are appended between writes spare the rules that name their columns
+  schema: CREATE TABLE desks (id INT PRIMARY KEY, seats INT); INSERT INTO desks VALUES (1, 1), (2, 2)
+  rules: |
+    - {name: desk, table: desks, key: "desk:{id}", columns: [seats]}
+  change: |
+    ALTER TABLE desks ADD lamps INT;
+    UPDATE desks SET seats = 3 WHERE id = 2;
+    ALTER TABLE desks ADD drawers INT AFTER lamps
+  gone: [desk:2]
+  kept: [desk:1]
+
+- name: narrowing sweeps although the next statement widens again
+  schema: CREATE TABLE towns (id INT PRIMARY KEY, name VARCHAR(20)); INSERT INTO towns VALUES (1, 'Amsterdam')
+  rules: |
+    - {name: town, table: towns, key: "town:{id}", rebuild: cached, type: string, value: name}
+  change: |
+    SET sql_mode = '';
+    ALTER TABLE towns MODIFY name VARCHAR(3);
+    ALTER TABLE towns MODIFY name VARCHAR(40)
+  holds: {"town:1": Ams}
+  sweeps: [town]
+
+- name: clauses that find nothing to do empty nothing
+  except: ["8.0", "8.4", "9"]
+  schema: CREATE TABLE shelves (id INT PRIMARY KEY, width INT); INSERT INTO shelves VALUES (1, 1)
+  rules: |
+    - {name: shelf, table: shelves, key: "shelf:{id}"}
+  change: |
+    ALTER TABLE shelves ADD COLUMN IF NOT EXISTS width INT, DROP COLUMN IF EXISTS depth;
+    ALTER TABLE shelves ADD PRIMARY KEY IF NOT EXISTS (id);
+    ALTER TABLE shelves `PAGE_COMPRESSED`='ON';
+    RENAME TABLE IF EXISTS new_shelves TO shelves
+  kept: [shelf:1]

@@ -51,3 +51,19 @@
   gone: [tram:1]
   holds: {"tram:2": '{"depot":"n","id":2}'}
   sweeps: [tram]
+
+- name: a column is modified whose earlier definition was never seen
+  schema: CREATE TABLE ports (id INT PRIMARY KEY, name VARCHAR(20)); INSERT INTO ports VALUES (1, 'Rotterdam')
+  rules: |
+    - {name: port, table: ports, key: "port:{id}"}
+  change: SET sql_mode = ''; ALTER TABLE ports MODIFY name VARCHAR(3); ALTER TABLE ports MODIFY name VARCHAR(20)
+  gone: [port:1]
+  sweeps: [port]
+
+- name: a column is put in front, so that older rows fit the first columns
+  schema: CREATE TABLE vans (id INT PRIMARY KEY, bay INT); INSERT INTO vans VALUES (1, 50)
+  rules: |
+    - {name: van, table: vans, key: "van:{id}", columns: [bay]}
+  change: UPDATE vans SET bay = 51; ALTER TABLE vans ADD fleet INT FIRST
+  gone: [van:1]
+  sweeps: [van]

@@ -37,7 +37,7 @@ var ErrGTIDMode = errors.New("gtid_mode was changed")
 
 // Server is one MySQL or MariaDB server, as it was when Connect found it.
 type Server struct {
-	// DB refuses a connection that reaches any other server.
+	// DB refuses a connection that reaches any other server, and waits only a second for a locked table.
 	DB     *sql.DB
 	Config *mysql.Config
 
@@ -65,7 +65,7 @@ func Connect(ctx context.Context, config *mysql.Config) (*Server, error) {
 	}
 	s.fresh.SetMaxIdleConns(0)
 	if err = s.identify(ctx); err == nil {
-		s.DB, err = schema.Open(s.pinned())
+		s.DB, err = schema.Open(schema.Impatient(s.pinned()))
 	}
 	if err != nil {
 		_ = s.fresh.Close()

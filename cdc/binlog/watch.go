@@ -1,0 +1,96 @@
+package binlog
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/schema"
+)
+
+// rewatchPeriod is a little less than the time between the heartbeats of an idle log.
+const rewatchPeriod = 900 * time.Millisecond
+
+func (t *translator) setWatch(watch cdc.Watch) {
+	t.watch = watch
+	t.decoder.SetWatch(watch)
+	t.out.setWatch(watch)
+	t.xa.kept, t.xa.bytes = nil, 0 // they are read again at their commit, under this watch
+}
+
+// ask calls Rewatch if there is one, and otherwise Watch. It reports whether the answer is a new one.
+func (t *translator) ask(ctx context.Context, changed []cdc.Table) (watch cdc.Watch, differs bool, err error) {
+	if t.rewatch != nil {
+		watch, err = t.rewatch(ctx, changed)
+	} else {
+		watch, err = t.askWatch(ctx)
+	}
+	if err != nil {
+		return nil, false, fmt.Errorf("finding the tables to watch: %w", err)
+	}
+	return watch, !watch.Covers(t.watch) || !t.watch.Covers(watch), nil
+}
+
+// watchAfter brings the watch and the definitions up to date after DDL on some tables.
+func (t *translator) watchAfter(ctx context.Context, changed []cdc.Table) error {
+	if err := t.pollWatch(ctx); err != nil { // so that what joined earlier is not put down to the DDL
+		return err
+	}
+	watch, differs, err := t.ask(ctx, changed)
+	if err != nil {
+		return err
+	}
+	if differs {
+		t.setWatch(watch)
+	}
+	return t.learn(ctx)
+}
+
+// tend does the same about once a second, between transactions.
+func (t *translator) tend(ctx context.Context) error {
+	if t.tx.open || time.Since(t.tended) < rewatchPeriod {
+		return nil
+	}
+	t.tended = time.Now()
+	if err := t.pollWatch(ctx); err != nil {
+		return err
+	}
+	return t.learn(ctx)
+}
+
+// pollWatch takes up a change of the watch that no DDL brought about. A replay keeps to its watch.
+func (t *translator) pollWatch(ctx context.Context) error {
+	if t.rewatch == nil || t.window != nil {
+		return nil
+	}
+	watch, differs, err := t.ask(ctx, nil)
+	if err != nil || !differs {
+		return err
+	}
+	if err := t.leave(ctx, t.watch, watch); err != nil {
+		return err
+	}
+	t.setWatch(watch)
+	return t.server.CheckLogged(ctx, watch)
+}
+
+// leave keeps marks from claiming more than the former watch for what has been read so far.
+func (t *translator) leave(ctx context.Context, former, next cdc.Watch) error {
+	if former.Covers(next) {
+		return nil
+	}
+	now, err := schema.Now(ctx, t.server.DB)
+	if err == nil {
+		t.claims.limit(former, now)
+	}
+	return err
+}
+
+// learn takes the snapshots of definitions that are due. A replay lies before the horizon of any.
+func (t *translator) learn(ctx context.Context) error {
+	if t.window != nil {
+		return nil
+	}
+	return t.classifier.Learn(ctx, t.watch, t.server.End)
+}

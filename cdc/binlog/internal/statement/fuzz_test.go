@@ -55,6 +55,7 @@ func FuzzWriteIsReported(f *testing.F) {
 	f.Add("ADD g POINT SRID 0 FIRST, MODIFY a INT, RENAME TO logs", []byte{})
 	f.Add("(a) VALUES (f('\x81\\'), `\x81`)", []byte{varCharset, 1, 0, 1, 0, 1, 0})
 	f.Add(`"a" = 'b\' /*! , c`, []byte{varSQLMode, modeANSIQuotes, 0, 0x10, 0, 0, 0, 0, 0})
+	f.Add("CHANGE IF EXISTS a a ENUM('x', 'y') DEFAULT 'x' AFTER id, ADD (b INT AS ((id)), KEY (b)), CHARSET = latin1", []byte{})
 	f.Add("a = 1", []byte("\x0c\x01other\x00"))
 	f.Fuzz(func(t *testing.T, tail string, status []byte) {
 		for _, head := range heads {

@@ -27,19 +27,10 @@ func TestALockedTableHoldsUpNoOtherRule(t *testing.T) {
 		})
 		t.Run("while a restart meets an ALTER that waits for a transaction", func(t *testing.T) {
 			service.Stop(t)
-			commit, altered := session(t, r, "BEGIN; SELECT * FROM products"), make(chan error, 1)
-			go func() {
-				_, err := r.MySQL.DB.Exec("ALTER TABLE products ADD INDEX (v)")
-				altered <- err
-			}()
-			testenv.Eventually(t, "the ALTER to wait", func() bool {
-				const waiting = "SELECT 1 FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE LIKE 'Waiting for table metadata%'"
-				return r.MySQL.DB.QueryRow(waiting).Scan(new(int)) == nil
-			})
+			commit := blocked(t, r, "products", "ALTER TABLE products ADD INDEX (v)")
 			restarted := r.Start(t)
 			isSetAside(t, r, restarted, "there is a lock on", "SHOW PROCESSLIST")
 			commit()
-			require.NoError(t, <-altered)
 			rejoins(t, r, restarted)
 			r.NeverSwept(t)
 			restarted.Stop(t)
@@ -140,4 +131,38 @@ func TestARestartWithoutATableIsRefusedOnlyForARuleThatIsNew(t *testing.T) {
 		r.Holds(t, "product:1", "5")
 		r.Gone(t, "product:2")
 	})
+}
+
+// RENAME takes its locks in the order of the names, and keeps the first while it waits for the second.
+func TestATableWhoseDefinitionIsLockedHoldsUpNoOtherRule(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{Schema: shop + "CREATE TABLE z (id INT)", Rules: other + filtered})
+	service := r.Start(t)
+	r.Settle(t)
+	service.Stop(t)
+	r.Plant(t, "product:1")
+	r.MySQL.Exec(t, "UPDATE products SET v = 1")
+	commit := blocked(t, r, "z", "RENAME TABLE products TO away, away TO products, z TO zz")
+	service = r.Start(t)
+	isSetAside(t, r, service, "there is a lock on", "SHOW PROCESSLIST")
+	commit()
+	rejoins(t, r, service)
+	r.Gone(t, "product:1")
+}
+
+// blocked runs DDL that waits for a transaction which has read a table. It has ended when commit returns.
+func blocked(t *testing.T, r *rig.Rig, table, statement string) (commit func()) {
+	end, done := session(t, r, "BEGIN; SELECT * FROM "+table), make(chan error, 1)
+	go func() {
+		_, err := r.MySQL.DB.Exec(statement)
+		done <- err
+	}()
+	testenv.Eventually(t, "the DDL to wait", func() bool {
+		const waiting = "SELECT 1 FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE LIKE 'Waiting for table metadata%'"
+		return r.MySQL.DB.QueryRow(waiting).Scan(new(int)) == nil
+	})
+	return func() {
+		end()
+		require.NoError(t, <-done)
+	}
 }

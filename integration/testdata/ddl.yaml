@@ -143,3 +143,29 @@
     ALTER TABLE shelves `PAGE_COMPRESSED`='ON';
     RENAME TABLE IF EXISTS new_shelves TO shelves
   kept: [shelf:1]
+
+- name: a key's columns grow
+  schema: |
+    CREATE TABLE seats (id INT PRIMARY KEY, hall VARCHAR(5), class ENUM('low', 'high'));
+    INSERT INTO seats VALUES (1, 'a', 'low'), (2, 'b', 'low')
+  rules: |
+    - {name: seat, table: seats, key: "seat:{hall}:{class}:{id}"}
+  change: |
+    ALTER TABLE seats MODIFY id BIGINT, MODIFY hall VARCHAR(50), MODIFY class ENUM('low', 'high', 'box');
+    UPDATE seats SET id = 5000000000, class = 'box' WHERE id = 2
+  gone: ["seat:b:low:2", "seat:b:box:5000000000"]
+  kept: ["seat:a:low:1"]
+
+- name: a new column sweeps only the queries that have a star for its table
+  schema: |
+    CREATE TABLE makers (id INT PRIMARY KEY); CREATE TABLE tools (id INT PRIMARY KEY, maker INT);
+    INSERT INTO makers VALUES (1); INSERT INTO tools VALUES (1, 1)
+  rules: |
+    - {name: tool, table: tools, key: "tool:{id}", rebuild: cached, depends_on: [{table: makers, keys: "SELECT id FROM tools WHERE maker = {id}"}],
+       query: "SELECT t.* FROM tools t JOIN makers m ON m.id = t.maker"}
+    - {name: maker, table: makers, key: "maker:{id}", rebuild: cached, query: "SELECT m.* FROM makers m"}
+    - {name: maker-id, table: makers, key: "maker-id:{id}", rebuild: cached, query: "SELECT id FROM makers"}
+  change: ALTER TABLE makers ADD town INT
+  kept: [tool:1, maker-id:1]
+  holds: {"maker:1": '{"id":1,"town":null}'}
+  sweeps: [maker]

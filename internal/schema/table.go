@@ -25,9 +25,7 @@ type Table struct {
 	Unique [][]string
 	// Indexes lists the B-tree indexes that are made of columns alone, unique ones included.
 	Indexes [][]string
-	// Rows is the catalog's estimate, which MySQL may keep for a day.
-	Rows uint64
-	View bool
+	View    bool
 	// Engine is the storage engine, such as "InnoDB". A view has none.
 	Engine string
 	// Hidden counts the hashes that MariaDB keeps after Columns, for unique keys
@@ -51,8 +49,7 @@ func Load(ctx context.Context, db *sql.DB, name cdc.Table) (*Table, error) {
 	return read(ctx, db, name, true)
 }
 
-// Describe is [Load] without what waits for more locks than the definition does. It leaves
-// Rows at 0, and lists the labels that a locked table keeps from it as doubtful.
+// Describe is [Load], but lists as doubtful the labels that a locked table keeps from it.
 func Describe(ctx context.Context, db *sql.DB, name cdc.Table) (*Table, error) {
 	return read(ctx, db, name, false)
 }
@@ -72,15 +69,10 @@ func load(ctx context.Context, db *sql.DB, name cdc.Table, whole bool) (*Table, 
 	t := new(Table)
 	var kind string
 	var mariaDB bool
-	estimate := "0"
-	if whole { // MySQL opens the table for it, and shows NULL once it has waited for that in vain.
-		estimate = "COALESCE(TABLE_ROWS, 0)"
-	}
 	err := db.QueryRowContext(ctx, `
-		SELECT /*+ SET_VAR(lock_wait_timeout = 1) */ TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, COALESCE(ENGINE, ''), `+estimate+`,
-			VERSION() LIKE '%MariaDB%'
+		SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, COALESCE(ENGINE, ''), VERSION() LIKE '%MariaDB%'
 		FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?`,
-		name.Database, name.Name).Scan(&t.Database, &t.Name, &kind, &t.Engine, &t.Rows, &mariaDB)
+		name.Database, name.Name).Scan(&t.Database, &t.Name, &kind, &t.Engine, &mariaDB)
 	if err != nil {
 		return nil, err
 	}

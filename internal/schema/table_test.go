@@ -66,12 +66,6 @@ func TestLabelsAreWhatASelectShows(t *testing.T) {
 	assert.False(t, columns[0].Unsigned)
 }
 
-func TestRowsIsAnEstimate(t *testing.T) {
-	d, db := setUp(t, "CREATE TABLE t (id INT) ENGINE = MyISAM; INSERT INTO t VALUES (1), (2), (3)")
-
-	assert.EqualValues(t, 3, load(t, d, db, "t").Rows)
-}
-
 func TestViewsAndMissingTablesAreToldApart(t *testing.T) {
 	d, db := setUp(t, "CREATE TABLE t (id ENUM('why?')); CREATE VIEW a_view AS SELECT id FROM t")
 

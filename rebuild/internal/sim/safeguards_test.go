@@ -52,14 +52,14 @@ func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 		without safeguards
 		from    uint64
 	}{
-		"the fence":                     {safeguards{fence: true}, 2},
-		"the revoke":                    {safeguards{revoke: true}, 105},
-		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 330},
-		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 189},
-		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 32},
-		"the replay after a rewind":     {safeguards{replay: true}, 69},
+		"the fence":                     {safeguards{fence: true}, 4},
+		"the revoke":                    {safeguards{revoke: true}, 134},
+		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 758},
+		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 264},
+		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 44},
+		"the replay after a rewind":     {safeguards{replay: true}, 79},
 		"the evidence of the log":       {safeguards{evidence: true}, 1},
-		"the sweep of an evicted state": {safeguards{firstStart: true}, 9},
+		"the sweep of an evicted state": {safeguards{firstStart: true}, 39},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -16,9 +16,11 @@ type dataType struct {
 	// size and scale are the numbers in parentheses.
 	size, scale              int
 	unsigned, zerofill, json bool
-	members                  []string
-	collation                string
-	widest                   int // the bytes of a character
+	// padded says that a CHAR which the statement converts to this type keeps its padding.
+	padded    bool
+	members   []string
+	collation string
+	widest    int // the bytes of a character
 }
 
 // doubtfulMember stands for text in a member of an ENUM or SET that cannot be known. It is not UTF-8.
@@ -33,7 +35,7 @@ var aliases = map[string]string{
 
 func (g grammar) dataType(c *clause) dataType {
 	written := c.word()
-	t := dataType{base: cmp.Or(aliases[written], written), unsigned: written == "serial"}
+	t := dataType{base: cmp.Or(aliases[written], written), unsigned: written == "serial", padded: g.session.sqlMode&modePadChar != 0}
 	switch {
 	case written == "real" && g.session.sqlMode&modeRealAsFloat != 0:
 		t.base = "float"
@@ -138,6 +140,11 @@ func (t *dataType) fits(next dataType) bool {
 	}
 	if from, to := slices.Index(integers, t.base), slices.Index(integers, next.base); from >= 0 {
 		return from <= to && t.unsigned == next.unsigned || from < to && t.unsigned
+	}
+	if t.base == "char" && next.base != "char" && !next.padded {
+		varying := *t
+		varying.base = "varchar"
+		return varying.fits(next)
 	}
 	if t.base != next.base {
 		return t.fitsLarge(next, "varchar", texts) || t.fitsLarge(next, "varbinary", blobs)

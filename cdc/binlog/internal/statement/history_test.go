@@ -36,7 +36,7 @@ func TestARedefinedColumnChangesOnlyIfAValueCanDiffer(t *testing.T) {
 		"": {
 			"INT > INTEGER(5) COMMENT 'not null' DEFAULT -1 UNIQUE KEY", "INT NOT NULL > BIGINT", "INT UNSIGNED > BIGINT", "BOOL > TINYINT(4)",
 			"INT ZEROFILL > BIGINT(10) ZEROFILL", "DECIMAL(6,2) > NUMERIC(8,2) DEFAULT 1.5", "DECIMAL > DEC(10,0)", "DOUBLE > REAL", "FLOAT(30) > DOUBLE PRECISION",
-			"CHAR > CHARACTER(3)", "VARCHAR(5) > CHARACTER VARYING(300) DEFAULT _utf8mb4'a' 'b'", "VARCHAR(63) > TINYTEXT", "TEXT > LONGTEXT",
+			"CHAR > CHARACTER(3)", "CHAR(3) > VARCHAR(3)", "CHAR(3) > TEXT", "VARCHAR(5) > CHARACTER VARYING(300) DEFAULT _utf8mb4'a' 'b'", "VARCHAR(63) > TINYTEXT", "TEXT > LONGTEXT",
 			"VARBINARY(5) > BLOB", "VARCHAR(5) CHARSET latin1 > VARCHAR(6) COLLATE latin1_swedish_ci", "VARCHAR(5) BINARY > VARCHAR(6) COLLATE utf8mb4_bin",
 			`ENUM('é','b''\\') > ENUM("é",'b\'\\ ','😀')`, "SET('a') > SET('a','b')", "JSON > JSON COMMENT 'x'", "YEAR > YEAR", "BIT > BIT(1) DEFAULT b'1'",
 			"TIMESTAMP(3) NULL > TIMESTAMP(3) DEFAULT NOW(3) ON UPDATE CURRENT_TIMESTAMP(3)", "DATETIME > DATETIME(0)", "POINT > POINT",
@@ -46,7 +46,7 @@ func TestARedefinedColumnChangesOnlyIfAValueCanDiffer(t *testing.T) {
 			"BIGINT > INT", "INT > INT UNSIGNED", "INT UNSIGNED > INT", "INT > BIGINT UNSIGNED", "INT ZEROFILL > BIGINT ZEROFILL", "INT > INT ZEROFILL",
 			"INT > INT DEFAULT 0 NOT NULL", "INT NOT NULL UNIQUE > INT NOT NULL AUTO_INCREMENT", "INT > INT INVISIBLE", "INT > INT FIRST",
 			"DECIMAL(6,2) > DECIMAL(8,3)", "DECIMAL(6,2) > DECIMAL(5,2)", "FLOAT > DOUBLE", "BINARY(2) > BINARY(3)", "DATETIME > DATETIME(3)",
-			"VARCHAR(5) > VARCHAR(4)", "VARCHAR(5) > CHAR(5)", "VARCHAR(64) > TINYTEXT", "TEXT > TEXT(10)", "TEXT > BLOB", "LONGTEXT COLLATE utf8mb4_bin > JSON",
+			"VARCHAR(5) > VARCHAR(4)", "CHAR(5) > VARCHAR(4)", "VARCHAR(5) > CHAR(5)", "VARCHAR(64) > TINYTEXT", "TEXT > TEXT(10)", "TEXT > BLOB", "LONGTEXT COLLATE utf8mb4_bin > JSON",
 			"VARCHAR(5) CHARSET latin1 > VARCHAR(6)", "VARCHAR(5) > VARCHAR(5) BINARY", "VARCHAR(5) > VARCHAR(5) ASCII", "CHAR(2) CHARSET binary > CHAR(3) CHARSET binary",
 			"ENUM('a','b') > ENUM('b','a')", "ENUM('a','b') > ENUM('A','b')", "ENUM('😀') > ENUM('?','b')", "SET('a','b') > SET('a')",
 			"TINYINT AS (id * 100) > INT AS (id * 100)", "INT AS (id + 1) > INT AS (id + 2)",
@@ -59,6 +59,21 @@ func TestARedefinedColumnChangesOnlyIfAValueCanDiffer(t *testing.T) {
 			p.step(t, "schema:items("+want+")", "ALTER TABLE items MODIFY a "+to+" /* from "+from+" */")
 			p.run(t, "DROP TABLE items")
 		}
+	}
+}
+
+func TestACharBecomesAVarcharUnchangedUnlessItIsPadded(t *testing.T) {
+	t.Parallel()
+	p := newTap(t, "")
+	for mode, want := range map[string]string{"": "schema:items()", "PAD_CHAR_TO_FULL_LENGTH": "schema:items(a)"} {
+		p.run(t, "CREATE TABLE items (id INT PRIMARY KEY, a CHAR(5));; INSERT INTO items VALUES (1, 'a ')")
+		p.learn(t)
+		before := p.contents(t)
+		p.step(t, want, "SET sql_mode = '"+mode+"';; ALTER TABLE items MODIFY a VARCHAR(9);; SET sql_mode = ''")
+		if mode == "" {
+			assert.Equal(t, before, p.contents(t))
+		}
+		p.run(t, "DROP TABLE items")
 	}
 }
 

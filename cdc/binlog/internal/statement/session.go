@@ -68,6 +68,7 @@ const (
 	modeANSIQuotes         = 1 << 2
 	modeMSSQL              = 1 << 10
 	modeNoBackslashEscapes = 1 << 20
+	modePadChar            = 1 << 31
 )
 
 func readSession(e *replication.QueryEvent) session {

@@ -59,7 +59,7 @@ func (p *Plan) Refresh(ctx context.Context, db *sql.DB) error {
 }
 
 // Rewatch is [Plan.Watch] after a schema change to some tables, among which the zero Table stands for all. It reads only
-// their definitions, and so suits a reader: no locked table holds it up. With no table it asks nothing, but sees
+// their definitions, and so suits a reader: a rule whose definition is locked is set aside. With no table it asks nothing, but sees
 // to it that rules which do not fit are tried again.
 func (p *Plan) Rewatch(ctx context.Context, db *sql.DB, changed []cdc.Table) (cdc.Watch, error) {
 	if err := p.binder.Rewatch(ctx, db, changed); err != nil {

@@ -77,6 +77,7 @@ func newTranslator(ctx context.Context, o Options, s *server.Server, source *fen
 }
 
 func (t *translator) run(ctx context.Context) error {
+	ctx = schema.Hasty(ctx)
 	parser := dump.NewParser(t.server, rowdecode.Capture)
 	defer parser.Close()
 	after, _ := t.from.gtids()

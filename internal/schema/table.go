@@ -130,7 +130,11 @@ func scanColumn(rows *sql.Rows) (Column, error) {
 
 // ShowCreate returns the statement that would create a table, or "" for a view.
 func ShowCreate(ctx context.Context, db *sql.DB, t cdc.Table) (string, error) {
-	rows, err := NamedRows(ctx, db, "SHOW CREATE TABLE "+QuoteTable(t))
+	var rows []map[string]string
+	err := UnlessLocked(ctx, db, "SHOW CREATE TABLE "+QuoteTable(t), func(ctx context.Context, statement string) (err error) {
+		rows, err = NamedRows(ctx, db, statement)
+		return err
+	})
 	if len(rows) == 0 {
 		return "", err
 	}

@@ -1,6 +1,7 @@
 package schema_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -115,4 +116,25 @@ func TestOnlyMySQL9LogsCascades(t *testing.T) {
 	logs, err := schema.LogsCascades(t.Context(), db)
 	require.NoError(t, err)
 	assert.Equal(t, d.Server.Version == "9", logs)
+}
+
+func TestAHastyStatementGivesUpOnlyOnALock(t *testing.T) {
+	d, db := setUp(t, "CREATE TABLE t (id INT)")
+	run := func(statement string, args ...any) error {
+		return schema.UnlessLocked(schema.Hasty(t.Context()), db, statement, func(ctx context.Context, statement string) error {
+			_, err := schema.NamedRows(ctx, db, statement, args...)
+			return err
+		})
+	}
+	assert.NoError(t, run("SELECT SLEEP(0.5)"))
+	holder, err := d.DB.Conn(t.Context())
+	require.NoError(t, err)
+	defer holder.Close()
+	_, err = holder.ExecContext(t.Context(), "LOCK TABLES t WRITE")
+	require.NoError(t, err)
+	// The sessions of db would wait for a day or more.
+	assert.True(t, schema.IsLocked(run("SELECT id FROM t")))
+	assert.True(t, schema.IsLocked(run("SELECT id FROM t WHERE id = ?", 1)))
+	_, err = holder.ExecContext(t.Context(), "UNLOCK TABLES")
+	require.NoError(t, err)
 }

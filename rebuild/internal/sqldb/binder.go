@@ -28,7 +28,7 @@ const (
 type Depth int
 
 const (
-	// Definitions reads only the catalog, which stays readable while a table is locked. The rule's SQL is taken to be as it last was.
+	// Definitions reads only the catalog, which few locks keep from being read. The rule's SQL is taken to be as it last was.
 	Definitions Depth = iota
 	// Queries also has MySQL check the rule's SQL.
 	Queries

@@ -93,9 +93,13 @@ func (c *catalog) judge(ctx context.Context, q plan.Question) (plan.Answer, erro
 func (c *catalog) ask(ctx context.Context, q plan.Question) (a plan.Answer, err error) {
 	switch q.About {
 	case plan.Definition:
+		// This is the first to meet a lock, and says why a table cannot be seen.
+		shown, showErr := c.answer(ctx, plan.Question{About: plan.Cascades, Name: q.Name})
+		if showErr != nil || shown.Later {
+			return plan.Answer{Later: shown.Later}, showErr
+		}
 		if a.Table, err = schema.Load(ctx, c.db, q.Name); errors.Is(err, schema.ErrNoTable) {
-			a, err = c.answer(ctx, plan.Question{About: plan.Cascades, Name: q.Name})
-			a = plan.Answer{Denied: a.Denied, Later: a.Later}
+			a.Denied, err = shown.Denied, nil
 		}
 	case plan.TableNames:
 		a.Names, _ = schema.TableNames(ctx, c.db, q.Name.Database) // They only improve a message.
@@ -137,10 +141,14 @@ func (c *catalog) cascades(ctx context.Context, child cdc.Table) (a plan.Answer,
 }
 
 // describe returns the columns of a query without reading a row. Its parameters are all NULL.
-func describe(ctx context.Context, db *sql.DB, query string, parameters int) ([]schema.Column, error) {
-	rows, err := schema.Query(ctx, db, query+"\nLIMIT 0", make([]any, parameters)...)
-	if err != nil {
-		return nil, err
-	}
-	return rows.Columns(), rows.Close()
+func describe(ctx context.Context, db *sql.DB, query string, parameters int) (columns []schema.Column, err error) {
+	err = schema.UnlessLocked(ctx, db, query+"\nLIMIT 0", func(ctx context.Context, query string) error {
+		rows, err := schema.Query(ctx, db, query, make([]any, parameters)...)
+		if err != nil {
+			return err
+		}
+		columns = rows.Columns()
+		return rows.Close()
+	})
+	return columns, err
 }

@@ -46,12 +46,12 @@ func Open(config *mysql.Config, binder *Binder, queries int, metrics *telemetry.
 
 // Rebind binds rules to their tables as they are now, and checks their SQL. If MySQL does not answer, they are left unsettled.
 func (db *DB) Rebind(ctx context.Context, rules ...*plan.Rule) {
-	_ = db.Refresh(ctx, db.SQL(), Queries, rules)
+	_ = db.Refresh(schema.Hasty(ctx), db.SQL(), Queries, rules)
 }
 
 // Reread is Rebind without the check, so it does not wait for a locked table.
 func (db *DB) Reread(ctx context.Context, rules ...*plan.Rule) {
-	_ = db.Refresh(ctx, db.SQL(), Definitions, rules)
+	_ = db.Refresh(schema.Hasty(ctx), db.SQL(), Definitions, rules)
 }
 
 // Now reads MySQL's clock.

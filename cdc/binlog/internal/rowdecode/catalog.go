@@ -74,7 +74,12 @@ func (d *Decoder) readTable(ctx context.Context, name cdc.Table, last *table) (t
 	if t.from, err = d.server.binlogEnd(ctx); err != nil {
 		return nil, err
 	}
-	t.definition, err = schema.Describe(ctx, d.server.db, name)
+	if d.server.MariaDB { // Its catalog is slower to give up on a lock.
+		_, err = schema.ShowCreate(ctx, d.server.db, name)
+	}
+	if !schema.IsLocked(err) {
+		t.definition, err = schema.Describe(ctx, d.server.db, name)
+	}
 	switch {
 	case schema.IsLocked(err):
 		if t.lack = errLocked; last != nil {

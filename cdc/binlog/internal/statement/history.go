@@ -14,7 +14,7 @@ import (
 )
 
 // lockedPause is how long a table that was locked is left alone.
-const lockedPause = time.Minute
+const lockedPause = 5 * time.Second
 
 // history is what is known of a watched table's definition.
 //
@@ -44,15 +44,16 @@ func (c *Classifier) definitionOf(table cdc.Table) *definition {
 
 // track records a watched table's definition after the present statement, or that it is not known.
 func (c *Classifier) track(table cdc.Table, d *definition) {
-	c.histories[table] = history{tracked: d}
+	c.histories[table] = history{tracked: d, retryAt: c.histories[table].retryAt}
 }
 
 // Forget drops what is known of a table's definition, or of every table's if it is zero.
 func (c *Classifier) Forget(table cdc.Table) {
 	if table == (cdc.Table{}) {
 		clear(c.histories)
+	} else {
+		c.track(table, nil)
 	}
-	delete(c.histories, table)
 }
 
 // Learn takes a snapshot of each table that is new to the watch, or was altered since its last.

@@ -1,11 +1,19 @@
 package rebuild
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/internal/testenv"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
@@ -96,4 +104,47 @@ func TestAMappedColumnDirtiesTheKeyAsTheRulesTableSpellsIt(t *testing.T) {
 	if got := b.rdb.MGet(t.Context(), "id:1", "name:a", "id:2", "id:9:views", "name:b").Val(); fmt.Sprint(got) != "[<nil> <nil> old old old]" {
 		t.Errorf("the keys hold %v", got)
 	}
+}
+
+func TestAReplayThatFailsForAWhileSweepsNoRuleThatWasSetAside(t *testing.T) {
+	b := newFixture(t, itemsTable, nameRule(Never))
+	var tries atomic.Int32
+	w := b.running(Options{Replay: func(ctx context.Context, _ time.Time, sink cdc.Sink) error {
+		if tries.Add(1) == 1 {
+			return errors.New("too many connections")
+		}
+		return sink.Apply(ctx, cdc.Batch{Changes: []cdc.Change{b.updated("items", "id=1")}, Ack: func() {}})
+	}})
+	b.plant("item:1", "item:2")
+	b.ok(w.jobs[0].Stored.Ask(t.Context(), state.Request{Kind: state.Catchup, From: time.Now(), Trouble: outage.Trouble{Problem: "a lock"}}))
+	if b.settle(w); b.get("item:1") != "" || b.get("item:2") != "old" {
+		t.Errorf("the keys hold %q and %q", b.get("item:1"), b.get("item:2"))
+	}
+}
+
+func TestTheLookupsInOneTableLeaveSlotsToOthers(t *testing.T) {
+	var rules []Rule
+	for i := range 8 {
+		rule := pageRule("SELECT id FROM items WHERE shelf = {id} AND SLEEP(0.1) = 0")
+		rule.Name = fmt.Sprint("page", i)
+		rules = append(rules, rule)
+	}
+	b := newFixture(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT PRIMARY KEY, shelf INT); INSERT INTO items VALUES (1, 7)", rules...)
+	w, most := b.running(Options{Queries: 6}), 0
+	done := make(chan struct{})
+	go func() {
+		assert.NoError(t, w.router.Apply(t.Context(), cdc.Batch{Changes: []cdc.Change{b.updated("shelves", "id=7")}, Ack: func() { close(done) }}))
+	}()
+	testenv.Eventually(t, "the lookups to end", func() bool {
+		var running int
+		b.ok(b.db.DB.QueryRow("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'User sleep'").Scan(&running))
+		most = max(most, running)
+		select {
+		case <-done:
+			return true
+		default:
+			return false
+		}
+	})
+	assert.LessOrEqual(t, most, 3)
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/testenv"
@@ -94,6 +96,19 @@ func TestAWorkerStartsWhileAMasterIsDown(t *testing.T) {
 	service = s.Start(t)
 	s.goesOn(t, "1")
 	s.victim.Resume(t)
+	s.isRight(t, service)
+	s.NeverSwept(t)
+}
+
+func TestAMasterThatRefusesWritesStopsNoKeyOnTheOthers(t *testing.T) {
+	t.Parallel()
+	s, service := newShardedShop(t, false, "copy")
+	s.Plant(t, numbered("user:", users)...)
+	require.NoError(t, s.victim.Client.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+	s.goesOn(t, "1")
+	service.AwaitLog(t, "set aside", "for want of replicas")
+	s.goesOn(t, "2")
+	require.NoError(t, s.victim.Client.ConfigSet(t.Context(), "min-replicas-to-write", "0").Err())
 	s.isRight(t, service)
 	s.NeverSwept(t)
 }

@@ -70,6 +70,7 @@ func TestOnAServerThatDoesNotLogCascades(t *testing.T) {
 			service := r.Start(t)
 			if r.CatchUp(t, "user"); !atStart {
 				r.Settle(t)
+				r.Start(t) // A standby never hears of the foreign key, and must not answer the catch-up without it.
 				r.MySQL.Exec(t, cascading)
 			}
 			isSetAside(t, r, service, "brands, which this user may not read", "grant SELECT")

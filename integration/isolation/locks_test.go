@@ -166,3 +166,20 @@ func blocked(t *testing.T, r *rig.Rig, table, statement string) (commit func()) 
 		require.NoError(t, <-done)
 	}
 }
+
+func TestARuleThatStartsWithoutAColumnOfItsLookupRejoins(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{Schema: shop, Rules: other + lookingUp})
+	service := r.Start(t)
+	r.Settle(t)
+	service.Stop(t)
+	r.MySQL.Exec(t, "ALTER TABLE offers RENAME COLUMN product_id TO item")
+	service = r.Start(t)
+	isSetAside(t, r, service, "product_id", "mend the table")
+	r.MySQL.Exec(t, "ALTER TABLE offers RENAME COLUMN item TO product_id")
+	rejoins(t, r, service)
+	r.Plant(t, "product:1")
+	r.MySQL.Exec(t, "UPDATE brands SET v = 1")
+	r.CatchUp(t)
+	r.Gone(t, "product:1")
+}

@@ -4,7 +4,7 @@ import "errors"
 
 // Trouble is a failure that concerns only some rules or keys, such as a locked table or one dead master
 // of a cluster. Nobody waits it out: the rest of the work goes on, and what was left is done later.
-type Trouble struct {
+type Trouble struct { //nolint:errname // It is also stored and shown, where it is no error.
 	// Problem and Fix are for operators, and hold no row data.
 	Problem, Fix string
 }

@@ -1,24 +1,27 @@
 package sqltext
 
 import (
-	"slices"
 	"strings"
 )
 
 // Canonical returns a text that is the same for SQL which differs only in white space, comments,
 // the quotes around names, and whether tables of the default database are qualified.
 func Canonical(sql, defaultDatabase string) string {
-	if strings.Contains(sql, "/*!") || strings.Contains(sql, "/*M!") { // Their versions decide what runs.
+	if strings.Contains(sql, "/*!") || strings.Contains(sql, "/*M!") || strings.Contains(sql, "/*+") { // These comments decide what runs, and how.
 		return sql
 	}
 	tokens := tokenize(sql)
-	// A bare name may be that of a common table expression.
-	bare := !slices.ContainsFunc(tokens, func(t Token) bool { return t.Is("WITH") })
+	// A bare name may be that of a common table expression, and the database's may also be a table's.
+	bare := true
+	for i, t := range tokens {
+		isDatabase := t.IsName() && t.Name() == defaultDatabase
+		bare = bare && !t.Is("WITH") && (!isDatabase || At(tokens, i+1).Is(".") && !At(tokens, i-1).Is("."))
+	}
 	var words []string
 	for i := 0; i < len(tokens); i++ {
 		switch t, last := tokens[i], At(tokens, i-1); {
 		case t.Is(";"):
-		case bare && t.IsName() && t.Name() == defaultDatabase && At(tokens, i+1).Is(".") && !last.Is("."):
+		case bare && t.IsName() && t.Name() == defaultDatabase:
 			i++
 		case t.Kind == Quoted && isPlainName(t.Name()):
 			words = append(words, t.Name())

@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// maxFormer bounds the templates that a rule remembers having had.
-const maxFormer = 50
-
 // Fingerprint tells versions of a rule apart. Workers of every release compare it.
 type Fingerprint struct {
 	// Values changes when what is stored would differ.
@@ -52,8 +49,6 @@ type storedMeaning struct {
 	Of Fingerprint `json:"of"`
 	// Text is the [Fingerprint.Values] of the text that was registered last.
 	Text string `json:"text"`
-	// Former are templates that were removed. Nobody has looked after their keys since.
-	Former []string `json:"former,omitempty"`
 	// Grown is when a template was last added, by MySQL's clock.
 	Grown time.Time `json:"grown,omitzero"`
 }
@@ -107,19 +102,15 @@ func (s *Status) fingerprintFor(v Version, now time.Time) (Fingerprint, storedMe
 	if old.Text = next.Text; s.Is(v) {
 		return s.Fingerprint, old
 	}
-	added, removed := without(next.Templates, old.Templates), without(old.Templates, next.Templates)
-	if next.Former = append(without(old.Former, added), removed...); len(next.Former) > maxFormer ||
-		len(added) > 0 && len(removed) > 0 || len(without(added, old.Former)) < len(added) {
-		next.Former = next.Former[max(0, len(next.Former)-maxFormer):]
-		if v.Text.Values == s.Fingerprint.Values { // The text is one from before templates were removed.
-			return Fingerprint{derive(v.Text.Values), derive(v.Text.Identity)}, next
-		}
-		return v.Text, next
-	}
-	if len(added) > 0 {
+	lacksOne := slices.ContainsFunc(old.Templates, func(t string) bool { return !slices.Contains(next.Templates, t) })
+	sameText := v.Text.Values == s.Fingerprint.Values
+	if !lacksOne && len(next.Templates) > len(old.Templates) {
 		next.Grown = now
 	}
-	if v.Text.Values == s.Fingerprint.Values {
+	switch {
+	case lacksOne && sameText: // It is the text from before a template was added. Workers that have that must see a change.
+		return Fingerprint{derive(v.Text.Values), derive(v.Text.Identity)}, next
+	case lacksOne, sameText:
 		return v.Text, next
 	}
 	return Fingerprint{s.Fingerprint.Values, derive(s.Fingerprint.Values, next.Rest, fmt.Sprint(next.Templates))}, next
@@ -127,8 +118,4 @@ func (s *Status) fingerprintFor(v Version, now time.Time) (Fingerprint, storedMe
 
 func derive(parts ...string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
-}
-
-func without(all, unwanted []string) []string {
-	return slices.DeleteFunc(slices.Clone(all), func(item string) bool { return slices.Contains(unwanted, item) })
 }

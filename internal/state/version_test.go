@@ -15,18 +15,15 @@ func written(description string) Version {
 
 func TestWhichEditsSweep(t *testing.T) {
 	for edits, sweeps := range map[string]bool{
-		"1 m a, 2 m a":                 false,
-		"1 m a, 2 m a, 3 m a, 1 m a":   false,
-		"1 m a, 2 n a":                 true,
-		"1 m a, 2 m a, 3 n a":          true,
-		"1 m a, 2 m ab":                false,
-		"1 m ab, 2 m a":                false,
-		"1 m a, 2 m ab, 1 m a":         false,
-		"1 m a, 2 m b":                 true,
-		"1 m ab, 2 m a, 1 m ab":        true,
-		"1 m ab, 2 m a, 3 m ab":        true,
-		"1 m a, 2 m ab, 1 m a, 2 m ab": true,
-		"1 m a, 2 m a, 2 unchecked a":  false,
+		"1 m a, 2 m a":                false,
+		"1 m a, 2 m a, 3 m a, 1 m a":  false,
+		"1 m a, 2 n a":                true,
+		"1 m a, 2 m a, 3 n a":         true,
+		"1 m a, 2 m ab":               false,
+		"1 m ab, 2 m a":               true,
+		"1 m a, 2 m ab, 1 m a":        true,
+		"1 m a, 2 m b":                true,
+		"1 m a, 2 m a, 2 unchecked a": false,
 	} {
 		s := decodeStatus(fields{}, at(1))
 		for edit := range strings.SplitSeq(edits, ",") {

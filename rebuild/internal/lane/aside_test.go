@@ -51,6 +51,18 @@ func TestASlowLaneHoldsUpTheStreamOnceAndOnlyItsOwnMarks(t *testing.T) {
 	assert.Empty(t, having(events, "catchup"))
 }
 
+func TestALaneThatIsAlwaysALittleSlowIsNotWaitedForEachTime(t *testing.T) {
+	events := follow(t, two, func(f *fixture) {
+		f.hinder(func() error { time.Sleep(time.Second); return nil })
+		for range 3 {
+			f.send("a1")
+			f.send("b1")
+			time.Sleep(2 * time.Second)
+		}
+	})
+	assert.Equal(t, []string{"1s b1", "3s b1", "5s b1"}, having(events, "s b1"))
+}
+
 func TestABriefTroubleIsRiddenOut(t *testing.T) {
 	events := follow(t, two, func(f *fixture) {
 		f.hinder(func() error {
@@ -95,7 +107,7 @@ func TestALaneThatIsStuckTakesBoundedMemory(t *testing.T) {
 	})
 	assert.Contains(t, events, "2.2s b1")
 	assert.Len(t, having(events, "ack a"), batches)
-	assert.Contains(t, having(events, "catchup a")[0], cannotKeepUp.Problem)
+	assert.Contains(t, having(events, "catchup a")[0], errCannotKeepUp.Problem)
 }
 
 func TestABacklogIsWaitedForAndNotSetAside(t *testing.T) {
@@ -130,7 +142,7 @@ func TestRechecksThatFindNoRoomBecomeOneCatchUpWhenTheyAreDue(t *testing.T) {
 		f.send("b1")
 	})
 	assert.Equal(t, []string{"0s a1", "0s a2", "0s b1", "1.1s again b1", "1.1s ack b1"}, events[:5])
-	assert.Equal(t, "1m1.101s catchup a from 0s "+noRoom.Problem, events[5])
+	assert.Equal(t, "1m1.101s catchup a from 0s "+errNoRoom.Problem, events[5])
 	assert.ElementsMatch(t, []string{"1m1.101s ack a1", "1m1.101s ack a2"}, events[6:])
 }
 

@@ -20,7 +20,7 @@ const (
 	passUnits = 200
 )
 
-var cannotKeepUp = outage.Trouble{
+var errCannotKeepUp = outage.Trouble{
 	Problem: "it cannot keep up with its changes",
 	Fix:     "it catches up by itself; if this lasts, make its queries faster, raise limits.queries or add workers",
 }
@@ -29,8 +29,8 @@ var cannotKeepUp = outage.Trouble{
 type stage struct {
 	// late is the room of the passes that begin while an earlier one of their partition is under way.
 	late account
-	// fullAt is when a pass was last given up for want of that. The lane's lock guards it.
-	fullAt time.Time
+	// fullAt is when a pass was last given up for want of that, and slowAt when a small one last took long. The lane's lock guards them.
+	fullAt, slowAt time.Time
 }
 
 // firstPass is one under way.
@@ -39,6 +39,10 @@ type firstPass struct {
 	ticket *ticket
 	// room is zero unless it is behind another.
 	room int64
+	// awaited says that the stream waits for it.
+	awaited bool
+	// slowAt is when it will have taken long for its size, or zero for one that is large.
+	slowAt time.Time
 	// marks wait for it.
 	marks ledger
 }
@@ -46,10 +50,14 @@ type firstPass struct {
 // begin starts the first pass over some work. The channel is closed once the stream need not wait for it.
 func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) (<-chan struct{}, error) {
 	p := &firstPass{stage: s, ticket: t}
-	admitted, err := l.admit(ctx, p, passUnits+unitsOf(work))
+	units := unitsOf(work)
+	if units < steadyKeys {
+		p.slowAt = time.Now().Add(patience / 2)
+	}
+	admitted, err := l.admit(ctx, p, passUnits+units)
 	if !admitted {
 		if err == nil {
-			l.setAside(cannotKeepUp, t.since, t)
+			l.setAside(errCannotKeepUp, t.since, t)
 		}
 		if err == nil && work.Rule.Recheck > 0 {
 			l.rechecks.standIn(time.Now().Add(work.Rule.Recheck), t.since, t.hold())
@@ -67,7 +75,7 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 		l.end(p)
 		return nil
 	})
-	if p.room > 0 || s == &l.asked && l.isWary() {
+	if !p.awaited {
 		return nil, nil
 	}
 	return over, nil
@@ -86,6 +94,7 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64) (admitted b
 		}
 		if admitted = first || p.room > 0; admitted {
 			l.open, l.busyAt = append(l.open, p), now
+			p.awaited = first && now.Sub(s.slowAt) > waryFor && (s == &l.known || now.Sub(l.troubledAt) > waryFor)
 			return true, nil
 		}
 		if l.progress.Handled()-handled >= steadyKeys {
@@ -122,6 +131,9 @@ func (l *Lane) end(p *firstPass) {
 	at := slices.Index(l.open, p)
 	if l.behind(at, p.ticket.partition).add(p.marks); !p.marks.isEmpty() {
 		l.router.recorder.ask()
+	}
+	if now := time.Now(); !p.slowAt.IsZero() && now.After(p.slowAt) {
+		p.stage.slowAt = now
 	}
 	l.open = slices.Delete(l.open, at, at+1)
 	p.stage.late.free(p.room)

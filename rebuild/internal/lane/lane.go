@@ -23,7 +23,7 @@ const (
 	recentSample = 16
 	// retryFor is how long a pass that meets trouble is tried again, before its rule is set aside.
 	retryFor = 2 * time.Second
-	// waryFor is how long after that the stream does not wait for the lane, and passes are tried only once.
+	// waryFor is how long after that passes are tried only once, and the stream does not wait for its lookups. Nor does it wait for so long after a slow pass.
 	waryFor = 5 * time.Second
 )
 
@@ -128,7 +128,7 @@ func (l *Lane) setAside(trouble outage.Trouble, since time.Time, of ...*ticket) 
 	defer l.mu.Unlock()
 	fresh := time.Since(l.troubledAt) >= waryFor
 	// Work piles up behind a trouble, which says more.
-	if fresh || trouble != cannotKeepUp && trouble != noRoom {
+	if fresh || trouble != errCannotKeepUp && trouble != errNoRoom {
 		if trouble != l.trouble || time.Since(l.troubledAt) > time.Minute {
 			l.telemetry.Log.Warn("the rule is set aside: its watermark stays, and what it misses is replayed when it can go on", "cause", trouble.Problem, "fix", trouble.Fix)
 		}

@@ -13,7 +13,7 @@ import (
 // recheckSlack is how much later than due a recheck may be, so that many share a pass.
 const recheckSlack = 100 * time.Millisecond
 
-var noRoom = outage.Trouble{
+var errNoRoom = outage.Trouble{
 	Problem: "more of its keys changed than can wait in memory for their recheck",
 	Fix:     "they are replayed instead; if this lasts, shorten the rule's recheck",
 }
@@ -111,7 +111,7 @@ func (l *Lane) recheck(ctx context.Context, due []recheck) error {
 	)
 	for _, item := range due {
 		if since, held = earliest(since, item.since), append(held, item.held...); item.work == nil {
-			l.setAside(noRoom, item.since, item.held...)
+			l.setAside(errNoRoom, item.since, item.held...)
 			continue
 		}
 		for _, q := range item.work.Requests {

@@ -101,9 +101,13 @@ func (b *binder) mistake(field string, denied bool, format string, args ...any) 
 
 // describe asks for the columns of a query that reads some tables. While MySQL cannot say, the relation has any column that is asked for.
 func (b *binder) describe(field, query string, parameters int, tables ...cdc.Table) (relation, bool) {
-	reads := slices.Compact(slices.Sorted(slices.Values(Map(tables, cdc.Table.String))))
-	answer, ok := b.ask(field, Question{About: Result, SQL: query, Parameters: parameters, Reads: strings.Join(reads, " or ")})
+	answer, ok := b.ask(field, Question{About: Result, SQL: query, Parameters: parameters, Reads: listed(tables...)})
 	return relation{name: "the result of " + field[strings.LastIndex(field, ".")+1:], columns: answer.Columns, unknown: answer.Later}, ok || answer.Later
+}
+
+// listed names some tables, in the same words whatever their order.
+func listed(tables ...cdc.Table) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(Map(tables, cdc.Table.String)))), " or ")
 }
 
 func (b *binder) findTable(field, text string) *schema.Table {

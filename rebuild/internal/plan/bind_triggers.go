@@ -33,7 +33,9 @@ type Trigger struct {
 // Lookup is a dependency's SELECT of the keys.
 type Lookup struct {
 	// From is the SELECT as a derived table.
-	From       string
+	From string
+	// Reads names its tables. It is the same for all lookups that read the same ones.
+	Reads      string
 	parameters []schema.Column
 	// Results give the template's values, in its order.
 	Results []schema.Column
@@ -145,7 +147,7 @@ func (b *binder) respelling(mapped *Trigger, sources []schema.Column) *Trigger {
 	columns := mapped.template.Columns
 	conditions := Map(columns, func(c schema.Column) string { return schema.Quote(c.Name) + " = ?" })
 	from := fmt.Sprintf("(SELECT %s FROM %s WHERE %s) AS t", quoteAll(ColumnNames(columns)), schema.QuoteTable(b.Definition.Table), strings.Join(conditions, " AND "))
-	return &Trigger{table: mapped.table, template: mapped.template, columns: mapped.columns, Lookup: &Lookup{From: from, parameters: sources, Results: columns}}
+	return &Trigger{table: mapped.table, template: mapped.template, columns: mapped.columns, Lookup: &Lookup{From: from, Reads: listed(b.Definition.Table), parameters: sources, Results: columns}}
 }
 
 // checkAlike refuses a column whose values would be spelt differently in a key.
@@ -191,6 +193,6 @@ func (b *binder) bindLookup(field string, table *schema.Table, text string) {
 		for i, c := range results {
 			b.checkAlike(field, c, t.Columns[i])
 		}
-		b.addTrigger(&Trigger{table: table, template: t, columns: names, Lookup: &Lookup{From: from, parameters: parameters, Results: results}})
+		b.addTrigger(&Trigger{table: table, template: t, columns: names, Lookup: &Lookup{From: from, Reads: listed(parsed.Tables...), parameters: parameters, Results: results}})
 	}
 }

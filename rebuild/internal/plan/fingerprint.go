@@ -55,6 +55,9 @@ func (b *Rule) Meaning() Meaning {
 		if text == "" {
 			return ""
 		}
+		if b.Definition.Name == b.database { // As a qualifier, the name may be either's.
+			return b.database + " " + sqltext.Canonical(text, "")
+		}
 		return b.database + " " + sqltext.Canonical(text, b.database)
 	}
 	columns := b.Columns

@@ -115,6 +115,9 @@ func valuesOf(keys []Key) [][]cdc.Value {
 	return Map(keys, func(k Key) []cdc.Value { return k.Rows.Values })
 }
 
+// Reads names the table of RowsQuery, as [Lookup.Reads] would.
+func (t *Trigger) Reads() string { return listed(t.table.Table) }
+
 // RowsQuery selects, by primary key, the columns that lead to the key.
 func (t *Trigger) RowsQuery(primaryKeys [][]cdc.Value) (string, []any) {
 	matchers := Map(columnsOf(t.table, t.table.PrimaryKey), func(c schema.Column) matcher { return matcher{Column: c} })

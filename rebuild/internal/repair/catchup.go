@@ -3,6 +3,7 @@ package repair
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -19,6 +20,8 @@ const (
 	catchUpMargin = 10 * time.Second
 	// catchUpLimit is the longest time that is replayed, except for a rule that was set aside. Past it a sweep is likely to be less work.
 	catchUpLimit = time.Hour
+	// replayPatience is how long a replay may keep failing while the servers answer, as for want of a connection.
+	replayPatience = time.Minute
 )
 
 // mayCatchUp reports whether a rule's catch-up is to begin now. If its last one met trouble, it first finds out whether that is over.
@@ -45,23 +48,6 @@ func (s *Scheduler) mayCatchUp(ctx context.Context, r *scheduled, status state.S
 	return false
 }
 
-// obstacle is the work on which a catch-up met trouble.
-type obstacle struct {
-	work    *plan.Work
-	trouble outage.Trouble
-	// inMySQL says that its keys could not be found.
-	inMySQL bool
-}
-
-// stands tries the step that failed, and no other, since the keys that could be written need not go again.
-func (o *obstacle) stands(ctx context.Context, w *write.Writer) bool {
-	if !o.inMySQL {
-		return outage.IsTrouble(w.Apply(ctx, o.work, write.Pass{}))
-	}
-	_, asked := o.work.Split()
-	return asked != nil && outage.IsTrouble(w.Resolve(ctx, asked, write.Background, func([]plan.Key) error { return nil }))
-}
-
 // startCatchUp runs one as the task of each of some rules.
 func (s *Scheduler) startCatchUp(ctx context.Context, rules []*scheduled) {
 	name := string(state.Catchup)
@@ -85,9 +71,15 @@ func (s *Scheduler) catchUp(ctx context.Context, behind []*scheduled) error {
 	if err != nil {
 		return err
 	}
+	// This process may have seen none of the changes, and so know nothing of the trouble that another has met.
+	bound := s.DB.Rebind(ctx, plan.Map(behind, (*scheduled).rule)...)
 	var rules []*Replayed
 	for i, r := range behind {
-		if !r.Stored.IsCurrent(statuses[i]) || !statuses[i].Jobs[state.Catchup].Pending() {
+		_, aside := statuses[i].Aside()
+		if aside && !bound {
+			return write.ErrDown
+		}
+		if !r.Stored.IsCurrent(statuses[i]) || !statuses[i].Jobs[state.Catchup].Pending() || r.rule().Trouble != (plan.Trouble{}) {
 			continue
 		}
 		job, err := r.begin(ctx, state.Catchup)
@@ -147,6 +139,9 @@ func (s *Scheduler) replayLost(ctx context.Context, rules []*Replayed) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if s.mayMend(ctx, rules, err) {
+		return err
+	}
 	if errors.Is(err, errAllTroubled) {
 		return nil
 	}
@@ -154,15 +149,30 @@ func (s *Scheduler) replayLost(ctx context.Context, rules []*Replayed) error {
 		s.Log.Info("catch-up is done", "changes", changes.Handled())
 		return nil
 	}
-	// They may well be there when the server is back.
-	if !errors.As(err, new(*cdc.GoneError)) && !s.serversAnswer(ctx) {
-		return err
-	}
 	s.Log.Warn("the missed changes cannot be replayed, so their rules are swept", "error", err)
 	for _, r := range rules {
 		r.Sweep = "missed changes could not be replayed"
 	}
 	return nil
+}
+
+// mayMend reports whether a replay has failed, and is to be tried again before its rules are swept. That is
+// for rules that were set aside, whose keys are no more stale for the wait than they have been.
+func (s *Scheduler) mayMend(ctx context.Context, rules []*Replayed, err error) bool {
+	since := &s.rules[rules[0].Jobs.Index].unreplayableSince
+	failed := err != nil && !errors.Is(err, errAllTroubled) && !errors.As(err, new(*cdc.GoneError))
+	if !failed || slices.ContainsFunc(rules, func(r *Replayed) bool { return !r.job.Bounded }) {
+		since.Store(nil)
+		return false
+	}
+	if since.Load() == nil || !s.serversAnswer(ctx) {
+		since.Store(new(time.Now()))
+	}
+	if time.Since(*since.Load()) < replayPatience {
+		return true
+	}
+	since.Store(nil)
+	return false
 }
 
 // handOver stores the requests for the scans that a catch-up has left.

@@ -35,7 +35,7 @@ func longestPause(kind state.Kind) time.Duration {
 // Database is what jobs need of MySQL. Package sqldb documents the methods.
 type Database interface {
 	Plan() *plan.Plan
-	Rebind(ctx context.Context, rules ...*plan.Rule)
+	Rebind(ctx context.Context, rules ...*plan.Rule) bool
 	Unsettled(rule *plan.Rule) bool
 
 	Reconnect() error

@@ -65,7 +65,7 @@ func (r *Replayed) finish(ctx context.Context, p *telemetry.Progress) error {
 		defer func() { r.Progress.Stored.Add(fill.Stored.Load()) }()
 		return j.fillIfAlways(ctx, sweepFill, &fill)
 	}
-	if err := j.removePrefixed(ctx, r.prefixes, write.Pass{Progress: &r.Progress}); err != nil || !r.cleanup {
+	if err := j.removePrefixed(ctx, r.prefixes, write.Pass{Throttled: true, Progress: &r.Progress}); err != nil || !r.cleanup {
 		return err
 	}
 	return j.cleanUp(ctx, &r.Progress)

@@ -68,6 +68,8 @@ type scheduled struct {
 	bound, synced, maintained, measured time.Time
 	// obstacle is that of its last catch-up, which is not tried again while it stands.
 	obstacle atomic.Pointer[obstacle]
+	// unreplayableSince is set while the replays that it leads fail.
+	unreplayableSince atomic.Pointer[time.Time]
 	// answering is what the filter last said of itself.
 	answering atomic.Bool
 	// current is the context of the jobs that write. It ends when another version of the rule takes over.

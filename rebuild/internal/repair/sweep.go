@@ -115,7 +115,7 @@ func (j *Jobs) sweep(ctx context.Context, reason string, p *telemetry.Progress) 
 		}
 	}
 	for _, former := range rule.Former {
-		err := j.removeChosen(ctx, rule, former.Pattern(), func(name string) bool { return former.Owns(name) && !rule.Owns(name) }, write.Pass{Progress: p})
+		err := j.removeChosen(ctx, rule, former.Pattern(), func(name string) bool { return former.Owns(name) && !rule.Owns(name) }, write.Pass{Throttled: true, Progress: p})
 		if err := troubles.Pass(err); err != nil {
 			return err
 		}
@@ -158,7 +158,6 @@ func (j *Jobs) cleanUp(ctx context.Context, p *telemetry.Progress) error {
 
 // removeChosen deletes the keys that match a pattern and pass a test.
 func (j *Jobs) removeChosen(ctx context.Context, rule *plan.Rule, pattern string, chosen func(name string) bool, p write.Pass) error {
-	p.Throttled = true
 	remove := func(names []string) error {
 		names, _ = plan.Divide(names, chosen)
 		keys := plan.Map(names, plan.Opaque)

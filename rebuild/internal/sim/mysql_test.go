@@ -150,7 +150,7 @@ func (db database) query(ctx context.Context, what string) ([]row, error) {
 }
 
 func (db database) Plan() *plan.Plan                                { return db.w.plan }
-func (database) Rebind(context.Context, ...*plan.Rule)              {}
+func (database) Rebind(context.Context, ...*plan.Rule) bool         { return true }
 func (database) Reread(context.Context, ...*plan.Rule)              {}
 func (database) Unsettled(*plan.Rule) bool                          { return false }
 func (database) Follow(string) error                                { return nil }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -32,21 +33,27 @@ type DB struct {
 	suspects *semaphore.Weighted
 	// streams limits the lookups that stay open while their keys are written.
 	streams *semaphore.Weighted
+
+	tablesMu sync.Mutex
+	tables   map[string]*semaphore.Weighted
 }
 
 // Open returns a DB that runs up to queries at once, which the caller closes. It does not connect.
 func Open(config *mysql.Config, binder *Binder, queries int, metrics *telemetry.Metrics, log *slog.Logger) (*DB, error) {
 	pool, err := openPool(config, queries, log)
-	db := &DB{Pool: pool, Binder: binder, suspects: semaphore.NewWeighted(int64(max(1, queries/2))), streams: semaphore.NewWeighted(streamsAtOnce)}
+	db := &DB{
+		Pool: pool, Binder: binder, tables: map[string]*semaphore.Weighted{},
+		suspects: semaphore.NewWeighted(int64(max(1, queries/2))), streams: semaphore.NewWeighted(streamsAtOnce),
+	}
 	for _, rule := range binder.Plan().Rules {
 		db.shares = append(db.shares, newShare(queries, metrics.Queries.WithLabelValues(rule.Name)))
 	}
 	return db, err
 }
 
-// Rebind binds rules to their tables as they are now, and checks their SQL. If MySQL does not answer, they are left unsettled.
-func (db *DB) Rebind(ctx context.Context, rules ...*plan.Rule) {
-	_ = db.Refresh(schema.Hasty(ctx), db.SQL(), Queries, rules)
+// Rebind binds rules to their tables as they are now, and checks their SQL. It reports false if MySQL does not answer, and they are then left unsettled.
+func (db *DB) Rebind(ctx context.Context, rules ...*plan.Rule) bool {
+	return db.Refresh(schema.Hasty(ctx), db.SQL(), Queries, rules) == nil
 }
 
 // Reread is Rebind without the check, so it does not wait for a locked table.

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
@@ -34,7 +36,7 @@ func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority
 		t := work.Unread[0].Trigger
 		for chunk := range slices.Chunk(work.Unread[0].Lists, plan.RowsPerQuery) {
 			query, args := t.RowsQuery(chunk)
-			if err := f.each(ctx, query, args, func(row []cdc.Value) { work.AddRead(t, row) }); err != nil {
+			if err := f.each(ctx, t.Reads(), query, args, func(row []cdc.Value) { work.AddRead(t, row) }); err != nil {
 				return err
 			}
 		}
@@ -50,12 +52,19 @@ func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority
 	return nil
 }
 
-func (f finder) each(ctx context.Context, query string, args []any, visit func(row []cdc.Value)) error {
+// each runs a query for keys, which reads some tables.
+func (f finder) each(ctx context.Context, reads, query string, args []any, visit func(row []cdc.Value)) error {
 	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	if f.priority == write.Background { // Its time begins when it has a slot.
-		limited = ctx
+	limits := []*semaphore.Weighted{f.db.slotsOn(reads)}
+	if limited = schema.Hasty(limited); f.priority == write.Background { // Its time begins when it has a slot.
+		limited, limits = ctx, nil
 	}
+	release, err := acquire(limited, limits...)
+	if err != nil {
+		return write.QueryError{Err: err}
+	}
+	defer release()
 	leave, err := f.db.Enter(limited, f.work.Rule, f.priority)
 	if err != nil {
 		return write.QueryError{Err: err}
@@ -64,7 +73,13 @@ func (f finder) each(ctx context.Context, query string, args []any, visit func(r
 	limited, cancel = context.WithTimeout(limited, backgroundLookupTimeout)
 	defer cancel()
 	f.db.shares[f.work.Rule.Index].queries.Inc()
-	if err := f.db.queryFor(limited, f.work.Rule, query, args, eachRow(visit)); err != nil {
+	err = schema.UnlessLocked(limited, f.db.SQL(), query, func(ctx context.Context, query string) error {
+		return f.db.queryFor(ctx, f.work.Rule, query, args, eachRow(visit))
+	})
+	if schema.IsLocked(err) {
+		f.db.shares[f.work.Rule.Index].suspect()
+	}
+	if err != nil {
 		return write.QueryError{Err: err}
 	}
 	return nil
@@ -74,7 +89,7 @@ func (f finder) each(ctx context.Context, query string, args []any, visit func(r
 func (f finder) lookUp(ctx context.Context, t *plan.Trigger, lists [][]cdc.Value, full bool) error {
 	var rows [][]cdc.Value
 	query, args := t.Lookup.Query(lists)
-	if err := f.each(ctx, fmt.Sprint(query, " LIMIT ", plan.LookupKeys+1), args, func(row []cdc.Value) { rows = append(rows, slices.Clone(row)) }); err != nil {
+	if err := f.each(ctx, t.Lookup.Reads, fmt.Sprint(query, " LIMIT ", plan.LookupKeys+1), args, func(row []cdc.Value) { rows = append(rows, slices.Clone(row)) }); err != nil {
 		return err
 	}
 	if len(rows) > plan.LookupKeys {

@@ -35,6 +35,18 @@ func newShare(slots int, queries prometheus.Counter) *share {
 	}
 }
 
+func (s *share) suspect() { s.slowAt.Store(time.Now().UnixNano()) }
+
+// slotsOn returns the slots that the live lookups in some tables may hold, of all rules together. One table can stall them all at once.
+func (db *DB) slotsOn(reads string) *semaphore.Weighted {
+	db.tablesMu.Lock()
+	defer db.tablesMu.Unlock()
+	if db.tables[reads] == nil {
+		db.tables[reads] = semaphore.NewWeighted(int64(max(1, db.queries/2)))
+	}
+	return db.tables[reads]
+}
+
 // Enter implements [write.Loader].
 func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priority) (leave func(), err error) {
 	s := db.shares[rule.Index]
@@ -69,7 +81,7 @@ func (db *DB) queryFor(ctx context.Context, rule *plan.Rule, query string, args 
 	s, began, answered := db.shares[rule.Index], time.Now(), false
 	judge := func() {
 		if !answered && time.Since(began) > slowQuery {
-			s.slowAt.Store(time.Now().UnixNano())
+			s.suspect()
 		}
 		answered = true
 	}

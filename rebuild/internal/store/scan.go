@@ -12,12 +12,12 @@ import (
 
 // Scan hands visit each page of the names that match a pattern, perhaps among others. It goes on past an [outage.Trouble].
 func (s *Store) Scan(ctx context.Context, pattern string, visit func(names []string) error) error {
-	return s.ride(ctx, newRider(pattern, false), visit)
+	return s.scan(ctx, pattern, false, visit)
 }
 
 // ScanLocked is Scan for the keys that have a lock, whether or not they have a value.
 func (s *Store) ScanLocked(ctx context.Context, pattern string, visit func(names []string) error) error {
-	return s.ride(ctx, newRider(pattern, true), visit)
+	return s.scan(ctx, pattern, true, visit)
 }
 
 // ScanMaster is ScanLocked and then Scan, on only the master that has a slot.

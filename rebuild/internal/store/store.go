@@ -43,7 +43,8 @@ type Store struct {
 	bin       *bigkey.Bin
 	deadlines *bigkey.Deadlines
 	scans     *rate.Limiter
-	walks     walks
+	// slowWalks are for the scans that have too many keys to keep up with the others.
+	walks, slowWalks walks
 }
 
 // New returns the store of a Redis.
@@ -56,7 +57,7 @@ func New(rdb redis.UniversalClient, o Options) *Store {
 	}
 	return &Store{
 		rdb: rdb, options: o, cluster: cluster, scans: rate.NewLimiter(scans, 10),
-		bin: bigkey.NewBin(rdb, o.Name), deadlines: bigkey.NewDeadlines(rdb, o.Name),
+		bin: bigkey.NewBin(rdb, o.Name), deadlines: bigkey.NewDeadlines(rdb, o.Name), slowWalks: walks{patient: true},
 	}
 }
 

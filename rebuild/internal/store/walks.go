@@ -18,8 +18,6 @@ const (
 	boardingPause, longestBoarding = 20 * time.Millisecond, time.Second
 	// riderPages is how many pages may wait for a rider. A page has pageKeys or more, unless it is the last.
 	riderPages, pageKeys = 8, 250
-	// mostLeftBehind is how many slow riders a walk leaves to walk by themselves. It waits for any more.
-	mostLeftBehind = 3
 )
 
 // errLeftBehind tells a rider that it had too much to do to keep up.
@@ -27,6 +25,9 @@ var errLeftBehind = errors.New("left behind")
 
 // walks lets the scans that wait at the same time share one walk of the keyspace.
 type walks struct {
+	// patient says that its walks wait for a rider with many keys, and do not leave it behind.
+	patient bool
+
 	mu sync.Mutex
 	// next is the walk that riders join, if there is one.
 	next    *walk
@@ -94,39 +95,44 @@ func (r *rider) choose(page []string) (keys []string) {
 }
 
 // join puts a rider on the next walk. The first to wait for that sets it going.
-func (s *Store) join(ctx context.Context, r *rider) (leave func()) {
-	s.walks.mu.Lock()
-	defer s.walks.mu.Unlock()
-	w := s.walks.next
+func (s *Store) join(ctx context.Context, all *walks, r *rider) (leave func()) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	w := all.next
 	if w == nil || w.aboard == 0 {
 		w = &walk{}
 		ctx, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
-		s.walks.next = w
-		go s.drive(ctx, w)
+		all.next = w
+		go s.drive(ctx, all, w)
 	}
 	w.riders, w.aboard = append(w.riders, r), w.aboard+1
 	return func() {
 		close(r.gone)
-		s.walks.mu.Lock()
-		defer s.walks.mu.Unlock()
+		all.mu.Lock()
+		defer all.mu.Unlock()
 		if w.aboard--; w.aboard == 0 {
 			w.cancel()
 		}
 	}
 }
 
+// scan rides the next walk. Those that cannot keep up with it begin again, together, on one that waits for them.
+func (s *Store) scan(ctx context.Context, pattern string, locks bool, visit func(keys []string) error) error {
+	if err := s.ride(ctx, &s.walks, newRider(pattern, locks), visit); !errors.Is(err, errLeftBehind) {
+		return err
+	}
+	return s.ride(ctx, &s.slowWalks, newRider(pattern, locks), visit)
+}
+
 // ride hands visit the rider's keys from the next walk.
-func (s *Store) ride(ctx context.Context, r *rider, visit func(keys []string) error) error {
-	defer s.join(ctx, r)()
+func (s *Store) ride(ctx context.Context, all *walks, r *rider, visit func(keys []string) error) error {
+	defer s.join(ctx, all, r)()
 	var troubles outage.Troubles
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case keys, more := <-r.pages:
-			if !more && errors.Is(r.err, errLeftBehind) {
-				return s.walk(ctx, s.rdb, r.pattern, func(page []string) error { return visit(r.choose(page)) })
-			}
 			if !more {
 				return troubles.End(r.err)
 			}
@@ -154,15 +160,15 @@ func (all *walks) board(ctx context.Context, w *walk) []*rider {
 	return w.riders
 }
 
-func (s *Store) drive(ctx context.Context, w *walk) {
-	riders, leftBehind := s.walks.board(ctx, w), 0
+func (s *Store) drive(ctx context.Context, all *walks, w *walk) {
+	riders := all.board(ctx, w)
 	shared := len(riders) > 1
 	err := s.walk(ctx, s.rdb, commonPattern(riders), func(page []string) error {
 		riders = slices.DeleteFunc(riders, func(r *rider) bool {
 			r.found = append(r.found, r.choose(page)...)
 			due := len(r.found) >= pageKeys || !shared
-			if len(riders) > 1 && due && len(r.pages) == cap(r.pages) && leftBehind < mostLeftBehind {
-				leftBehind, r.err = leftBehind+1, errLeftBehind
+			if shared && !all.patient && due && len(r.pages) == cap(r.pages) {
+				r.err = errLeftBehind
 				close(r.pages)
 				return true
 			}
@@ -180,9 +186,9 @@ func (s *Store) drive(ctx context.Context, w *walk) {
 			close(r.pages)
 		}()
 	}
-	s.walks.mu.Lock()
-	defer s.walks.mu.Unlock()
-	s.walks.running--
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.running--
 }
 
 func (r *rider) hasGone() bool {

@@ -14,7 +14,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
-func TestARiderThatIsStuckHoldsUpNoOtherAndStillGetsAllItsKeys(t *testing.T) {
+func TestRidersThatAreStuckHoldUpNoOtherAndStillGetAllTheirKeys(t *testing.T) {
 	t.Parallel()
 	const many = 3 * riderPages * 1000
 	rdb := testenv.Redis(t).Client
@@ -28,7 +28,7 @@ func TestARiderThatIsStuckHoldsUpNoOtherAndStillGetsAllItsKeys(t *testing.T) {
 	require.NoError(t, err)
 	s := New(rdb, Options{Name: "shop"})
 
-	// Holding the lock has all three board before the walk can begin.
+	// Holding the lock has all board before the walk can begin.
 	var boarded atomic.Int32
 	scan := func(scan func(context.Context, string, func([]string) error) error, pattern string, gate <-chan struct{}) <-chan map[string]bool {
 		done := make(chan map[string]bool, 1)
@@ -49,12 +49,18 @@ func TestARiderThatIsStuckHoldsUpNoOtherAndStillGetsAllItsKeys(t *testing.T) {
 	stuck, open := make(chan struct{}), make(chan struct{})
 	close(open)
 	s.walks.mu.Lock()
-	big, small, locked := scan(s.Scan, "big:*", stuck), scan(s.Scan, `sm\*ll:*`, open), scan(s.ScanLocked, `sm\*ll:*`, open)
-	testenv.Eventually(t, "the scans to begin", func() bool { return boarded.Load() == 3 })
+	var big []<-chan map[string]bool
+	for range 5 {
+		big = append(big, scan(s.Scan, "big:*", stuck))
+	}
+	small, locked := scan(s.Scan, `sm\*ll:*`, open), scan(s.ScanLocked, `sm\*ll:*`, open)
+	testenv.Eventually(t, "the scans to begin", func() bool { return boarded.Load() == 7 })
 	s.walks.mu.Unlock()
 
 	assert.Equal(t, map[string]bool{"sm*ll:1": true}, <-small)
 	assert.Equal(t, map[string]bool{"sm*ll:3": true}, <-locked)
 	close(stuck)
-	assert.Equal(t, many, len(<-big))
+	for _, done := range big {
+		assert.Equal(t, many, len(<-done))
+	}
 }

@@ -97,6 +97,19 @@ func (b *breaker) refusal() error {
 	return t
 }
 
+// blame makes a trouble of the refusal of a master that is up and takes no writes.
+func (b *breaker) blame(err error) error {
+	problem := "the Redis master at " + b.node.Addr + " refuses writes, "
+	switch {
+	case err == nil, outage.IsTrouble(err):
+	case redis.IsNoReplicasError(err):
+		return outage.Trouble{Problem: problem + "for want of replicas", Fix: "bring them back, or lower min-replicas-to-write"}
+	case redis.HasErrorPrefix(err, "MISCONF"):
+		return outage.Trouble{Problem: problem + "since it cannot save to disk", Fix: "see its log, and make room on its disk"}
+	}
+	return err
+}
+
 // probe opens or closes the breaker. It uses a connection of its own, since those of the pool may all be busy.
 func (b *breaker) probe() {
 	b.probing.Lock()
@@ -111,7 +124,7 @@ func (b *breaker) probe() {
 		Addr: o.Addr, Username: o.Username, Password: o.Password, AuthEmptyPassword: o.AuthEmptyPassword, TLSConfig: o.TLSConfig,
 		ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1, DisableIdentity: true, MaintNotificationsConfig: o.MaintNotificationsConfig,
 	})
-	defer client.Close()
+	defer client.Close() //nolint:errcheck // Nothing was written.
 	silent := isSilence(client.Ping(ctx).Err())
 	b.open.Store(silent)
 	if b.probedAt = time.Now(); silent {
@@ -158,7 +171,7 @@ func isClosed(conn net.Conn) bool {
 // ProcessHook implements [redis.Hook].
 func (b *breaker) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		return b.guard(ctx, func() error { return next(ctx, cmd) })
+		return b.blame(b.guard(ctx, func() error { return next(ctx, cmd) }))
 	}
 }
 
@@ -169,8 +182,10 @@ func (b *breaker) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proc
 		for _, cmd := range cmds {
 			if err != nil && b.open.Load() && (cmd.Err() == nil || isSilence(cmd.Err())) {
 				cmd.SetErr(err)
+			} else if cmd.Err() != nil {
+				cmd.SetErr(b.blame(cmd.Err()))
 			}
 		}
-		return err
+		return b.blame(err)
 	}
 }

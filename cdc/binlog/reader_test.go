@@ -24,6 +24,11 @@ func sharedShop(t *testing.T) *shop {
 	return newShop(t, testenv.MySQL(t))
 }
 
+func privateShop(t *testing.T) *shop {
+	t.Parallel()
+	return newShop(t, testenv.StartMySQL(t, testenv.MySQLOptions{}).Database(t))
+}
+
 func TestFirstStartPassesOnLaterChangesToWatchedTables(t *testing.T) {
 	s := sharedShop(t)
 	s.insert(t, 1)

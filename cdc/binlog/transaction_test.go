@@ -178,8 +178,9 @@ func TestMarksKeepComingInABacklogAndAreNeverEarly(t *testing.T) {
 	}
 }
 
+// A reader that starts between a PREPARE and its COMMIT sweeps, so XA stays off the shared server.
 func TestXAChangesArePassedOnAtTheCommit(t *testing.T) {
-	s := sharedShop(t)
+	s := privateShop(t)
 	r := s.start(t)
 	s.prepare(t, "kept", "INSERT INTO items (id) VALUES (1)")
 	s.prepare(t, "undone", "INSERT INTO items (id) VALUES (2)")
@@ -200,7 +201,7 @@ func TestXAChangesArePassedOnAtTheCommit(t *testing.T) {
 }
 
 func TestXAPreparedBeforeARestartIsPassedOnAtItsCommit(t *testing.T) {
-	s := sharedShop(t)
+	s := privateShop(t)
 	s.prepare(t, "unseen", "INSERT INTO items (id) VALUES (1)")
 	first := s.start(t)
 	s.prepare(t, "seen", "INSERT INTO items (id) VALUES (2)")

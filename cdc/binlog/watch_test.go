@@ -46,7 +46,7 @@ func TestAMarkClaimsATableOnlyIfItsWholeRangeWasReadWithIt(t *testing.T) {
 }
 
 func TestALockedTableDoesNotStopTheReader(t *testing.T) {
-	s := newShop(t, testenv.StartMySQL(t, testenv.MySQLOptions{}).Database(t))
+	s := privateShop(t)
 	s.Exec(t, "CREATE TABLE held (id INT PRIMARY KEY, e ENUM('a', '😀')) CHARSET utf8mb4")
 	held := cdc.Table{Database: s.Name, Name: "held"}
 	s.options.Watch = func(context.Context) (cdc.Watch, error) {

@@ -131,6 +131,8 @@ func (r *run) prepareNext() {
 		r.evicted = false
 	}
 	r.awaitMembers()
+	r.awaitStandbys() // A reader that has lost its turn in a failover reports the gap too, before it stands by.
+	r.CatchUp(r.t)
 	r.awaitRechecks() // After a MySQL failover they come late, and may repeat a sweep.
 	r.Settle(r.t)
 }

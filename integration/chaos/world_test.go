@@ -119,4 +119,11 @@ func (w *world) activeReader() (active *member) {
 	return active
 }
 
+// awaitStandbys waits until all readers but one stand by.
+func (w *world) awaitStandbys() {
+	testenv.Eventually(w.t, "the other readers to stand by", func() bool {
+		return len(w.choose(func(m *member) bool { return m.role != "worker" && m.Metric(w.t, "rebuilder_reader_standby") == 0 })) == 1
+	})
+}
+
 func pick[T any](w *world, items []T) T { return items[w.random.IntN(len(items))] }

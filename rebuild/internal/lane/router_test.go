@@ -18,6 +18,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
+	_ "github.com/rebuilder/rebuilder/internal/testenv/oneproc" // the race detector needs it
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"

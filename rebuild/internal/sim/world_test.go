@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/internal/lease"
+	_ "github.com/rebuilder/rebuilder/internal/testenv/oneproc" // the race detector needs it
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 )

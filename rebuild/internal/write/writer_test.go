@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/rebuilder/rebuilder/internal/outage"
+	_ "github.com/rebuilder/rebuilder/internal/testenv/oneproc" // the race detector needs it
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 )

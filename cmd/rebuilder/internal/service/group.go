@@ -22,6 +22,22 @@ type groupLook struct {
 	canaryWrites int
 }
 
+// groupWatch holds the look that later ones are compared with.
+type groupWatch struct{ since groupLook }
+
+// judge takes the next look, and reports whether the watch is over and whether the members serve another Redis.
+func (w *groupWatch) judge(now groupLook, elapsed time.Duration) (done, foreign bool) {
+	switch {
+	case now.canaryWrites != w.since.canaryWrites:
+		return true, false
+	case elapsed < groupPatience/2: // A worker of this Redis may commit, and crash before its next write.
+		w.since = now
+	case elapsed >= groupPatience:
+		return true, now.committed != w.since.committed
+	}
+	return false, false
+}
+
 // checkGroup refuses to join a group whose members are getting on with their work, and not in this Redis.
 // Each Redis would then get only some partitions' changes. What cannot be read refuses nothing.
 func checkGroup(ctx context.Context, parts *Parts) error {
@@ -29,16 +45,15 @@ func checkGroup(ctx context.Context, parts *Parts) error {
 	if !ok {
 		return nil
 	}
-	began := time.Now()
+	began, watch := time.Now(), groupWatch{first}
 	return outage.Poll(ctx, 200*time.Millisecond, func() (bool, error) {
+		elapsed := time.Since(began)
 		now, ok := lookAtGroup(ctx, parts)
-		switch {
-		case !ok || now.canaryWrites != first.canaryWrites:
+		if !ok {
 			return true, nil
-		case time.Since(began) < groupPatience:
-			return false, nil
-		case now.committed == first.committed:
-			return true, nil
+		}
+		if done, foreign := watch.judge(now, elapsed); !foreign {
+			return done, nil
 		}
 		return true, fmt.Errorf("%w: the workers in the Kafka group %s serve another Redis than %s; give each Redis a deployment with a name of its own",
 			cdc.ErrInUse, connect.Kafka(parts.Config).Group, connect.RedisName(parts.Config))

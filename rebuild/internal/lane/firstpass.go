@@ -55,14 +55,15 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 		p.slowAt = time.Now().Add(patience / 2)
 	}
 	admitted, err := l.admit(ctx, p, passUnits+units)
+	if err != nil {
+		return nil, err
+	}
 	if !admitted {
-		if err == nil {
-			l.setAside(errCannotKeepUp, t.since, t)
-		}
-		if err == nil && work.Rule.Recheck > 0 {
+		l.setAside(errCannotKeepUp, t.since, t)
+		if work.Rule.Recheck > 0 {
 			l.rechecks.standIn(time.Now().Add(work.Rule.Recheck), t.since, t.hold())
 		}
-		return nil, err
+		return nil, nil
 	}
 	t.hold()
 	over := make(chan struct{})
@@ -115,8 +116,10 @@ func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, troubl
 	if err := l.settle(err, t.since, t); err != nil {
 		return err
 	}
-	for i := 0; i < len(work.Lookups) && err == nil; i++ {
-		l.progress.Add(0, 0, len(work.Lookups[i].Lists))
+	if err == nil {
+		for _, lookup := range work.Lookups {
+			l.progress.Add(0, 0, len(lookup.Lists))
+		}
 	}
 	if work.Rule.Loads() && len(work.Keys) > 0 && l.recent.Load() == nil {
 		l.recent.Store(new(slices.Clone(work.Keys[:min(len(work.Keys), recentSample)])))

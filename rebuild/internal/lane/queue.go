@@ -43,7 +43,7 @@ func (q *recheckQueue) standIn(due, since time.Time, held ...*ticket) {
 	if at == len(q.items) || q.items[at].work != nil || !q.items[at].due.Equal(due) {
 		q.insert(recheck{due: due})
 	}
-	q.items[at].since = earliest(q.items[at].since, since)
+	q.items[at].since = earlierKnown(q.items[at].since, since)
 	q.items[at].held.keep(held...)
 }
 

@@ -110,7 +110,8 @@ func (l *Lane) recheck(ctx context.Context, due []recheck) error {
 		held  []*ticket
 	)
 	for _, item := range due {
-		if since, held = earliest(since, item.since), append(held, item.held...); item.work == nil {
+		since, held = earlierKnown(since, item.since), append(held, item.held...)
+		if item.work == nil {
 			l.setAside(errNoRoom, item.since, item.held...)
 			continue
 		}
@@ -134,8 +135,8 @@ func (l *Lane) recheck(ctx context.Context, due []recheck) error {
 		if err := l.settle(l.pass(ctx, work, write.Pass{Priority: write.Live, Revoked: true}, func() {}), since, held...); err != nil {
 			return err
 		}
-		for i := 0; i < len(held) && len(work.Requests) > 0; i++ {
-			l.ask(held[i], work.Requests...)
+		for _, t := range held {
+			l.ask(t, work.Requests...)
 		}
 	}
 	return nil

@@ -28,13 +28,13 @@ func newTicket(batch cdc.Batch, number uint64) *ticket {
 		t.since = batch.Mark.Since
 	}
 	for i := range batch.Changes {
-		t.since = earliest(t.since, batch.Changes[i].Origin.Time)
+		t.since = earlierKnown(t.since, batch.Changes[i].Origin.Time)
 	}
 	return t.hold()
 }
 
-// earliest passes over a time that is zero.
-func earliest(a, b time.Time) time.Time {
+// earlierKnown returns the earlier of two times, and passes over one that is zero.
+func earlierKnown(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}

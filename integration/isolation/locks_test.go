@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -76,6 +77,37 @@ func TestALookupThatCannotRunIsReplayedAndNotSwept(t *testing.T) {
 		r.Gone(t, "product:1")
 		r.Kept(t, "product:2")
 		r.NeverSwept(t)
+	})
+}
+
+func TestACatchUpRepeatsNoSweep(t *testing.T) {
+	rig.BothWays(t, func(t *testing.T, kafka bool) {
+		r := rig.New(t, rig.Options{Schema: shop, Kafka: kafka, Rules: other + lookingUp})
+		service := r.Start(t)
+		r.Settle(t)
+		const sweeping = "TRUNCATE products; RENAME TABLE products TO away, away TO products"
+		r.MySQL.Exec(t, sweeping)
+		r.Settle(t)
+		for _, meanwhile := range []string{"", sweeping} {
+			unlock := session(t, r, "LOCK TABLES offers WRITE")
+			r.MySQL.Exec(t, "UPDATE brands SET v = v + 1 WHERE id = 2")
+			isSetAside(t, r, service, "locked table", "SHOW PROCESSLIST")
+			if meanwhile != "" {
+				r.MySQL.Exec(t, meanwhile)
+				after := r.Now(t)
+				testenv.Eventually(t, "the sweep", func() bool {
+					status := r.State(t, "product")
+					return status.Stream.After(after) && !status.Jobs[state.Sweep].Pending()
+				})
+			}
+			r.Plant(t, "product:1", "product:3")
+			r.MySQL.Exec(t, "UPDATE brands SET v = v + 1 WHERE id = 1")
+			othersGoOn(t, r)
+			unlock()
+			rejoins(t, r, service)
+			r.Gone(t, "product:1")
+			r.Kept(t, "product:3")
+		}
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
@@ -67,6 +68,8 @@ type Request struct {
 	Reason string
 	// Cause, if set, drops a request that another partition has just made with the same one.
 	Cause string
+	// After, if set, is the change that a Sweep is for. See [Swept].
+	After cdc.Origin
 	// Unbounded says that keys may have been stale since before the watermark, which is then unknown until the answer.
 	Unbounded bool
 	// Stays holds the watermark where it is, though the marks are further.
@@ -91,6 +94,9 @@ func (q *Request) Absorb(next Request) {
 		q.UnlessOlder = time.Time{}
 	} else if !q.UnlessOlder.IsZero() {
 		q.UnlessOlder = later(q.UnlessOlder, next.UnlessOlder)
+	}
+	if !next.After.Time.Before(q.After.Time) {
+		q.After = next.After
 	}
 	q.From, q.Trouble, q.Unbounded = earlier(q.From, next.From), next.Trouble, q.Unbounded || next.Unbounded
 }
@@ -129,6 +135,9 @@ func (s *Status) submit(q Request) {
 	}
 	if q.Trouble.Problem != "" {
 		s.trouble, q.Reason = q.Trouble, q.Trouble.Problem
+	}
+	if q.Kind == Sweep {
+		s.noteSwept(q.After)
 	}
 	if q.Kind == Catchup {
 		s.askCatchUp(q.Reason, q.From, ceiling)

@@ -38,6 +38,8 @@ type Status struct {
 	Tally Tally
 
 	meaning storedMeaning
+	// swept is a [Swept] as JSON, since it is seldom needed.
+	swept string
 	// trouble is the last that the rule was set aside for.
 	trouble      outage.Trouble
 	sourceDoubts []cdc.Doubt
@@ -102,7 +104,7 @@ func decodeStatus(f fields, now time.Time) Status {
 		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
 		partitions: int(f.number("partitions")), marks: map[int]mark{}, uncovered: map[int]bool{}, disputedAt: f.time("disputed_at"),
 		Tally: Tally{f.number("dirty"), f.number("found")}, meaning: decodeMeaning(f["meaning"]),
-		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]},
+		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]}, swept: f["swept"],
 	}
 	for name, value := range f {
 		prefix, rest, _ := strings.Cut(name, ":")
@@ -162,6 +164,7 @@ func (s Status) encode() fields {
 	f.set("meaning", s.meaning.encode())
 	f.set("trouble", s.trouble.Problem)
 	f.set("trouble_fix", s.trouble.Fix)
+	f.set("swept", s.swept)
 	f.set("dirty", strconv.FormatInt(s.Tally.Dirty, 10))
 	f.set("found", strconv.FormatInt(s.Tally.Found, 10))
 	f.set("doubts", encodeDoubts(s.sourceDoubts, s.marks[0].time))

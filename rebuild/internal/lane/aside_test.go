@@ -146,6 +146,16 @@ func TestRechecksThatFindNoRoomBecomeOneCatchUpWhenTheyAreDue(t *testing.T) {
 	assert.ElementsMatch(t, []string{"1m1.101s ack a1", "1m1.101s ack a2"}, events[6:])
 }
 
+func TestASweepIsAskedForAgainThoughThereIsNoRoomForRechecks(t *testing.T) {
+	events := follow(t, []time.Duration{time.Minute, 0}, func(f *fixture) {
+		assert.True(t, f.lanes[0].rechecks.room.take(recheckRoom*3/4))
+		truncate := cdc.Change{Op: cdc.OpUnknown, Table: cdc.Table{Database: "shop", Name: "a"}, Origin: cdc.Origin{Time: time.Now()}}
+		assert.NoError(t, f.Apply(context.Background(), cdc.Batch{Changes: []cdc.Change{truncate}, Ack: func() {}}))
+	})
+	assert.Len(t, having(events, "sweep a"), 2, events)
+	assert.Empty(t, having(events, "catchup"))
+}
+
 func TestWhileARulesStateIsOutOfReachOneBatchIsHeldAndItsMarksAreOne(t *testing.T) {
 	const marks = 100
 	events := follow(t, two, func(f *fixture) {

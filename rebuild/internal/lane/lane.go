@@ -143,7 +143,7 @@ func (l *Lane) ask(t *ticket, requests ...plan.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, q := range requests {
-		request := state.Request{Kind: state.Sweep, Reason: q.Reason, Cause: q.Cause, Partition: t.partition}
+		request := state.Request{Kind: state.Sweep, Reason: q.Reason, Cause: q.Cause, After: q.After, Partition: t.partition}
 		if q.Cleanup {
 			request.Kind = state.Cleanup
 		}

@@ -36,6 +36,10 @@ type recheck struct {
 
 func newRecheck(t *ticket, work *plan.Work, due time.Time) recheck {
 	r := recheck{work: work, due: due, weight: float64(max(1, len(work.Keys))), since: t.since, held: tickets{t.hold()}}
+	// Requests alone need no room. A catch-up skips what their first sweep has covered, so it could not stand in for the second.
+	if unitsOf(work) == 0 {
+		return r
+	}
 	if !work.Rule.Rebuilds() {
 		r.packed, work.Keys = packKeys(work.Keys), nil
 	}
@@ -74,7 +78,7 @@ func (l *Lane) scheduleRecheck(ctx context.Context, t *ticket, work *plan.Work) 
 	item, q := newRecheck(t, work, due), &l.rechecks
 	return outage.Poll(ctx, 2*time.Millisecond, func() (bool, error) {
 		switch {
-		case q.room.take(item.room):
+		case item.room == 0 || q.room.take(item.room):
 			l.telemetry.Rechecks.Add(item.weight)
 			q.push(item)
 		case q.isMoving():

@@ -52,6 +52,12 @@ func Bind(catalog *Catalog, index int, spec Spec) (*Rule, *Question) {
 	} else {
 		b.Definition = &schema.Table{Table: catalog.name(spec.Table)}
 	}
+	// A catch-up skips the schema changes that list their columns, so the lane must see them even if the rule is bound only in part.
+	for _, table := range b.dependencies {
+		if table != nil {
+			b.Watch.Add(table.Table)
+		}
+	}
 	b.bindCascades()
 	if b.open != nil {
 		return nil, b.open

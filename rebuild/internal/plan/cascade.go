@@ -88,7 +88,7 @@ func (w *Work) cascadeUnknown(t *Trigger, child *cdc.Change, action schema.Actio
 	showable := b.Rebuilds() || t.own && (child.Op == cdc.OpDelete || action == schema.SetNull)
 
 	w.Ask(Request{
-		Cleanup: showable && !makesKeys, UnlessOlder: child.Origin.Time,
+		Cleanup: showable && !makesKeys, UnlessOlder: child.Origin.Time, After: child.Origin,
 		Reason: fmt.Sprintf("a foreign key changed rows of %s that MySQL did not log", child.Table),
 	})
 }

@@ -59,14 +59,14 @@ func (w *Work) change(c *cdc.Change) {
 		triggers := w.Rule.triggers[c.Table]
 		if (c.Table == (cdc.Table{}) || w.Rule.Partial && len(triggers) == 0) && touches(c, nil) ||
 			slices.ContainsFunc(triggers, func(t *Trigger) bool { return touches(c, t.reads) }) {
-			w.Ask(Request{Reason: c.Reason, Cause: cause(c.Origin)})
+			w.Ask(Request{Reason: c.Reason, Cause: cause(c.Origin), After: c.Origin})
 		}
 	default:
 		if slices.Contains(w.Rule.unseen, c.Table) { // The rule is set aside, and its catch-up will be able to read more.
 			return
 		}
 		if c.Table == (cdc.Table{}) || len(w.Rule.triggers[c.Table]) > 0 || !w.Rule.IgnoreCascades && w.Rule.missesCascades(c) {
-			w.Ask(Request{Reason: c.Reason})
+			w.Ask(Request{Reason: c.Reason, After: c.Origin})
 		}
 	}
 }
@@ -165,6 +165,6 @@ func (w *Work) incomplete(t *Trigger, c *cdc.Change) {
 	}
 	w.Ask(Request{
 		Reason:      fmt.Sprintf("a change to %s lacks the columns that lead to its key", c.Table),
-		UnlessOlder: c.Origin.Time,
+		UnlessOlder: c.Origin.Time, After: c.Origin,
 	})
 }

@@ -167,6 +167,23 @@ func TestARuleThatNoLongerFitsKeepsFindingItsKeys(t *testing.T) {
 	assert.True(t, broken.SucceededBy(bind(t, shop(), 0, spec)).Loads())
 }
 
+func TestARuleThatIsBoundInPartHearsOfDDLOnTheTablesItDependsOn(t *testing.T) {
+	for name, trouble := range map[string]func(Question) (Answer, bool){
+		"its own table is locked": func(q Question) (Answer, bool) { return Answer{Later: true}, q.Name == itemsName },
+		"its lookup is denied":    func(q Question) (Answer, bool) { return Answer{Mistake: "denied", Denied: true}, q.About == Result },
+	} {
+		server := func(q Question) Answer {
+			if answer, troubled := trouble(q); troubled {
+				return answer
+			}
+			return shop()(q)
+		}
+		rule := bind(t, server, 0, Spec{Keys: []string{"item:{id}"}, DependsOn: []Dependency{{Table: "shelves", Keys: "SELECT id FROM items WHERE shelf = {id}"}}})
+		narrowed := cdc.Change{Op: cdc.OpSchema, Table: shelvesName, Changed: []string{"name"}}
+		assert.Equal(t, "sweep", summary(New([]*Rule{rule}).Dirty([]cdc.Change{narrowed})), name)
+	}
+}
+
 func TestRepeatsAreMergedUntilAPatchWouldBeTooLarge(t *testing.T) {
 	p := planOf(t, shop(), Spec{Keys: []string{"shelf:{shelf}"}, Rebuild: Always, Type: Set, Member: "id"})
 	var changes []cdc.Change

@@ -35,6 +35,8 @@ type Request struct {
 	Reason, Cause string
 	// UnlessOlder, if set, is the change's time. A rule that is younger than that needs no sweep.
 	UnlessOlder time.Time
+	// After, if set, is a change that asks for this whenever it is delivered. One that is delivered again may have been fenced only then.
+	After cdc.Origin
 }
 
 // Tuples holds lists of values for each trigger, each list once.
@@ -91,6 +93,9 @@ func (w *Work) Ask(q Request) {
 	have := &w.Requests[at]
 	if have.Cause != q.Cause {
 		have.Cause = ""
+	}
+	if !q.After.Time.Before(have.After.Time) {
+		have.After = q.After
 	}
 	if q.UnlessOlder.IsZero() || !have.UnlessOlder.IsZero() && q.UnlessOlder.After(have.UnlessOlder) {
 		have.UnlessOlder = q.UnlessOlder

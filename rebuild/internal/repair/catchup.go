@@ -87,7 +87,7 @@ func (s *Scheduler) catchUp(ctx context.Context, behind []*scheduled) error {
 			return err
 		}
 		if job != nil {
-			replayed := &Replayed{Jobs: r.Jobs, job: job}
+			replayed := &Replayed{Jobs: r.Jobs, job: job, swept: statuses[i].Swept()}
 			var replayable bool
 			if replayed.from, replayable = catchUpFrom(job, r.rule().Recheck, statuses[i]); !replayable || s.Replay == nil {
 				replayed.Sweep = job.Reason

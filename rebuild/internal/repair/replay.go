@@ -33,6 +33,7 @@ type Replayed struct {
 	// job is nil unless this is a catch-up. obstacle is set if that has met trouble.
 	job      *state.Job
 	obstacle *obstacle
+	swept    state.Swept
 }
 
 // errAllTroubled ends a catch-up that no rule is left in.
@@ -105,13 +106,15 @@ func (p *replayer) Apply(ctx context.Context, batch cdc.Batch) error {
 	return nil
 }
 
-// concerning leaves out the schema changes that the lane of a rule which was set aside has dealt with. The replay
-// knows less of the columns as they were before, and would sweep for nothing. What it must repair has no list of columns.
+// concerning leaves out two kinds of change that could sweep a rule for nothing when it rejoins:
+//   - Those that a finished sweep has covered.
+//   - Schema changes that list their columns. The lane has judged them, and the replay knows less of what
+//     the columns were. One that repairs the replay's own rows has no such list.
 func (r *Replayed) concerning(changes []cdc.Change) []cdc.Change {
 	if r.job == nil || !r.job.Bounded {
 		return changes
 	}
-	_, others := plan.Divide(changes, func(c cdc.Change) bool { return c.Op == cdc.OpSchema && c.Changed != nil })
+	_, others := plan.Divide(changes, func(c cdc.Change) bool { return r.swept.Covers(c.Origin) || c.Op == cdc.OpSchema && c.Changed != nil })
 	return others
 }
 

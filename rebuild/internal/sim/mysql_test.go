@@ -72,7 +72,8 @@ func (t *table) selected() (found []row) {
 
 // write commits a change to one row, or to several that it does not list, as a statement logged as text does.
 func (w *world) write(unlisted bool) {
-	c := &commit{change: cdc.Change{Op: cdc.OpUnknown, Table: items.Table, Reason: "a statement", Origin: cdc.Origin{Time: time.Now()}}}
+	origin := cdc.Origin{Server: "mysql", File: "binlog", Offset: uint64(w.table.version), Time: time.Now()}
+	c := &commit{change: cdc.Change{Op: cdc.OpUnknown, Table: items.Table, Reason: "a statement", Origin: origin}}
 	ids := w.Perm(rows)
 	if !unlisted {
 		ids = ids[:1]

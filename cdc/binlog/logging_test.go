@@ -68,7 +68,7 @@ func TestEveryWayOfLoggingAChange(t *testing.T) {
 				` + rename + "; DROP TABLE _@_old",
 		},
 	}
-	s := sharedShop(t)
+	s := privateShop(t)
 	watch := cdc.Watch{}
 	for _, c := range cases {
 		watch.Add(cdc.Table{Database: s.Name, Name: "t_" + c.name}, "id", "slug")

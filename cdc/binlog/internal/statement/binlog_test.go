@@ -29,9 +29,9 @@ type tap struct {
 	events *replication.BinlogStreamer
 }
 
-func newTap(t *testing.T, tables string) *tap {
+func newTap(t *testing.T, db *testenv.Database, tables string) *tap {
 	t.Helper()
-	p := &tap{fixture: newFixture(t, tables)}
+	p := &tap{fixture: newFixtureIn(t, db, tables)}
 	var err error
 	p.conn, err = p.DB.Conn(t.Context())
 	require.NoError(t, err)
@@ -102,9 +102,19 @@ func (p *tap) step(t *testing.T, want, statements string) {
 	assert.Equal(t, want, summary(changes), statements)
 }
 
-func TestWhatTheServerLogsForDDL(t *testing.T) {
+// To other tests' readers these statements could have changed any table, so they get a server of their own.
+func TestWhatTheServerLogs(t *testing.T) {
 	t.Parallel()
-	p := newTap(t, `CREATE TABLE items (id INT PRIMARY KEY, a INT);
+	server := testenv.StartMySQL(t, testenv.MySQLOptions{})
+	for name, test := range map[string]func(*testing.T, *testenv.MySQLServer){
+		"DDL": loggedDDL, "a session's text": textIsReadAsItsSessionReadIt, "DML": loggedDML, "XA": loggedXA,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, server) })
+	}
+}
+
+func loggedDDL(t *testing.T, server *testenv.MySQLServer) {
+	p := newTap(t, server.Database(t), `CREATE TABLE items (id INT PRIMARY KEY, a INT);
 		CREATE TABLE orders (id INT PRIMARY KEY, a INT) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (9))`)
 	p.step(t, "rows:items", "/* nightly */ TRUNCATE`items`")
 	p.step(t, "rows:items rows:orders", "ALTER TABLE orders EXCHANGE PARTITION p WITH TABLE items")
@@ -123,9 +133,8 @@ func TestWhatTheServerLogsForDDL(t *testing.T) {
 	}
 }
 
-func TestTextIsReadAsItsSessionReadIt(t *testing.T) {
-	t.Parallel()
-	p := newTap(t, "CREATE TABLE items (id INT, a INT, b INT, c INT); CREATE TABLE größe (id INT)")
+func textIsReadAsItsSessionReadIt(t *testing.T, server *testenv.MySQLServer) {
+	p := newTap(t, server.Database(t), "CREATE TABLE items (id INT, a INT, b INT, c INT); CREATE TABLE größe (id INT)")
 	p.step(t, "rows:items", `SET sql_mode = 'ANSI_QUOTES';; TRUNCATE "items"`)
 	p.step(t, "schema:items(a)", `SET sql_mode = 'NO_BACKSLASH_ESCAPES';; ALTER TABLE items COMMENT '\', DROP a -- '`)
 	p.step(t, "schema:items(b)", "SET sql_mode = '', NAMES gbk;; ALTER TABLE items COMMENT '\xbf\x5c', DROP b -- '")
@@ -135,11 +144,10 @@ func TestTextIsReadAsItsSessionReadIt(t *testing.T) {
 	p.step(t, "schema:größe(*)", "SET NAMES latin1;; DROP TABLE gr\xf6\xdfe")
 }
 
-func TestWhatTheServerLogsForDML(t *testing.T) {
-	t.Parallel()
+func loggedDML(t *testing.T, server *testenv.MySQLServer) {
 	const function = "CREATE FUNCTION %s() RETURNS INT DETERMINISTIC BEGIN DELETE FROM %s; RETURN 1; END;"
-	other := testenv.MySQL(t)
-	p := newTap(t, shop+";"+fmt.Sprintf(function, "wipe", "items"))
+	other := server.Database(t)
+	p := newTap(t, server.Database(t), shop+";"+fmt.Sprintf(function, "wipe", "items"))
 	other.Exec(t, "CREATE TABLE plain (id INT); CREATE TABLE reaching (id INT); CREATE TABLE parent (id INT PRIMARY KEY);"+
 		fmt.Sprintf(function, "own", "plain")+fmt.Sprintf(function, "cascading", "parent")+
 		"CREATE TRIGGER near AFTER INSERT ON plain FOR EACH ROW SET @a = 1;"+
@@ -164,9 +172,8 @@ func TestWhatTheServerLogsForDML(t *testing.T) {
 	p.step(t, want, "INSERT INTO plain VALUES (1);; DO own()")
 }
 
-func TestWhatTheServerLogsForXA(t *testing.T) {
-	t.Parallel()
-	p := newTap(t, "CREATE TABLE items (id INT PRIMARY KEY)")
+func loggedXA(t *testing.T, server *testenv.MySQLServer) {
+	p := newTap(t, server.Database(t), "CREATE TABLE items (id INT PRIMARY KEY)")
 	xid := "'" + p.Name + "', 'b\\'', 7"
 	for end, control := range map[string]Control{"COMMIT": XACommit, "ROLLBACK": XARollback} {
 		effects := p.run(t, strings.ReplaceAll("XA START ?;; REPLACE INTO items VALUES (RAND() * 1e9);; XA END ?;; XA PREPARE ?;; XA "+end+" ?", "?", xid))

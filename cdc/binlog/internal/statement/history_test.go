@@ -12,6 +12,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
 func (p *tap) learn(t *testing.T) {
@@ -31,7 +32,7 @@ func (p *tap) contents(t *testing.T) []map[string]string {
 
 func TestARedefinedColumnChangesOnlyIfAValueCanDiffer(t *testing.T) {
 	t.Parallel()
-	p := newTap(t, "")
+	p := newTap(t, testenv.MySQL(t), "")
 	for want, pairs := range map[string][]string{
 		"": {
 			"INT > INTEGER(5) COMMENT 'not null' DEFAULT -1 UNIQUE KEY", "INT NOT NULL > BIGINT", "INT UNSIGNED > BIGINT", "BOOL > TINYINT(4)",
@@ -64,7 +65,7 @@ func TestARedefinedColumnChangesOnlyIfAValueCanDiffer(t *testing.T) {
 
 func TestACharBecomesAVarcharUnchangedUnlessItIsPadded(t *testing.T) {
 	t.Parallel()
-	p := newTap(t, "")
+	p := newTap(t, testenv.MySQL(t), "")
 	for mode, want := range map[string]string{"": "schema:items()", "PAD_CHAR_TO_FULL_LENGTH": "schema:items(a)"} {
 		p.run(t, "CREATE TABLE items (id INT PRIMARY KEY, a CHAR(5));; INSERT INTO items VALUES (1, 'a ')")
 		p.learn(t)
@@ -79,7 +80,7 @@ func TestACharBecomesAVarcharUnchangedUnlessItIsPadded(t *testing.T) {
 
 func TestMembersThatTheCatalogCannotShowAreLookedUp(t *testing.T) {
 	t.Parallel()
-	p := newTap(t, "CREATE TABLE items (a ENUM('😀'), b ENUM('why?') CHARSET latin1) COLLATE utf8mb4_bin")
+	p := newTap(t, testenv.MySQL(t), "CREATE TABLE items (a ENUM('😀'), b ENUM('why?') CHARSET latin1) COLLATE utf8mb4_bin")
 	p.learn(t)
 	want := "schema:items()"
 	if strings.HasPrefix(p.Server.Version, "8") {
@@ -92,7 +93,7 @@ func TestMembersThatTheCatalogCannotShowAreLookedUp(t *testing.T) {
 // Only the first definition of each walk comes from the catalog.
 func TestNoRedefinitionThatIsCalledHarmlessChangesAValue(t *testing.T) {
 	t.Parallel()
-	p := newTap(t, "")
+	p := newTap(t, testenv.MySQL(t), "")
 	p.run(t, "SET sql_mode = ''")
 	harmless := 0
 	for values, types := range map[string]string{
@@ -125,7 +126,7 @@ func TestNoRedefinitionThatIsCalledHarmlessChangesAValue(t *testing.T) {
 
 func TestStatementsAreJudgedByTheDefinitionOfTheirTime(t *testing.T) {
 	t.Parallel()
-	p := newTap(t, "CREATE TABLE items (id INT PRIMARY KEY, a VARCHAR(20), b INT) CHARSET utf8mb4")
+	p := newTap(t, testenv.MySQL(t), "CREATE TABLE items (id INT PRIMARY KEY, a VARCHAR(20), b INT) CHARSET utf8mb4")
 	alter := func(want, clauses string) {
 		t.Helper()
 		p.step(t, "schema:items("+want+")", "ALTER TABLE items "+clauses)
@@ -170,7 +171,7 @@ func TestStatementsAreJudgedByTheDefinitionOfTheirTime(t *testing.T) {
 
 func TestClausesThatFindNothingToDoChangeNothing(t *testing.T) {
 	t.Parallel()
-	p := newTap(t, `CREATE TABLE items (id INT PRIMARY KEY, a INT, s DATE, e DATE /*M! , PERIOD FOR p (s, e) */)
+	p := newTap(t, testenv.MySQL(t), `CREATE TABLE items (id INT PRIMARY KEY, a INT, s DATE, e DATE /*M! , PERIOD FOR p (s, e) */)
 		PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (5), PARTITION p1 VALUES LESS THAN (9))`)
 	p.learn(t)
 	check := p.step

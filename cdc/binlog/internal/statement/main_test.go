@@ -34,7 +34,12 @@ type fixture struct {
 
 func newFixture(t *testing.T, tables string, ignore ...string) *fixture {
 	t.Helper()
-	f := &fixture{Database: testenv.MySQL(t), watch: cdc.Watch{}}
+	return newFixtureIn(t, testenv.MySQL(t), tables, ignore...)
+}
+
+func newFixtureIn(t *testing.T, db *testenv.Database, tables string, ignore ...string) *fixture {
+	t.Helper()
+	f := &fixture{Database: db, watch: cdc.Watch{}}
 	if tables != "" {
 		f.Exec(t, tables)
 	}

@@ -28,11 +28,13 @@ type Rule struct {
 	adopted atomic.Pointer[Fingerprint]
 	// last is the hash as this process last saw it.
 	last atomic.Pointer[snapshot]
+	// turn is held for each single change of the hash.
+	turn chan struct{}
 }
 
 // Rule opens the state of a rule, as seen by a process that has this version of it.
 func (s *Store) Rule(name string, version Version) *Rule {
-	return &Rule{Version: version, store: s, name: name, key: keyspace.RuleState(s.name, name)}
+	return &Rule{Version: version, store: s, name: name, key: keyspace.RuleState(s.name, name), turn: make(chan struct{}, 1)}
 }
 
 // Fingerprint returns the one under which this process works.

@@ -28,7 +28,15 @@ type change struct {
 	restored string
 }
 
+// make waits for the rule's other changes. Many at once could slow each other until
+// every read is out of date by the time of its swap, and then none would ever be made.
 func (c change) make(ctx context.Context) error {
+	select {
+	case c.rule.turn <- struct{}{}:
+		defer func() { <-c.rule.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	_, errs := c.rule.store.update(ctx, c)
 	return errs[0]
 }

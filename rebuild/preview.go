@@ -12,7 +12,7 @@ type Effect struct {
 	// Dirty counts the keys. Keys names the first hundred.
 	Dirty int      `json:"dirty"`
 	Keys  []string `json:"keys,omitempty"`
-	// Prefixes are the dirty keys that end in *, without it.
+	// Prefixes are those of Patterns whose only * is at the end, as the plain text before it.
 	Prefixes []string `json:"prefixes,omitempty"`
 	// Sweep is the reason for which the whole rule would be gone through, if it would.
 	Sweep string `json:"sweep,omitempty"`
@@ -22,6 +22,9 @@ type Effect struct {
 	Cached  int `json:"cached,omitempty"`
 	Rebuilt int `json:"rebuilt,omitempty"`
 	Queries int `json:"queries,omitempty"`
+
+	// Patterns are what the templates with a * give, in the form of SCAN MATCH. Every key that matches one is dirty.
+	Patterns []string `json:"patterns,omitempty"`
 }
 
 // Trace returns the effect of changes on each rule that they concern. It runs the rules'

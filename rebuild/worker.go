@@ -18,6 +18,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/index"
 	"github.com/rebuilder/rebuilder/rebuild/internal/lane"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/repair"
@@ -57,6 +58,9 @@ type Options struct {
 	Logger *slog.Logger
 	// Metrics, if set, gets the worker's metrics.
 	Metrics prometheus.Registerer
+
+	// IndexBytes bounds the index of keys with a *, 256 MB by default. If it is negative, they are always found by walks of the keyspace.
+	IndexBytes int
 }
 
 // FirstStart says what [Worker.Prepare] does about the cached keys when it finds no state at all.
@@ -84,6 +88,7 @@ type Bigkeys struct {
 
 func (o Options) withDefaults() Options {
 	o.Queries = cmp.Or(o.Queries, 4)
+	o.IndexBytes = cmp.Or(o.IndexBytes, 256<<20)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.Bigkeys.StringBytes = cmp.Or(o.Bigkeys.StringBytes, 10<<10)
 	o.Bigkeys.Members = cmp.Or(o.Bigkeys.Members, 5000)
@@ -100,6 +105,7 @@ type Worker struct {
 	db         *sqldb.DB
 	state      *state.Store
 	path       *write.Path
+	index      *index.Index
 	router     *lane.Router
 	scheduler  *repair.Scheduler
 	// jobs and verifiers are in the plan's order.
@@ -129,6 +135,8 @@ func NewWorker(o Options) (*Worker, error) {
 		Redis: o.Redis, State: w.state, DB: db,
 		Store: store.New(o.Redis, store.Options{Name: o.Name, Limits: limits, Unlink: o.Bigkeys.Unlink, BackgroundRate: o.BackgroundRate}),
 	}
+	w.index = index.New(index.Options{Open: index.Track(o.Redis, o.Name), Cache: servers.Store, Plan: db.Plan, Bytes: o.IndexBytes, Metrics: metrics, Log: o.Logger})
+	servers.Names = w.index
 	lanes := plan.Map(db.Plan().Rules, func(rule *plan.Rule) *lane.Lane {
 		filter := bloomsync.Options{Redis: o.Redis, Name: o.Name, Rule: rule.Name, Logger: o.Logger}
 		if rule.Bloom != nil {
@@ -146,7 +154,7 @@ func (w *Worker) connect(rule *plan.Rule, servers repair.Servers, filter *blooms
 	stored := repair.OpenState(w.state, rule)
 	writer := w.path.Writer(rule, servers.Store.Rule(rule.Spec, filter), t, repair.RetryLater(stored))
 	jobs := &repair.Jobs{Servers: servers, Index: rule.Index, Stored: stored, Writer: writer, Telemetry: t, Filter: filter}
-	l := lane.New(writer, stored, t, jobs.RemovePrefixed)
+	l := lane.New(writer, stored, t, jobs)
 	v := &verify.Verifier{
 		Redis: servers.Redis, Store: servers.Store, DB: w.db, Index: rule.Index, Stored: stored, Writer: writer, Filter: filter, Telemetry: t, Recent: l.TakeRecent,
 	}
@@ -203,6 +211,7 @@ func (w *Worker) Positions() cdc.Positions { return w.state }
 
 func (w *Worker) runBackground(ctx context.Context) error {
 	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return w.index.Run(running) })
 	group.Go(func() error { return w.router.Run(running) })
 	group.Go(func() error { return w.scheduler.Run(running) })
 	group.Go(func() error { return verify.Continuously(running, w.verifiers, w.verifyRate) })

@@ -85,7 +85,7 @@ func (l tailLine) print(w io.Writer) {
 		what = display.Key(l.Table)
 	}
 	if len(l.Changed) > 0 {
-		what += " (" + strings.Join(displayed(l.Changed, ""), ", ") + ")"
+		what += " (" + strings.Join(displayed(l.Changed), ", ") + ")"
 	}
 	var dirty []string
 	for _, e := range l.Rules {
@@ -101,8 +101,8 @@ func (l tailLine) print(w io.Writer) {
 
 func describeEffect(e rebuild.Effect) string {
 	const most = 5
-	words := slices.Concat(displayed(e.Keys[:min(len(e.Keys), most)], ""), displayed(e.Prefixes[:min(len(e.Prefixes), most)], "*"))
-	if left := e.Dirty + len(e.Prefixes) - len(words); left > 0 {
+	words := displayed(slices.Concat(e.Keys[:min(len(e.Keys), most)], e.Patterns[:min(len(e.Patterns), most)]))
+	if left := e.Dirty + len(e.Patterns) - len(words); left > 0 {
 		words = append(words, fmt.Sprintf("and %d more", left))
 	}
 	if e.Sweep != "" {
@@ -111,10 +111,10 @@ func describeEffect(e rebuild.Effect) string {
 	return strings.Join(words, " ")
 }
 
-func displayed(texts []string, suffix string) []string {
+func displayed(texts []string) []string {
 	shown := make([]string, len(texts))
 	for i, text := range texts {
-		shown[i] = display.Key(text + suffix)
+		shown[i] = display.Key(text)
 	}
 	return shown
 }

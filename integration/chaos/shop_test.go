@@ -32,6 +32,7 @@ const (
 - {name: leased, table: entries, key: "leased:{id}", bloom: true, recheck: 0s}
 - {name: plain, table: entries, key: "plain:{id}", recheck: 1s}
 - {name: page, table: entries, key: "page:{grp}:*", recheck: 0s}
+- {name: card, table: entries, key: "card:*:{id}:*", recheck: 0s}
 - {name: hashed, table: entries, key: ["hashed:{id|sha256}", "total"], recheck: 0s}
 - {name: hot, table: entries, key: "hot:{id}", rebuild: hot, columns: [points], where: who > 0, ttl: none, recheck: 0s}
 - {name: cached, table: entries, key: "cached:{id}", rebuild: cached, type: string, value: points, ttl: 90d, recheck: 0s}
@@ -57,6 +58,8 @@ const (
 	leasedRows = "SELECT CONCAT('leased:', id) AS k, points AS v FROM entries"
 	plainRows  = "SELECT CONCAT('plain:', id) AS k, points AS v FROM entries"
 	pageRows   = "SELECT CONCAT('page:', grp, ':', who % 2) AS k, SUM(points) AS v FROM entries GROUP BY k"
+	// Each of these keys can be split in two ways.
+	cardRows   = "SELECT CONCAT('card:pt:', id % 3, ':', id, ':small') AS k, points AS v FROM entries"
 	hashedRows = "SELECT CONCAT('hashed:', SHA2(id, 256)) AS k, points AS v FROM entries"
 	totalRows  = "SELECT 'total' AS k, SUM(points) AS v FROM entries"
 	hotRows    = `SELECT CONCAT('hot:', id) AS k, CONCAT('{"points":', points, '}') AS v FROM entries WHERE who > 0`
@@ -73,6 +76,7 @@ func promisedTruths() []rig.Truth {
 	return []rig.Truth{
 		{Pattern: "leased:*", Query: leasedRows},
 		{Pattern: "page:*", Query: pageRows},
+		{Pattern: "card:*", Query: cardRows},
 		{Pattern: "hashed:*", Query: hashedRows},
 		{Pattern: "total", Query: totalRows},
 		{Pattern: "hot:*", Query: hotRows},

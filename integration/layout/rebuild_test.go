@@ -24,7 +24,8 @@ var partMayImport = map[string][]string{
 	"store":     {"plan", "telemetry", "write"},
 	"sqldb":     {"plan", "telemetry", "write"},
 	"lane":      {"plan", "telemetry", "write"},
-	"repair":    {"plan", "telemetry", "write", "store"},
+	"repair":    {"plan", "telemetry", "write", "store", "index"},
+	"index":     {"plan", "telemetry"},
 	"verify":    {"plan", "telemetry", "write", "store"},
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
@@ -15,6 +16,20 @@ import (
 
 // scanCount is how many keys one SCAN looks at: well under a millisecond of work.
 const scanCount = 1000
+
+// ScanRate returns how many calls a second a walk makes at a background rate, of which zero is no limit.
+// A SCAN costs Redis about as much as ten keys do, and causes no miss, so a low rate slows it only so far.
+func ScanRate(backgroundRate int) rate.Limit {
+	if backgroundRate <= 0 {
+		return rate.Inf
+	}
+	return rate.Limit(max(backgroundRate/10, 100))
+}
+
+// WalkTime returns the least that a walk through so many keys takes.
+func WalkTime(keys int64, backgroundRate int) time.Duration {
+	return time.Duration(float64(keys/scanCount) / float64(ScanRate(backgroundRate)) * float64(time.Second))
+}
 
 // Masters returns a client for each master, in address order: the one server, or every shard of a cluster.
 func Masters(ctx context.Context, rdb redis.UniversalClient) ([]redis.UniversalClient, error) {
@@ -92,3 +107,12 @@ var globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`
 
 // Escape makes text match only itself in a glob pattern.
 func Escape(text string) string { return globEscaper.Replace(text) }
+
+// CommonStart returns what two names both begin with.
+func CommonStart(a, b string) string {
+	n := 0
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return a[:n]
+}

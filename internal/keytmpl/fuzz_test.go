@@ -2,6 +2,7 @@ package keytmpl
 
 import (
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,6 +27,7 @@ func FuzzRender(f *testing.F) {
 	f.Add("user:{int}", "", int64(-7), uint8(0))
 	f.Add("a:{{{text|lower}}}:{text2}:*", "İ:/ß\n", int64(0), uint8(0))
 	f.Add(`[\?]{bytes|upper}{text|md5}{enum|upper}`, "\xff", int64(2), uint8(12))
+	f.Add("c:*:{text}:*:{int}", "a:1:", int64(1), uint8(0))
 	f.Add("x{text|upper}{text|lower}{text}", "ǅſ", int64(1), uint8(1))
 	f.Fuzz(func(t *testing.T, template, data string, n int64, split uint8) {
 		k := bindShort(template)
@@ -49,7 +51,11 @@ func FuzzRender(f *testing.F) {
 		}
 		key, ok := k.Render(row)
 		require.True(t, ok)
-		if split > 0 && !k.template.wildcard {
+		if pattern := key; k.template.wildcard {
+			key = strings.Join(Pieces(pattern), data)
+			patterns := k.Patterns(key)
+			require.True(t, slices.Contains(patterns, pattern) || slices.Contains(patterns, AnyPattern), "%q is not among %q", pattern, patterns)
+		} else if split > 0 {
 			k, key = k.Split(int(split)), key+":"+strconv.Itoa(Shard(data, int(split)))
 		}
 		require.True(t, k.Owns(key), "%q", key)
@@ -81,10 +87,10 @@ func FuzzValues(f *testing.F) {
 		again, ok := k.Render(values)
 		require.True(t, ok)
 		switch {
-		case len(k.shapes) > len(k.columns):
+		case len(slices.DeleteFunc(slices.Clone(k.template.placeholders), func(p placeholder) bool { return p.isStar() })) > len(k.columns):
 			// Where a column comes twice, each time with its case folded, neither text gives the other.
 		case k.template.wildcard:
-			require.True(t, strings.HasPrefix(key, again), "%q", again)
+			require.True(t, slices.ContainsFunc(k.Patterns(key), func(p string) bool { return p == again || p == AnyPattern }), "%q", again)
 		default:
 			require.Equal(t, key, again)
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -44,9 +45,11 @@ func (t *Template) Bind(columns []schema.Column) (*Key, error) {
 func (k *Key) compile() (err error) {
 	k.expression = regexp.QuoteMeta(k.template.prefix)
 	for _, p := range k.template.placeholders {
-		shape, err := p.shape(k.columns[p.column])
-		if err != nil {
-			return err
+		shape := anything
+		if !p.isStar() {
+			if shape, err = p.shape(k.columns[p.column]); err != nil {
+				return err
+			}
 		}
 		re, err := anchor(shape)
 		if err != nil {
@@ -54,9 +57,6 @@ func (k *Key) compile() (err error) {
 		}
 		k.shapes = append(k.shapes, re)
 		k.expression += "(?:" + shape + ")" + regexp.QuoteMeta(p.suffix)
-	}
-	if k.template.wildcard {
-		k.expression += anything
 	}
 	k.whole, err = anchor(k.expression)
 	return err
@@ -71,9 +71,12 @@ func anchor(expression string) (*regexp.Regexp, error) {
 }
 
 // Render makes a row's key from values in the order of Columns; for a wildcard,
-// the text before the *. A row has no key if a value is Null or Absent, or is
-// not the 16 bytes that uuid needs.
+// its pattern. A row has no key if a value is Null or Absent, or is not the 16
+// bytes that uuid needs.
 func (k *Key) Render(values []cdc.Value) (key string, ok bool) {
+	if k.template.wildcard {
+		return k.template.renderPattern(values)
+	}
 	var stack [256]byte
 	buf := append(stack[:0], k.template.prefix...)
 	for i := range k.template.placeholders {
@@ -101,13 +104,9 @@ func (k *Key) Split(n int) *Key {
 
 // Pattern returns a glob for SCAN MATCH. It matches every key that k owns, and others.
 func (k *Key) Pattern() string {
-	escape := strings.NewReplacer(`\`, `\\`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
-	pattern := escape.Replace(k.template.prefix)
+	pattern := keyspace.Escape(k.template.prefix)
 	for _, p := range k.template.placeholders {
-		pattern = strings.TrimSuffix(pattern, "*") + "*" + escape.Replace(p.suffix)
-	}
-	if k.template.wildcard {
-		pattern = strings.TrimSuffix(pattern, "*") + "*"
+		pattern = strings.TrimSuffix(pattern, "*") + "*" + keyspace.Escape(p.suffix)
 	}
 	if k.split {
 		pattern += ":*"

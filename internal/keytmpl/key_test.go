@@ -79,7 +79,8 @@ func TestRenderSpellsValuesAsApplicationsDo(t *testing.T) {
 		want     string
 	}{
 		{"a:{{{int}}}:{int}", number("-7"), "a:{-7}:-7"},
-		{"a:{text}:*", text("*[x"), "a:*[x:"},
+		{"a:{text}:*", text("*[x"), `a:\*\[x:*`},
+		{"a:*:{text}:*?", text("x"), `a:*:x:*\?`},
 		{"a:{text|lower}", text("AÉ-Z"), "a:aé-z"},
 		{"a:{text|upper}", text("aé-z"), "a:AÉ-Z"},
 		{"a:{bytes}", binary("\xab\x00"), "a:ab00"},
@@ -189,6 +190,10 @@ func TestOverlapsGoesByColumnTypes(t *testing.T) {
 		{"shop:{text}", "shop:list:{int}"}: true,
 		{"shop:{int}", "shop:{int}:*"}:     false,
 		{"shop:{int}", "shop:*"}:           true,
+		{"c:*:{int}", "c:{int}"}:           false,
+		{"c:*:{int}", "c:en:{int}"}:        true,
+		{"c:*:{int}", "c:{int}:tags"}:      false,
+		{"c:*:{int}:*", "c:{int}:{int}:a"}: true,
 		{"shop:{int}", "shop:{date}"}:      false,
 		{"shop:{int}", "shop:{bytes}"}:     true,
 		{"shop:{enum}", "shop:a"}:          true,

@@ -44,6 +44,8 @@ type matcher struct {
 	texts               []string
 	values              []cdc.Value
 	found, want, effort int
+	// visit, if set, is given the texts of every division.
+	visit func(texts []string)
 }
 
 func (k *Key) match(key string, want int) matcher {
@@ -65,27 +67,35 @@ func (m *matcher) divide(i int, rest string) {
 		m.record()
 		return
 	}
-	suffix, end := m.template.placeholders[i].suffix, 0
-	if i == len(m.texts)-1 && !m.template.wildcard {
-		end = max(0, len(rest)-len(suffix))
+	p, end, last := &m.template.placeholders[i], 0, i == len(m.texts)-1
+	if last {
+		end = max(0, len(rest)-len(p.suffix))
 	}
 	for ; end <= len(rest) && m.found < m.want && m.effort <= maxEffort; end++ {
 		m.effort++
-		if !strings.HasPrefix(rest[end:], suffix) {
+		if !strings.HasPrefix(rest[end:], p.suffix) {
 			continue
 		}
-		m.effort += end
-		if m.texts[i] = rest[:end]; m.shapes[i].MatchString(m.texts[i]) {
-			m.divide(i+1, rest[end+len(suffix):])
+		if m.texts[i] = rest[:end]; !p.isStar() {
+			if m.effort += end; !m.shapes[i].MatchString(m.texts[i]) {
+				continue
+			}
+		}
+		m.divide(i+1, rest[end+len(p.suffix):])
+		if p.isStar() && !last && m.template.placeholders[i+1].isStar() {
+			return // The next * can take whatever a longer text would.
 		}
 	}
 }
 
-// record counts the present division, if some row could give it.
+// record counts the present division, if some row could give it, and it does not repeat the last.
 func (m *matcher) record() {
+	if m.visit != nil {
+		m.visit(m.texts)
+	}
 	values := make([]cdc.Value, len(m.columns))
 	for i, p := range m.template.placeholders {
-		if p.digestSize() > 0 {
+		if p.isStar() || p.digestSize() > 0 {
 			continue
 		}
 		v, ok := parseValue(m.texts[i], m.columns[p.column])
@@ -96,7 +106,7 @@ func (m *matcher) record() {
 			values[p.column] = v
 		}
 	}
-	if m.repeatsAgree(values) {
+	if m.repeatsAgree(values) && (m.found == 0 || !slices.Equal(values, m.values)) {
 		m.values = values
 		m.found++
 	}
@@ -106,7 +116,7 @@ func (m *matcher) record() {
 func (m *matcher) repeatsAgree(values []cdc.Value) bool {
 	for i, p := range m.template.placeholders {
 		for j, q := range m.template.placeholders {
-			if i == j || p.column != q.column {
+			if i == j || p.isStar() || p.column != q.column {
 				continue
 			}
 			exact := p.digestSize() == 0 && !m.losesCase(&p)

@@ -4,10 +4,12 @@ import (
 	"flag"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -31,6 +33,9 @@ func drawKey(t *rapid.T) *Key {
 	literals := rapid.SampledFrom([]string{":", ":", ":", "", "-", ":a", "1", "{{", "[?]", `\`, "é"})
 	template := "k" + literals.Draw(t, "prefix")
 	for range rapid.IntRange(0, 3).Draw(t, "placeholders") {
+		if rapid.IntRange(0, 5).Draw(t, "star") == 5 {
+			template += "*" + literals.Draw(t, "after the star")
+		}
 		template += placeholders.Draw(t, "placeholder") + literals.Draw(t, "suffix")
 	}
 	if rapid.IntRange(0, 4).Draw(t, "wildcard") == 0 {
@@ -71,6 +76,13 @@ func drawRow(t *rapid.T, k *Key) (key string, values []cdc.Value) {
 	}
 	key, ok := k.Render(values)
 	require.True(t, ok)
+	if k.template.wildcard {
+		pieces := Pieces(key)
+		key = pieces[0]
+		for _, piece := range pieces[1:] {
+			key += rapid.SampledFrom([]string{"", "page:2", "1", ":a:", "\xff\n"}).Draw(t, "unknown part") + piece
+		}
+	}
 	return key, values
 }
 
@@ -78,9 +90,7 @@ func TestEveryRenderedKeyIsOwnedAndScanned(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		k := drawKey(t)
 		key, _ := drawRow(t, k)
-		if n := rapid.IntRange(0, 300).Draw(t, "split"); k.template.wildcard {
-			key += rapid.SampledFrom([]string{"", "page:2", "\xff\n"}).Draw(t, "ending")
-		} else if n > 100 {
+		if n := rapid.IntRange(0, 300).Draw(t, "split"); n > 100 && !k.template.wildcard {
 			k, key = k.Split(n), key+":"+strconv.Itoa(Shard(key, n))
 		}
 		require.True(t, k.Owns(key))
@@ -88,6 +98,34 @@ func TestEveryRenderedKeyIsOwnedAndScanned(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, scanned)
 	})
+}
+
+func TestAKeyIsListedUnderItsRowsPatternAndOnlyUnderThoseThatMatchIt(t *testing.T) {
+	ambiguous := 0
+	rapid.Check(t, func(t *rapid.T) {
+		k := drawKey(t)
+		if !k.template.wildcard {
+			k = bind(t, k.template.text+"*")
+		}
+		key, row := drawRow(t, k)
+		pattern, _ := k.Render(row)
+		patterns := k.Patterns(key)
+		if slices.Equal(patterns, []string{AnyPattern}) {
+			return
+		}
+		require.Contains(t, patterns, pattern)
+		for _, pattern := range patterns {
+			rest, pieces := key, Pieces(pattern)
+			require.True(t, strings.HasPrefix(key, pieces[0]) && strings.HasSuffix(key, pieces[len(pieces)-1]))
+			for _, piece := range pieces {
+				var found bool
+				_, rest, found = strings.Cut(rest, piece)
+				require.True(t, found, pattern)
+			}
+		}
+		ambiguous += min(1, len(patterns)-1)
+	})
+	require.Positive(t, ambiguous)
 }
 
 func TestValuesInvertsRender(t *testing.T) {
@@ -106,7 +144,7 @@ func TestValuesInvertsRender(t *testing.T) {
 				require.Equal(t, row[i], values[i])
 			}
 		}
-		if len(k.shapes) == len(k.columns) {
+		if len(k.shapes) == len(k.columns) && !k.template.wildcard {
 			again, _ := k.Render(values)
 			require.Equal(t, key, again)
 		}
@@ -125,7 +163,7 @@ func TestOverlapsAgreesWithOwns(t *testing.T) {
 			shared++
 			require.True(t, a.Overlaps(b))
 		}
-		if !strings.Contains(key, "*") {
+		if !strings.Contains(key, "*") && utf8.ValidString(key) {
 			constant := bind(t, strings.NewReplacer("{", "{{", "}", "}}").Replace(key))
 			require.Equal(t, b.whole.MatchString(key), b.Overlaps(constant))
 		}

@@ -24,15 +24,20 @@ type Template struct {
 	wildcard     bool
 }
 
-// placeholder is one {column|transform}, with the literal text that follows it.
+// placeholder is one {column|transform} or *, with the literal text that follows it.
 type placeholder struct {
+	// column is noColumn for a *.
 	column     int
 	transforms []transform
 	suffix     string
 }
 
+const noColumn = -1
+
+func (p *placeholder) isStar() bool { return p.column == noColumn }
+
 // Parse reads a template: literal text, {column} and {column|transform|...}
-// placeholders, {{ and }} for braces, and a final * for any ending.
+// placeholders, {{ and }} for braces, and * for any text.
 func Parse(text string) (*Template, error) {
 	t := &Template{text: text}
 	if err := t.parse(); err != nil {
@@ -51,12 +56,26 @@ func (t *Template) parse() (err error) {
 		return errors.New("is not valid UTF-8")
 	}
 	var rest string
-	rest, t.wildcard = strings.CutSuffix(t.text, "*")
-	t.prefix, rest, err = cutLiteral(rest)
+	t.prefix, rest, err = cutLiteral(t.text)
 	for err == nil && rest != "" {
-		rest, err = t.parsePlaceholder(rest)
+		if rest[0] == '*' {
+			rest, err = t.parseStar(rest)
+		} else {
+			rest, err = t.parsePlaceholder(rest)
+		}
 	}
 	return err
+}
+
+// parseStar reads the * that text starts with, and the literal after it.
+func (t *Template) parseStar(text string) (rest string, err error) {
+	if strings.HasPrefix(text, "**") {
+		return "", errors.New("has ** in it; one * stands for any text")
+	}
+	p := placeholder{column: noColumn}
+	p.suffix, rest, err = cutLiteral(text[1:])
+	t.placeholders, t.wildcard = append(t.placeholders, p), true
+	return rest, err
 }
 
 // cutLiteral returns the text up to the next placeholder, unescaped, and the rest.
@@ -66,12 +85,10 @@ func cutLiteral(text string) (literal, rest string, err error) {
 		switch c := text[i]; {
 		case strings.HasPrefix(text[i:], "{{"), strings.HasPrefix(text[i:], "}}"):
 			i++
-		case c == '{':
+		case c == '{', c == '*':
 			return b.String(), text[i:], nil
 		case c == '}':
 			return "", "", errors.New("has a } that closes nothing; write }} for a literal brace")
-		case c == '*':
-			return "", "", errors.New("has a * before its end; a * can only stand last, for any ending")
 		}
 		b.WriteByte(text[i])
 	}
@@ -108,10 +125,12 @@ func (t *Template) checkPrefix() error {
 		return errors.New(`is empty; write a template such as "user:{id}"`)
 	case t.text == "*":
 		return errors.New(`would own every key in Redis; start it with fixed text, as in "list:*"`)
+	case t.text[0] == '*':
+		return errors.New(`starts with *, so it could own other data's keys; start it with fixed text, as in "card:*:{id}"`)
 	case t.prefix == "":
 		return errors.New(`starts with a placeholder, so it could own other data's keys; start it with fixed text, as in "user:{id}"`)
 	}
-	open := t.wildcard && len(t.placeholders) == 0
+	open := t.text == t.prefix+"*"
 	for _, own := range ownPrefixes() {
 		if strings.HasPrefix(t.prefix, own) || open && strings.HasPrefix(own, t.prefix) {
 			return overlapsOwn(own)
@@ -137,8 +156,11 @@ func (t *Template) String() string { return t.text }
 // Columns returns the distinct columns of the placeholders, in order.
 func (t *Template) Columns() []string { return slices.Clone(t.columns) }
 
-// Wildcard reports whether the template ends in *.
+// Wildcard reports whether the template has a *.
 func (t *Template) Wildcard() bool { return t.wildcard }
+
+// Start returns the literal text that all of its keys begin with.
+func (t *Template) Start() string { return t.prefix }
 
 // FoldsCase reports whether values of the column that differ only in case give the same key.
 func (t *Template) FoldsCase(column string) bool {

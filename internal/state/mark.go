@@ -13,6 +13,8 @@ type Mark struct {
 	Partition int
 	// Covered says that the reader published everything that the rule needs.
 	Covered bool
+	// Indexing is the state of the worker's index.
+	Indexing Indexing
 }
 
 // Absorb makes one mark of this and the next of its partition, unless that would hide something, and reports whether it did.
@@ -47,6 +49,7 @@ func (s *Store) Record(ctx context.Context, reports []Report) []error {
 			}
 			for _, m := range r.Marks {
 				s.recordMark(m.Partition, m.Mark, version, m.Covered)
+				s.indexing[m.Partition] = m.Indexing
 			}
 			if s.Fingerprint.Values == version.Values {
 				s.Tally = Tally{s.Tally.Dirty + r.Tally.Dirty, s.Tally.Found + r.Tally.Found}

@@ -7,6 +7,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
 // maxFields keeps a rule's hash, with its queues, from becoming a bigkey.
@@ -24,26 +27,42 @@ type Entry struct {
 
 func queuePrefix(kind Kind) string { return "queue:" + string(kind) + ":" }
 
-// Enqueue adds entries to a queue and asks for its job or, if they do not fit, for the job that covers every key.
+// Enqueue adds entries to a queue and asks for its job. If they do not fit, the error is [ErrQueueFull].
 // It waits out an outage, and does nothing for a rule that no service has seen, since none would answer.
 func (r *Rule) Enqueue(ctx context.Context, kind Kind, reason string, entries []Entry) error {
-	err := errFull
-	if len(entries) <= maxFields {
-		added, nonce := fields{}, rand.Text()[:10]
-		for _, e := range entries {
-			added[queuePrefix(kind)+e.Key] = nonce + " " + e.Data
+	if len(entries) > maxFields {
+		return ErrQueueFull
+	}
+	added, nonce := fields{}, rand.Text()[:10]
+	for _, e := range entries {
+		added[queuePrefix(kind)+e.Key] = nonce + " " + e.Data
+	}
+	enqueue := change{rule: r, entries: added, apply: func(s *Status) { s.ask(kind, reason, s.oldestMark()) }}
+	if err := r.store.Outage.Retry(ctx, func() error { return enqueue.make(ctx) }); !errors.Is(err, ErrMissing) {
+		return err
+	}
+	return nil
+}
+
+// EnqueuePatterns is Enqueue for the queue of Prefixes. A pattern whose only * is at its end is stored as the text
+// before that, which every release can read. Any other is stored behind a *, with which no such text begins.
+func (r *Rule) EnqueuePatterns(ctx context.Context, patterns []string) error {
+	entries := make([]Entry, len(patterns))
+	for i, pattern := range patterns {
+		prefix, ok := keytmpl.AsPrefix(pattern)
+		if entries[i].Key = prefix; !ok {
+			entries[i].Key = "*" + pattern
 		}
-		enqueue := change{rule: r, entries: added, apply: func(s *Status) { s.ask(kind, reason, s.oldestMark()) }}
-		err = r.store.Outage.Retry(ctx, func() error { return enqueue.make(ctx) })
 	}
-	if errors.Is(err, errFull) {
-		whole := map[Kind]Kind{Prefixes: Sweep, Retry: Fill}[kind]
-		err = r.Ask(ctx, Request{Kind: whole, Reason: reason + ", too many to list"})
+	return r.Enqueue(ctx, Prefixes, "keys with a * are dirty", entries)
+}
+
+// Pattern returns the one that an entry in the queue of Prefixes stands for.
+func (e Entry) Pattern() string {
+	if pattern, ok := strings.CutPrefix(e.Key, "*"); ok {
+		return pattern
 	}
-	if errors.Is(err, ErrMissing) {
-		return nil
-	}
-	return err
+	return keyspace.Escape(e.Key) + "*"
 }
 
 // Queue returns a queue's entries.

@@ -17,7 +17,7 @@ const (
 	Sweep Kind = "sweep"
 	// Cleanup is a sweep that spares the keys that it can show are right.
 	Cleanup Kind = "cleanup"
-	// Prefixes removes the keys that begin with its queue's entries.
+	// Prefixes removes the keys of the patterns in its queue.
 	Prefixes Kind = "prefixes"
 	// Catchup replays the changes since a time.
 	Catchup Kind = "catchup"

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -209,9 +211,21 @@ func TestAnEntryAddedAgainOutlivesItsDequeue(t *testing.T) {
 	for i := range tooMany {
 		tooMany[i].Key = fmt.Sprint(i)
 	}
-	f.check(f.rule.Enqueue(t.Context(), Prefixes, "", tooMany))
-	if len(must(f.rule.Queue(t.Context(), Prefixes))) != 1 || !f.status().Jobs[Sweep].Asked {
-		t.Error("a queue took more than fits, or no sweep stands in for it")
+	if err := f.rule.Enqueue(t.Context(), Prefixes, "", tooMany); !errors.Is(err, ErrQueueFull) || len(must(f.rule.Queue(t.Context(), Prefixes))) != 1 {
+		t.Errorf("a queue took more than fits, with the error %v", err)
+	}
+}
+
+func TestAPatternThatEndsInItsStarIsQueuedAsEveryReleaseReadsIt(t *testing.T) {
+	f := flowing(t)
+	want := map[string]string{"list:7:": "list:7:*", "a:*:[": `a:\*:\[*`, `*a:*:\[`: `a:*:\[`, "*a:*:7:*": "a:*:7:*"}
+	f.check(f.rule.EnqueuePatterns(t.Context(), slices.Collect(maps.Values(want))))
+	got := map[string]string{}
+	for _, e := range must(f.rule.Queue(t.Context(), Prefixes)) {
+		got[e.Key] = e.Pattern()
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("the queue has %q", got)
 	}
 }
 

@@ -46,6 +46,7 @@ type Status struct {
 	partitions   int
 	marks        map[int]mark
 	uncovered    map[int]bool
+	indexing     map[int]Indexing
 	// disputedAt is since when marks have come from another version of the rule.
 	disputedAt time.Time
 }
@@ -104,7 +105,7 @@ func decodeStatus(f fields, now time.Time) Status {
 		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
 		partitions: int(f.number("partitions")), marks: map[int]mark{}, uncovered: map[int]bool{}, disputedAt: f.time("disputed_at"),
 		Tally: Tally{f.number("dirty"), f.number("found")}, meaning: decodeMeaning(f["meaning"]),
-		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]}, swept: f["swept"],
+		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]}, swept: f["swept"], indexing: map[int]Indexing{},
 	}
 	for name, value := range f {
 		prefix, rest, _ := strings.Cut(name, ":")
@@ -112,6 +113,9 @@ func decodeStatus(f fields, now time.Time) Status {
 		case "uncovered":
 			partition, _ := strconv.Atoi(rest)
 			s.uncovered[partition], s.Uncovered = true, true
+		case "index":
+			partition, _ := strconv.Atoi(rest)
+			s.indexing[partition] = Indexing(value)
 		case "mark":
 			partition, _ := strconv.Atoi(rest)
 			m := decodeMark(value)
@@ -174,6 +178,9 @@ func (s Status) encode() fields {
 	}
 	for partition := range s.uncovered {
 		f["uncovered:"+strconv.Itoa(partition)] = "1"
+	}
+	for partition, state := range s.indexing {
+		f.set("index:"+strconv.Itoa(partition), string(state))
 	}
 	for kind, j := range s.Jobs {
 		if j != (JobStatus{}) {

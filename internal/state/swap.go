@@ -25,8 +25,8 @@ var (
 	swapScript = redis.NewScript(swapSource)
 )
 
-// errFull is the error for a patch that would take a hash past its limit.
-var errFull = errors.New("the hash is full")
+// ErrQueueFull is the error for entries that would take a hash past its limit.
+var ErrQueueFull = errors.New("the queue is full")
 
 // patch turns a hash's known fields from before into after. Fields that neither has are left alone.
 type patch struct {
@@ -115,7 +115,7 @@ func (s *swap) take(answer any) {
 	switch answer {
 	case "ok":
 	case "full":
-		s.err = outage.Permanent(errFull)
+		s.err = outage.Permanent(ErrQueueFull)
 	default:
 		f := fields{}
 		for pair := range slices.Chunk(texts(answer), 2) {

@@ -128,6 +128,7 @@ func (s *Status) resize(partitions int, start, until time.Time) {
 	for ; s.partitions > partitions; s.partitions-- {
 		delete(s.marks, s.partitions-1)
 		delete(s.uncovered, s.partitions-1)
+		delete(s.indexing, s.partitions-1)
 	}
 	s.askCatchUp("there are fewer partitions than before", oldest, unknown)
 }

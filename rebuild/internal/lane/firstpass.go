@@ -35,6 +35,7 @@ type stage struct {
 
 // firstPass is one under way.
 type firstPass struct {
+	// stage is nil once its keys are written, while marks still wait for it.
 	stage  *stage
 	ticket *ticket
 	// room is zero unless it is behind another.
@@ -70,7 +71,7 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 	letGo := sync.OnceFunc(func() { close(over) })
 	l.router.start(func(ctx context.Context) error {
 		defer letGo()
-		if err := l.firstPass(ctx, t, work, letGo); err != nil {
+		if err := l.firstPass(ctx, t, work, waits{troubled: letGo, written: func() { l.leaveStage(p); letGo() }}); err != nil {
 			return err // The marks behind it must stay there.
 		}
 		l.end(p)
@@ -110,8 +111,8 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64) (admitted b
 	return admitted, err
 }
 
-func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, troubled func()) error {
-	err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true, Progress: &l.progress}, troubled)
+func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, w waits) error {
+	err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true, Progress: &l.progress}, w)
 	l.ask(t, work.Requests...)
 	if err := l.settle(err, t.since, t); err != nil {
 		return err
@@ -127,18 +128,29 @@ func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, troubl
 	return l.scheduleRecheck(ctx, t, work)
 }
 
-// end lets the marks that waited for a pass go on.
-func (l *Lane) end(p *firstPass) {
+// leaveStage frees a pass's place for the next.
+func (l *Lane) leaveStage(p *firstPass) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	at := slices.Index(l.open, p)
-	if l.behind(at, p.ticket.partition).add(p.marks); !p.marks.isEmpty() {
-		l.router.recorder.ask()
+	if p.stage == nil {
+		return
 	}
 	if now := time.Now(); !p.slowAt.IsZero() && now.After(p.slowAt) {
 		p.stage.slowAt = now
 	}
-	l.open = slices.Delete(l.open, at, at+1)
 	p.stage.late.free(p.room)
+	p.stage = nil
+}
+
+// end lets the marks that waited for a pass go on.
+func (l *Lane) end(p *firstPass) {
+	l.leaveStage(p)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	at := slices.Index(l.open, p)
+	if l.behind(at, p.ticket.partition).add(p.marks); !p.marks.isEmpty() {
+		l.router.recorder.Ask()
+	}
+	l.open = slices.Delete(l.open, at, at+1)
 	p.ticket.release()
 }

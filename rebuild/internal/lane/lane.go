@@ -3,7 +3,6 @@
 package lane
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -29,7 +28,7 @@ const (
 
 // Writer is the write path for one rule.
 type Writer interface {
-	Apply(ctx context.Context, work *plan.Work, p write.Pass) error
+	Apply(ctx context.Context, work *plan.Work, p write.Pass, clear func(patterns []string) error) error
 	TakeTally() (dirty, found int64)
 }
 
@@ -41,8 +40,7 @@ type Lane struct {
 	writer    Writer
 	stored    *state.Rule
 	telemetry *telemetry.Rule
-	// removePrefixed does the work of the job that empties the queue of prefixes.
-	removePrefixed func(context.Context, []string) error
+	patterns  Patterns
 	// router is set by NewRouter.
 	router *Router
 
@@ -68,9 +66,9 @@ type Lane struct {
 }
 
 // New returns the lane of a rule.
-func New(writer Writer, stored *state.Rule, t *telemetry.Rule, removePrefixed func(context.Context, []string) error) *Lane {
+func New(writer Writer, stored *state.Rule, t *telemetry.Rule, patterns Patterns) *Lane {
 	return &Lane{
-		writer: writer, stored: stored, telemetry: t, removePrefixed: removePrefixed,
+		writer: writer, stored: stored, telemetry: t, patterns: patterns,
 		rechecks: recheckQueue{sooner: make(chan struct{}, 1)}, covered: map[int]bool{},
 	}
 }
@@ -83,23 +81,20 @@ func (l *Lane) TakeRecent() []plan.Key {
 	return nil
 }
 
-// pass writes the work's keys and queues its prefixes. It calls troubled before it tries again.
-func (l *Lane) pass(ctx context.Context, work *plan.Work, p write.Pass, troubled func()) error {
+// waits are told what a pass is about to wait for.
+type waits struct {
+	// troubled is called before it tries again, and written when all that is left is to confirm the index.
+	troubled, written func()
+}
+
+// pass writes the work's keys and clears its patterns.
+func (l *Lane) pass(ctx context.Context, work *plan.Work, p write.Pass, w waits) error {
 	for began, pauses := time.Now(), outage.NewBackoff(); ; p.Tallied = false {
-		var troubles outage.Troubles
-		err := troubles.Pass(l.writer.Apply(ctx, work, p))
-		if prefixes := work.Prefixes.Keys; err == nil && len(prefixes) > 0 {
-			entries := plan.Map(prefixes, func(prefix plan.Key) state.Entry { return state.Entry{Key: prefix.Name} })
-			err = l.stored.Enqueue(ctx, state.Prefixes, "keys that end in * are dirty", entries)
-			if outage.IsTrouble(err) { // No job can be asked for.
-				troubled()
-				err = cmp.Or(l.removePrefixed(ctx, plan.Names(prefixes)), err)
-			}
-		}
-		if err = troubles.End(err); !outage.IsTrouble(err) || time.Since(began) > retryFor || l.isWary() {
+		err := l.writer.Apply(ctx, work, p, func(patterns []string) error { return l.clear(ctx, work.Rule, patterns, p, w) })
+		if !outage.IsTrouble(err) || errors.Is(err, errTooManyPatterns) || time.Since(began) > retryFor || l.isWary() {
 			return err
 		}
-		troubled()
+		w.troubled()
 		if err := outage.Sleep(ctx, pauses.NextBackOff()); err != nil {
 			return err
 		}
@@ -158,6 +153,7 @@ func (l *Lane) ask(t *ticket, requests ...plan.Request) {
 
 // mark moves the watermark once the partition's first passes so far are done.
 func (l *Lane) mark(t *ticket, m state.Mark) {
+	m.Indexing = l.patterns.Indexing()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	entry := ledger{marks: []state.Mark{m}, held: tickets{t.hold()}, urgent: time.Since(l.busyAt) < time.Second || !l.covered[m.Partition]}
@@ -181,7 +177,7 @@ func (l *Lane) enter(entry ledger, held ...*ticket) {
 	// What is not urgent goes with the next mark, or with the round that finds it left.
 	first := l.ledger.isEmpty()
 	if l.ledger.add(entry); entry.urgent || first {
-		l.router.recorder.ask()
+		l.router.recorder.Ask()
 	}
 }
 

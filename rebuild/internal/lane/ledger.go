@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rebuilder/rebuilder/internal/outage"
@@ -58,23 +57,12 @@ type recorder struct {
 	lanes []*Lane
 	// period is the least time between two records of a rule that has nothing but marks.
 	period time.Duration
-	due    chan struct{}
-
-	mu sync.Mutex
-	// done is closed at the end of the next round to begin.
-	done chan struct{}
+	// A round ends once the urgent ledgers have been stored, or that has failed.
+	*outage.Rounds
 }
 
 func newRecorder(stored State, redis *outage.Server, lanes []*Lane) *recorder {
-	return &recorder{state: stored, redis: redis, lanes: lanes, period: state.Period(len(lanes)), due: make(chan struct{}, 1), done: make(chan struct{})}
-}
-
-// ask returns a channel that is closed once the urgent ledgers have been stored, or that has failed.
-func (r *recorder) ask() <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	outage.Signal(r.due)
-	return r.done
+	return &recorder{state: stored, redis: redis, lanes: lanes, period: state.Period(len(lanes)), Rounds: outage.NewRounds()}
 }
 
 func (r *recorder) run(ctx context.Context) error {
@@ -86,7 +74,7 @@ func (r *recorder) run(ctx context.Context) error {
 			again = time.After(max(recordPause, time.Until(whole.Add(r.period))))
 		}
 		select {
-		case <-r.due:
+		case <-r.Due():
 		case <-again:
 		case <-ctx.Done():
 			return ctx.Err()
@@ -106,11 +94,7 @@ func (r *recorder) run(ctx context.Context) error {
 
 // round stores the urgent ledgers, or all, and reports whether any is left.
 func (r *recorder) round(ctx context.Context, all bool) (left bool, err error) {
-	r.mu.Lock()
-	defer close(r.done)
-	r.done = make(chan struct{})
-	r.mu.Unlock()
-
+	defer r.Begin()()
 	var (
 		lanes   []*Lane
 		ledgers []ledger

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
@@ -17,10 +18,7 @@ type packedKeys struct {
 func packKeys(keys []plan.Key) packedKeys {
 	data, last := make([]byte, 0, 8*len(keys)), ""
 	for _, k := range keys {
-		shared := 0
-		for shared < min(len(last), len(k.Name)) && last[shared] == k.Name[shared] {
-			shared++
-		}
+		shared := len(keyspace.CommonStart(last, k.Name))
 		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(shared)), uint64(len(k.Name)-shared))
 		data, last = append(data, k.Name[shared:]...), k.Name
 	}

@@ -51,7 +51,7 @@ func newRecheck(t *ticket, work *plan.Work, due time.Time) recheck {
 
 // unitsOf returns the room that work takes.
 func unitsOf(work *plan.Work) int64 {
-	units := len(work.Prefixes.Keys)
+	units := len(work.Patterns.Keys)
 	for _, k := range work.Keys {
 		units += 1 + len(k.Name)/60
 		if k.Rows != nil {
@@ -136,7 +136,7 @@ func (l *Lane) recheck(ctx context.Context, due []recheck) error {
 		works = slices.DeleteFunc(append(known, asked...), func(w *plan.Work) bool { return w == nil })
 	}
 	for _, work := range works {
-		if err := l.settle(l.pass(ctx, work, write.Pass{Priority: write.Live, Revoked: true}, func() {}), since, held...); err != nil {
+		if err := l.settle(l.pass(ctx, work, write.Pass{Priority: write.Live, Revoked: true}, waits{func() {}, func() {}}), since, held...); err != nil {
 			return err
 		}
 		for _, t := range held {

@@ -143,7 +143,7 @@ func (r *Router) Apply(ctx context.Context, batch cdc.Batch) error {
 	}
 	t.release()
 	if batch.Mark != nil || t.asked.Load() {
-		if err := r.await(ctx, r.recorder.ask()); err != nil {
+		if err := r.await(ctx, r.recorder.Ask()); err != nil {
 			return err
 		}
 	}

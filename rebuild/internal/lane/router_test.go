@@ -69,9 +69,13 @@ func (f *fixture) Record(_ context.Context, reports []state.Report) []error {
 	return errs
 }
 
+type noIndex struct{ Patterns }
+
+func (noIndex) Indexing() state.Indexing { return "" }
+
 type writer struct{ *fixture }
 
-func (w writer) Apply(_ context.Context, work *plan.Work, p write.Pass) error {
+func (w writer) Apply(_ context.Context, work *plan.Work, p write.Pass, _ func([]string) error) error {
 	if err := w.write(work, p); err != nil {
 		return err
 	}
@@ -101,7 +105,7 @@ func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events
 			rule, _ := plan.Bind(catalog, i, plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck})
 			stored := &state.Rule{}
 			f.rules[stored] = table.Name
-			rules, lanes = append(rules, rule), append(lanes, New(writer{f}, stored, metrics.Rule(table.Name, log), nil))
+			rules, lanes = append(rules, rule), append(lanes, New(writer{f}, stored, metrics.Rule(table.Name, log), noIndex{}))
 		}
 		f.plan = plan.New(rules)
 		f.Router = NewRouter(f, f, outage.New("Redis", log), metrics, lanes)

@@ -3,8 +3,10 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
 // Dirty returns the work that changes make, for each rule that has some.
@@ -131,7 +133,7 @@ func (w *Work) values(t *Trigger, values []cdc.Value, member cdc.Value, isNew bo
 	}
 	key, ok := t.template.Render(values)
 	// Another table's column may hold what the key's own cannot.
-	if !ok || !t.own && !t.template.Owns(w.Rule.PartKey(key, cdc.Value{})) {
+	if !ok || !t.own && !t.template.Owns(w.Rule.anyKeyOf(t.template, key)) {
 		return
 	}
 	isNew = isNew && t.own || !t.own && w.Rule.source.foreignRows
@@ -141,10 +143,18 @@ func (w *Work) values(t *Trigger, values []cdc.Value, member cdc.Value, isNew bo
 	}
 }
 
+// anyKeyOf returns one of the keys that a template's result stands for.
+func (b *Rule) anyKeyOf(t *Template, rendered string) string {
+	if t.Text.Wildcard() {
+		return strings.Join(keytmpl.Pieces(rendered), "")
+	}
+	return b.PartKey(rendered, cdc.Value{})
+}
+
 // addKey dirties one spelling of a key. Without its values it is only deleted.
 func (w *Work) addKey(t *Trigger, key string, values []cdc.Value, member cdc.Value, isNew bool) {
 	if t.template.Text.Wildcard() {
-		w.Prefixes.Add(Key{Name: key})
+		w.Patterns.Add(Key{Name: key})
 		return
 	}
 	w.AddRow(w.Rule, key, values, member, w.Rule.Rebuilds() && len(values) == len(t.template.Columns))

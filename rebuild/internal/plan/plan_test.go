@@ -82,9 +82,7 @@ func summary(works []*Work) string {
 	var parts []string
 	for _, w := range works {
 		parts = append(parts, Names(w.Keys)...)
-		for _, prefix := range w.Prefixes.Keys {
-			parts = append(parts, prefix.Name+"*")
-		}
+		parts = append(parts, Names(w.Patterns.Keys)...)
 		for _, key := range w.Added {
 			parts = append(parts, "+"+key)
 		}

@@ -69,6 +69,22 @@ func (b *Rule) Owns(key string) bool {
 	return slices.ContainsFunc(b.Templates, func(t *Template) bool { return t.Owns(key) })
 }
 
+// Wildcards returns the rule's templates that have a *, which are known even without its table.
+func (r Spec) Wildcards() (templates []*keytmpl.Template) {
+	for _, text := range r.Keys {
+		if t, err := keytmpl.Parse(text); err == nil && t.Wildcard() {
+			templates = append(templates, t)
+		}
+	}
+	return templates
+}
+
+// BoundWildcards returns those of Templates that have a *.
+func (b *Rule) BoundWildcards() []*Template {
+	wildcards, _ := Divide(b.Templates, func(t *Template) bool { return t.Text.Wildcard() })
+	return wildcards
+}
+
 // IsRowKey reports whether each key of a template stands for exactly one row.
 func (b *Rule) IsRowKey(t *Template) bool {
 	return !t.Text.Wildcard() && b.Split == 0 && len(t.Columns) > 0 && b.isUnique(t.Text.Columns())

@@ -78,7 +78,7 @@ func (r Spec) validateKeys(report *reporter) {
 		case err != nil:
 			report.add(r.keyField(i), "%v", err)
 		case template.Wildcard() && (r.Rebuilds() || r.Bloom != nil || r.Split > 0):
-			report.add(r.keyField(i), "a key that ends in * can only be deleted; remove the *, or rebuild, bloom and split")
+			report.add(r.keyField(i), "a key with a * can only be deleted; remove the *, or rebuild, bloom and split")
 		case len(template.Columns()) == 0 && r.Bloom != nil:
 			report.add("bloom", "a filter needs a key with a {column} in it; remove bloom")
 		}

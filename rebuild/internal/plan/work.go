@@ -8,15 +8,12 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 )
 
-// TooManyPrefixes is the reason for a sweep in place of more keys that end in * than can be kept.
-const TooManyPrefixes = "keys that end in * are dirty, too many to list"
-
 // Work is what some changes ask of one rule.
 type Work struct {
 	Rule *Rule
 	KeySet
-	// Prefixes are the dirty keys that end in *, without it.
-	Prefixes KeySet
+	// Patterns are what the templates with a * give. Every key that matches one is dirty.
+	Patterns KeySet
 	// Added are the keys that are new to the rule's filter.
 	Added []string
 	// Lookups are the parameters to run each dependency's SELECT with.
@@ -69,7 +66,7 @@ func (ts Tuples) Queries(perQuery int) (n int) {
 }
 
 func (w *Work) isEmpty() bool {
-	return len(w.Keys)+len(w.Prefixes.Keys)+len(w.Lookups)+len(w.Unread)+len(w.Requests) == 0
+	return len(w.Keys)+len(w.Patterns.Keys)+len(w.Lookups)+len(w.Unread)+len(w.Requests) == 0
 }
 
 // Split returns the part of the work whose keys are known, and the part for which MySQL must be asked. Either is nil if it is empty. Neither has the requests.
@@ -77,8 +74,8 @@ func (w *Work) Split() (known, asked *Work) {
 	if len(w.Lookups)+len(w.Unread) > 0 {
 		asked = &Work{Rule: w.Rule, Lookups: w.Lookups, Unread: w.Unread}
 	}
-	if len(w.Keys)+len(w.Prefixes.Keys) > 0 {
-		known = &Work{Rule: w.Rule, KeySet: w.KeySet, Prefixes: w.Prefixes, Added: w.Added}
+	if len(w.Keys)+len(w.Patterns.Keys) > 0 {
+		known = &Work{Rule: w.Rule, KeySet: w.KeySet, Patterns: w.Patterns, Added: w.Added}
 	}
 	return known, asked
 }
@@ -112,7 +109,7 @@ func (w *Work) AddFound(t *Trigger, row []cdc.Value) {
 
 // Shrink drops what only the first pass needed.
 func (w *Work) Shrink() {
-	w.index, w.Prefixes.index, w.Added = nil, nil, nil
+	w.index, w.Patterns.index, w.Added = nil, nil, nil
 	if cap(w.Keys) > 2*len(w.Keys) {
 		w.Keys = slices.Clone(w.Keys)
 	}
@@ -123,13 +120,12 @@ func (w *Work) Repeat(done *Work) {
 	for _, k := range done.Keys {
 		w.Add(k)
 	}
-	for _, prefix := range done.Prefixes.Keys {
-		w.Prefixes.Add(prefix)
+	for _, pattern := range done.Patterns.Keys {
+		w.Patterns.Add(pattern)
 	}
 	for _, of := range done.Lookups {
 		for _, values := range of.Lists {
 			w.Lookups.add(of.Trigger, values)
 		}
 	}
-
 }

@@ -185,5 +185,5 @@ func (r *Replayed) handOver(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.Jobs.removePrefixed(ctx, r.prefixes, write.Pass{})
+	return r.removeGathered(ctx, write.Pass{})
 }

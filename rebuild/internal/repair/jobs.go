@@ -15,6 +15,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/index"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/store"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
@@ -57,6 +58,8 @@ type Servers struct {
 	State *state.Store
 	Store *store.Store
 	DB    Database
+	// Names has those of the keys with a *.
+	Names *index.Index
 }
 
 // Jobs repairs one rule's keys.

@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"strconv"
 	"testing"
 	"time"
 
@@ -34,25 +33,4 @@ func TestWhereACatchUpBegins(t *testing.T) {
 			assert.Equal(t, c.want, from, name)
 		}
 	}
-}
-
-func TestPrefixesShareOneScan(t *testing.T) {
-	common, matches := prefixMatcher(map[string]bool{"list:10:": true, "list:1:": true, "list:12:": true})
-	assert.Equal(t, "list:1", common)
-	for name, want := range map[string]bool{"list:1:a": true, "list:10:": true, "list:12:a:b": true, "list:11:a": false, "list:1": false} {
-		assert.Equal(t, want, matches(name), name)
-	}
-}
-
-func TestAReplaySettlesForASweepWhenItsPrefixesAreTooMany(t *testing.T) {
-	var r Replayed
-	work := &plan.Work{Requests: []plan.Request{{Cleanup: true}}}
-	for i := range replayPrefixes {
-		work.Prefixes.Keys = append(work.Prefixes.Keys, plan.Key{Name: strconv.Itoa(i)})
-	}
-	r.gather(work)
-	assert.True(t, r.cleanup)
-	assert.Empty(t, r.Sweep)
-	r.gather(&plan.Work{Prefixes: plan.KeySet{Keys: []plan.Key{{Name: "one more"}}}})
-	assert.Equal(t, plan.TooManyPrefixes, r.Sweep)
 }

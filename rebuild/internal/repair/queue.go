@@ -3,10 +3,7 @@ package repair
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
-	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
@@ -17,7 +14,15 @@ import (
 func RetryLater(stored *state.Rule) func(context.Context, []plan.Key) error {
 	return func(ctx context.Context, keys []plan.Key) error {
 		entries := plan.Map(keys, func(k plan.Key) state.Entry { return state.Entry{Key: k.Name, Data: plan.EncodeValues(k.Rows.Values)} })
-		return stored.Enqueue(ctx, state.Retry, "keys could not be rebuilt", entries)
+		const reason = "keys could not be rebuilt"
+		err := stored.Enqueue(ctx, state.Retry, reason, entries)
+		if errors.Is(err, state.ErrQueueFull) {
+			err = stored.Ask(ctx, state.Request{Kind: state.Fill, Reason: reason + ", too many to list"})
+		}
+		if errors.Is(err, state.ErrMissing) {
+			return nil
+		}
+		return err
 	}
 }
 
@@ -29,7 +34,7 @@ func (j *Jobs) emptyQueue(ctx context.Context, kind state.Kind) error {
 	if kind == state.Retry {
 		err = j.retry(ctx, entries)
 	} else {
-		err = j.leaveToCatchUp(ctx, j.RemovePrefixed(ctx, plan.Map(entries, func(e state.Entry) string { return e.Key })))
+		err = j.leaveToCatchUp(ctx, j.RemoveMatching(ctx, plan.Map(entries, state.Entry.Pattern), write.Pass{Tallied: true}))
 	}
 	if err != nil {
 		return err
@@ -50,15 +55,6 @@ func (j *Jobs) leaveToCatchUp(ctx context.Context, err error) error {
 	return j.Stored.AskOnce(ctx, state.Request{Kind: state.Catchup, From: s.Watermark, Trouble: trouble, Stays: true})
 }
 
-// RemovePrefixed removes the rule's keys that begin with any of some prefixes.
-func (j *Jobs) RemovePrefixed(ctx context.Context, prefixes []string) error {
-	set := map[string]bool{}
-	for _, prefix := range prefixes {
-		set[prefix] = true
-	}
-	return j.removePrefixed(ctx, set, write.Pass{Tallied: true})
-}
-
 // retry loads the always keys that were left without a value, with any other missing part of a split key. Those that it cannot load are queued again.
 func (j *Jobs) retry(ctx context.Context, entries []state.Entry) error {
 	rule := j.rule()
@@ -73,33 +69,4 @@ func (j *Jobs) retry(ctx context.Context, entries []state.Entry) error {
 		}
 	}
 	return j.Writer.Write(ctx, rule, keys.Keys, write.Pass{Throttled: true, Fill: write.WantMissing})
-}
-
-// removePrefixed removes, in one scan, the keys that begin with any of some prefixes.
-func (j *Jobs) removePrefixed(ctx context.Context, prefixes map[string]bool, p write.Pass) error {
-	if len(prefixes) == 0 {
-		return nil
-	}
-	rule := j.rule()
-	common, matches := prefixMatcher(prefixes)
-	return j.removeChosen(ctx, rule, keyspace.Escape(common)+"*", func(name string) bool { return matches(name) && rule.Owns(name) }, p)
-}
-
-// prefixMatcher returns what all prefixes begin with, and a test for names that begin with any.
-func prefixMatcher(prefixes map[string]bool) (common string, matches func(name string) bool) {
-	var lengths []int
-	for prefix := range prefixes {
-		if lengths == nil {
-			common = prefix
-		}
-		if !slices.Contains(lengths, len(prefix)) {
-			lengths = append(lengths, len(prefix))
-		}
-		for !strings.HasPrefix(prefix, common) {
-			common = common[:len(common)-1]
-		}
-	}
-	return common, func(name string) bool {
-		return slices.ContainsFunc(lengths, func(n int) bool { return n <= len(name) && prefixes[name[:n]] })
-	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
-// replayPrefixes is the most keys ending in * that a replay gathers for a rule before it settles for a sweep.
-const replayPrefixes = 100_000
+// replayPatterns is how many of a rule's patterns a replay gathers before it stops to remove their keys.
+const replayPatterns = 100_000
 
 // Replayed is what a replay has done for one rule, and has left to do.
 type Replayed struct {
@@ -26,9 +26,11 @@ type Replayed struct {
 	Sweep string
 
 	// from, if set, is the time from which changes concern the rule.
-	from     time.Time
-	cleanup  bool
-	prefixes map[string]bool
+	from    time.Time
+	cleanup bool
+	// gathering guards patterns, since partitions are replayed side by side.
+	gathering sync.Mutex
+	patterns  plan.KeySet
 
 	// job is nil unless this is a catch-up. obstacle is set if that has met trouble.
 	job      *state.Job
@@ -66,7 +68,7 @@ func (r *Replayed) finish(ctx context.Context, p *telemetry.Progress) error {
 		defer func() { r.Progress.Stored.Add(fill.Stored.Load()) }()
 		return j.fillIfAlways(ctx, sweepFill, &fill)
 	}
-	if err := j.removePrefixed(ctx, r.prefixes, write.Pass{Throttled: true, Progress: &r.Progress}); err != nil || !r.cleanup {
+	if err := r.removeGathered(ctx, write.Pass{Throttled: true, Progress: &r.Progress}); err != nil || !r.cleanup {
 		return err
 	}
 	return j.cleanUp(ctx, &r.Progress)
@@ -127,7 +129,11 @@ func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) erro
 	}
 	var err error
 	apply := func() error {
-		return r.Jobs.Writer.Apply(ctx, work, write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress})
+		pass := write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress}
+		if err := r.Jobs.Writer.Apply(ctx, work, pass, r.gatherPatterns); err != nil || !r.hasEnoughPatterns() {
+			return err
+		}
+		return r.removeGathered(ctx, pass)
 	}
 	if p.command {
 		err = persist(ctx, p.changes, apply)
@@ -156,16 +162,34 @@ func (r *Replayed) gather(work *plan.Work) {
 			r.Sweep = q.Reason
 		}
 	}
-	if r.prefixes == nil {
-		r.prefixes = map[string]bool{}
+}
+
+func (r *Replayed) gatherPatterns(patterns []string) error {
+	r.gathering.Lock()
+	defer r.gathering.Unlock()
+	for _, pattern := range patterns {
+		r.patterns.Add(plan.Opaque(pattern))
 	}
-	for _, prefix := range work.Prefixes.Keys {
-		if len(r.prefixes) == replayPrefixes {
-			r.Sweep = plan.TooManyPrefixes
-			break
-		}
-		r.prefixes[prefix.Name] = true
+	return nil
+}
+
+func (r *Replayed) hasEnoughPatterns() bool {
+	r.gathering.Lock()
+	defer r.gathering.Unlock()
+	return len(r.patterns.Keys) >= replayPatterns
+}
+
+// removeGathered removes the keys of the patterns so far. If it fails, they stay gathered.
+func (r *Replayed) removeGathered(ctx context.Context, p write.Pass) error {
+	r.gathering.Lock()
+	patterns := plan.Names(r.patterns.Keys)
+	r.patterns = plan.KeySet{}
+	r.gathering.Unlock()
+	err := r.Jobs.RemoveMatching(ctx, patterns, p)
+	if err != nil {
+		_ = r.gatherPatterns(patterns) // It cannot fail.
 	}
+	return err
 }
 
 // checkPublished notices a time in which a rule's table was not published at all. A missing column shows in the changes themselves.

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
@@ -35,10 +37,8 @@ var clientScripts = sync.OnceValue(func() map[string]string {
 })
 
 func keyOf(rule *plan.Rule, id int) string {
-	if rule.Name == "page" {
-		return fmt.Sprintf("page:%d:a", id)
-	}
-	return fmt.Sprint(rule.Name, ":", id)
+	key, _ := rule.Templates[0].Render([]cdc.Value{number(id)})
+	return strings.Replace(key, "*", "a", 1)
 }
 
 // read has an application read a key, and fill it on a miss. It gives up at the first failure.

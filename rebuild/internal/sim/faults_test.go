@@ -18,6 +18,9 @@ func (w *world) faults() []func() {
 	if w.losesState {
 		faults = append(faults, func() { w.evict(keyspace.OwnPrefix) }, w.flush, w.evictWhileStopped)
 	}
+	if slices.ContainsFunc(w.plan.Rules, isWildcard) {
+		faults = append(faults, w.cutLinks, w.addMaster)
+	}
 	return append(faults, w.rewind, w.rebalance, w.freeze,
 		func() { w.evict(keyspace.LockPrefix) },
 		func() { w.evict(w.plan.Rules[w.IntN(len(w.plan.Rules))].Name + ":") },
@@ -138,6 +141,7 @@ func (w *world) flush() {
 	w.log("fault", "Redis is flushed")
 	w.redis.FlushAll()
 	w.flushed = true
+	w.cutLinks()
 }
 
 // rewind has Redis lose the writes of the next moments.
@@ -149,6 +153,9 @@ func (w *world) rewind() {
 			w.log("fault", "Redis fails over to that replica")
 			w.redis.rewind(snapshot)
 			w.promise.suspend()
+			if w.addMaster(); w.chance(0.5) { // Otherwise the old master goes on answering.
+				w.cutLinks()
+			}
 		}
 	})
 }

@@ -13,6 +13,8 @@ import (
 // safeguards are the steps of the protocol that a run takes out. Their zero value takes out none.
 type safeguards struct {
 	fence, revoke, deleteInDoubt, replay, evidence, firstStart bool
+	// These are the index's: the PING before each look, the confirming of the masters, and the tracking of locks.
+	sync, confirm, locks bool
 	// tokenCheck is the test in a script that is to hold always.
 	tokenCheck, always string
 }
@@ -60,6 +62,9 @@ func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 		"the replay after a rewind":     {safeguards{replay: true}, 79},
 		"the evidence of the log":       {safeguards{evidence: true}, 1},
 		"the sweep of an evicted state": {safeguards{firstStart: true}, 39},
+		"the ping for notices":          {safeguards{sync: true}, 0},
+		"the confirming of the masters": {safeguards{confirm: true}, 0},
+		"the tracking of locks":         {safeguards{locks: true}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

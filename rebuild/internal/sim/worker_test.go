@@ -13,6 +13,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/index"
 	"github.com/rebuilder/rebuilder/rebuild/internal/lane"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/repair"
@@ -28,6 +29,8 @@ const recheck = 300 * time.Millisecond
 // isPlain reports whether a rule's readers take no lease.
 func isPlain(rule *plan.Rule) bool { return rule.Name == "plain" }
 
+func isWildcard(rule *plan.Rule) bool { return rule.Templates[0].Text.Wildcard() }
+
 // specs are the rules that a run draws from.
 func specs() []plan.Spec {
 	rule := func(name, key, rebuild string) plan.Spec {
@@ -37,7 +40,7 @@ func specs() []plan.Spec {
 	shelf.Type, shelf.Member = plan.Hash, "id"
 	return []plan.Spec{
 		rule("never", ":{id}", plan.Never), rule("cached", ":{id}", plan.Cached), rule("hot", ":{id}", plan.Hot), rule("always", ":{id}", plan.Always),
-		rule("page", ":{id}:*", plan.Never), rule("plain", ":{id}", plan.Cached), shelf,
+		rule("page", ":{id}:*", plan.Never), rule("card", ":*:{id}", plan.Never), rule("plain", ":{id}", plan.Cached), shelf,
 	}
 }
 
@@ -79,6 +82,7 @@ func (w *world) startWorker(name string) *worker {
 	limits := write.Limits{StringBytes: 100, Members: 2, MaxBytes: 100, MaxMembers: 100}
 	path := write.NewPath(write.Options{Loader: db, Outage: stored.Outage, Queries: 4, Limits: limits})
 	servers := repair.Servers{Redis: rdb, State: stored, DB: db, Store: store.New(rdb, store.Options{Name: deployment, Limits: limits})}
+	servers.Names = index.New(index.Options{Open: w.opener(k.process), Cache: servers.Store, Plan: db.Plan, Bytes: w.tracker.bytes, Metrics: metrics, Log: log})
 	var (
 		lanes []*lane.Lane
 		jobs  []*repair.Jobs
@@ -93,7 +97,7 @@ func (w *world) startWorker(name string) *worker {
 			cache = stalling{cache, w, k.process}
 		}
 		j.Writer = path.Writer(rule, cache, j.Telemetry, repair.RetryLater(j.Stored))
-		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry, j.RemovePrefixed)), append(jobs, j)
+		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry, j)), append(jobs, j)
 	}
 	router := lane.NewRouter(db, stored, stored.Outage, metrics, lanes)
 	replay := func(ctx context.Context, from time.Time, sink cdc.Sink) error {
@@ -113,6 +117,7 @@ func (w *world) startWorker(name string) *worker {
 		err := scheduler.Prepare(ctx, func(context.Context, []state.Status) error { return nil })
 		if err == nil {
 			group, ctx := errgroup.WithContext(ctx)
+			group.Go(func() error { return servers.Names.Run(ctx) })
 			group.Go(func() error { return router.Run(ctx) })
 			group.Go(func() error { return scheduler.Run(ctx) })
 			for i := range partitions {

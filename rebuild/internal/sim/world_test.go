@@ -45,6 +45,7 @@ type world struct {
 	table   table
 	stream  stream
 	redis   *memoryRedis
+	tracker tracker
 	aside   map[string]string
 	workers [2]*worker
 	// lives and reads number the workers and the applications.
@@ -108,6 +109,8 @@ func (w *world) setUp() {
 		w.log("rule", "%s, recheck %s", rule.Keys[0], rule.Recheck)
 	}
 	w.plan, w.losesState = plan.New(rules), w.chance(0.3)
+	// The small index has room for two names.
+	w.tracker = tracker{refuses: w.chance(0.1), bytes: []int{1 << 20, 1 << 20, 1 << 20, 250}[w.IntN(4)], values: map[string]string{}}
 	for id := 1; id <= rows; id++ {
 		w.table.version++
 		w.table.history[id] = []row{{id: id, shelf: 1 + w.IntN(shelves), version: w.table.version}}
@@ -158,6 +161,7 @@ func (w *world) settle(since time.Time) error {
 	for freed := false; ; {
 		w.step()
 		synctest.Wait()
+		w.notify()
 		if stopped := w.stopped.Load(); stopped != nil {
 			return *stopped
 		}

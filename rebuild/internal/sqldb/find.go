@@ -26,11 +26,11 @@ type finder struct {
 	db       *DB
 	work     *plan.Work
 	priority write.Priority
-	spill    func([]plan.Key) error
+	spill    func(*plan.Work) error
 }
 
 // Find implements [write.Loader].
-func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority, spill func([]plan.Key) error) error {
+func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority, spill func(*plan.Work) error) error {
 	f := finder{db, work, priority, spill}
 	for ; len(work.Unread) > 0; work.Unread = work.Unread[1:] {
 		t := work.Unread[0].Trigger
@@ -41,10 +41,10 @@ func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority
 			}
 		}
 	}
-	own := len(work.Keys)
+	own := len(work.Keys) + len(work.Patterns.Keys)
 	for _, of := range work.Lookups {
 		for chunk := range slices.Chunk(of.Lists, plan.LookupsPerQuery) {
-			if err := f.lookUp(ctx, of.Trigger, chunk, len(work.Keys)-own > plan.LookupKeys); err != nil {
+			if err := f.lookUp(ctx, of.Trigger, chunk, len(work.Keys)+len(work.Patterns.Keys)-own > plan.LookupKeys); err != nil {
 				return err
 			}
 		}
@@ -144,9 +144,6 @@ func (f finder) stream(ctx context.Context, t *plan.Trigger, query string, args 
 }
 
 func (f finder) spillFound(found *plan.Work) error {
-	if len(found.Prefixes.Keys) > 0 {
-		f.work.Ask(plan.Request{Reason: plan.TooManyPrefixes})
-	}
 	f.work.Added = append(f.work.Added, found.Added...)
-	return f.spill(found.Keys)
+	return f.spill(found)
 }

@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
@@ -31,22 +33,41 @@ func (s *Store) ScanMaster(ctx context.Context, slot int, pattern string, visit 
 	return err
 }
 
-// walk goes once through the keys of some masters. A key that moves between them can slip past, so where slots have moved meanwhile it goes again.
+// walk goes through the keys of some masters.
 func (s *Store) walk(ctx context.Context, masters redis.UniversalClient, pattern string, visit func(page []string) error) error {
 	var troubles outage.Troubles
-	scan := func() error {
+	layout, err := keyspace.Walk(ctx, masters, func() error {
 		return troubles.End(keyspace.Scan(ctx, masters, pattern, func(page []string) error {
 			if err := troubles.Pass(visit(page)); err != nil {
 				return err
 			}
-			return s.scans.Wait(ctx)
+			return s.PaceScan(ctx)
 		}))
+	})
+	if err == nil && layout.HidesKeys() {
+		return outage.Trouble{Problem: "a slot is moving to a master that has none yet, whose keys a walk cannot reach", Fix: "finish the migration"}
 	}
-	before := keyspace.ReadLayout(ctx, masters)
-	if err := scan(); err != nil || before.StoodStill(keyspace.ReadLayout(ctx, masters)) {
-		return err
+	return err
+}
+
+// PaceScan waits until the background rate allows another SCAN.
+func (s *Store) PaceScan(ctx context.Context) error { return s.scans.Wait(ctx) }
+
+// InUse reports for each key whether it has a lock or a value. It does not make the key hot.
+func (s *Store) InUse(ctx context.Context, keys []string) ([]bool, error) {
+	pipe := s.rdb.Pipeline()
+	replies := make([][]*redis.IntCmd, len(keys))
+	for i, key := range keys {
+		if s.cluster { // One command for both would be refused while their slot is moving.
+			replies[i] = []*redis.IntCmd{pipe.Exists(ctx, lease.Lock(key)), pipe.Exists(ctx, key)}
+		} else {
+			replies[i] = []*redis.IntCmd{pipe.Exists(ctx, lease.Lock(key), key)}
+		}
 	}
-	return scan()
+	_, err := pipe.Exec(ctx)
+	return plan.Map(replies, func(of []*redis.IntCmd) bool {
+		return slices.ContainsFunc(of, func(reply *redis.IntCmd) bool { return reply.Val() > 0 })
+	}), err
 }
 
 // Estimate returns about how many keys of a rule are in Redis. SCAN goes

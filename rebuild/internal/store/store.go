@@ -50,13 +50,8 @@ type Store struct {
 // New returns the store of a Redis.
 func New(rdb redis.UniversalClient, o Options) *Store {
 	_, cluster := rdb.(*redis.ClusterClient)
-	scans := rate.Inf
-	if o.BackgroundRate > 0 {
-		// A SCAN costs Redis about as much as ten keys do, and causes no miss, so a low rate slows it only so far.
-		scans = rate.Limit(max(o.BackgroundRate/10, 100))
-	}
 	return &Store{
-		rdb: rdb, options: o, cluster: cluster, scans: rate.NewLimiter(scans, 10),
+		rdb: rdb, options: o, cluster: cluster, scans: rate.NewLimiter(keyspace.ScanRate(o.BackgroundRate), 10),
 		bin: bigkey.NewBin(rdb, o.Name), deadlines: bigkey.NewDeadlines(rdb, o.Name), slowWalks: walks{patient: true},
 	}
 }

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 const (
@@ -56,23 +58,11 @@ type rider struct {
 }
 
 func newRider(pattern string, locks bool) *rider {
-	r := &rider{pattern: pattern, start: literalStart(pattern), locks: locks, pages: make(chan []string, riderPages), gone: make(chan struct{})}
+	r := &rider{pattern: pattern, start: keytmpl.Pieces(pattern)[0], locks: locks, pages: make(chan []string, riderPages), gone: make(chan struct{})}
 	if locks {
 		r.pattern = lease.Pattern(pattern)
 	}
 	return r
-}
-
-// literalStart returns what all names that match a pattern begin with.
-func literalStart(pattern string) string {
-	var start strings.Builder
-	for i := 0; i < len(pattern) && !strings.ContainsRune("*?[", rune(pattern[i])); i++ {
-		if pattern[i] == '\\' && i+1 < len(pattern) {
-			i++
-		}
-		start.WriteByte(pattern[i])
-	}
-	return start.String()
 }
 
 // choose returns the keys that concern the rider, from a page of names.
@@ -163,7 +153,7 @@ func (all *walks) board(ctx context.Context, w *walk) []*rider {
 func (s *Store) drive(ctx context.Context, all *walks, w *walk) {
 	riders := all.board(ctx, w)
 	shared := len(riders) > 1
-	err := s.walk(ctx, s.rdb, commonPattern(riders), func(page []string) error {
+	err := s.walk(ctx, s.rdb, keytmpl.CommonPattern(plan.Map(riders, func(r *rider) string { return r.pattern })), func(page []string) error {
 		riders = slices.DeleteFunc(riders, func(r *rider) bool {
 			r.found = append(r.found, r.choose(page)...)
 			due := len(r.found) >= pageKeys || !shared
@@ -212,18 +202,4 @@ func (r *rider) send() bool {
 	case <-r.gone:
 		return false
 	}
-}
-
-// commonPattern returns one that matches whatever any rider's does.
-func commonPattern(riders []*rider) string {
-	if len(riders) == 1 {
-		return riders[0].pattern
-	}
-	common := literalStart(riders[0].pattern)
-	for _, r := range riders {
-		for start := literalStart(r.pattern); !strings.HasPrefix(start, common); {
-			common = common[:len(common)-1]
-		}
-	}
-	return keyspace.Escape(common) + "*"
 }

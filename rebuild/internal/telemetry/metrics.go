@@ -15,6 +15,7 @@ type Metrics struct {
 	Dirty, Found                                                          *prometheus.CounterVec
 	Watermark, Missing, Unmet, Broken, Aside, Pending                     *prometheus.GaugeVec
 	BloomAnswering, BloomFill, BloomRate, BloomBytes                      *prometheus.GaugeVec
+	IndexReady, IndexNames, IndexBytes                                    *prometheus.GaugeVec
 
 	Changes, Losses, Drained prometheus.Counter
 	Rechecks                 prometheus.Gauge
@@ -56,6 +57,10 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 		BloomFill:      gauges("rebuilder_bloom_fill_ratio", "The share of the filter's bits that are set."),
 		BloomRate:      gauges("rebuilder_bloom_false_positive_ratio", "The filter's estimated share of false positives."),
 		BloomBytes:     gauges("rebuilder_bloom_bytes", "The size of the filter."),
+
+		IndexReady: gauges("rebuilder_index_ready", "0 while the rule's keys with a * are found by walks of Redis, and not in this worker's index."),
+		IndexNames: gauges("rebuilder_index_names", "The rule's names in this worker's index."),
+		IndexBytes: gauges("rebuilder_index_bytes", "What those names count towards limits.index_bytes."),
 
 		Changes: counter("rebuilder_changes_applied_total", "Changes that have had their first pass."),
 		Losses:  counter("rebuilder_redis_losses_total", "Times that a Redis master was seen to have restarted, failed over or been emptied."),

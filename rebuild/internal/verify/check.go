@@ -95,5 +95,5 @@ func (q check) repair(ctx context.Context, wrong []comparison) error {
 	for _, k := range denied {
 		work.AddRow(q.rule, k.Name, k.Rows.Values, cdc.Value{}, true)
 	}
-	return q.Writer.Apply(ctx, work, write.Pass{Throttled: true, Reload: true})
+	return q.Writer.Apply(ctx, work, write.Pass{Throttled: true, Reload: true}, nil) // It has no patterns.
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rebuilder/rebuilder/bloomsync"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
@@ -38,7 +39,9 @@ func (v *Verifier) Explain(ctx context.Context, owner *plan.Rule, name string) (
 	switch {
 	case rule.Broken != "":
 		e.Note = "the rule is broken: " + rule.Broken
-	case t.Text.Wildcard(), len(t.Columns) == 0 && !rule.Rebuilds():
+	case t.Text.Wildcard():
+		e.Note = "the template stands for many rows, so none is looked up; the key is deleted with " + strings.Join(t.Patterns(name), " or ")
+	case len(t.Columns) == 0 && !rule.Rebuilds():
 		e.Note = "the template stands for many rows, so none is looked up"
 	case k.IsOpaque():
 		e.Note = "the key does not say which row it is for, as when a column appears only hashed"

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/store"
@@ -21,6 +22,7 @@ type Effect struct {
 	Keys, Prefixes           []string
 	Sweep                    string
 	Cached, Rebuilt, Queries int
+	Patterns                 []string
 }
 
 // Preview runs the work's lookups and returns its effect. Only withCost does it ask Redis, and then waits out an outage.
@@ -39,7 +41,10 @@ func (v *Verifier) Preview(ctx context.Context, work *plan.Work, withCost bool) 
 	}
 	// Rows that were left out of an image are read only once.
 	once, known := work.Unread.Queries(plan.RowsPerQuery), len(work.Keys)
-	err := v.Writer.Resolve(ctx, work, write.Live, visit)
+	err := v.Writer.Resolve(ctx, work, write.Live, func(found *plan.Work) error {
+		e.addPatterns(found)
+		return visit(found.Keys)
+	})
 	if outage.IsTrouble(err) {
 		v.Telemetry.WarnOnce("some dirty keys cannot be found now; a service would set the rule aside, and replay them", "cause", err)
 		err = nil
@@ -53,13 +58,19 @@ func (v *Verifier) Preview(ctx context.Context, work *plan.Work, withCost bool) 
 			e.Queries += lookups + min(loads, (e.Dirty+perQuery-1)/perQuery)
 		}
 	}
-	if len(work.Prefixes.Keys) > 0 {
-		e.Prefixes = plan.Names(work.Prefixes.Keys)
-	}
-	if len(work.Requests) > 0 {
+	if e.addPatterns(work); len(work.Requests) > 0 {
 		e.Sweep = work.Requests[0].Reason
 	}
 	return e, err
+}
+
+func (e *Effect) addPatterns(of *plan.Work) {
+	for _, pattern := range plan.Names(of.Patterns.Keys) {
+		e.Patterns = append(e.Patterns, pattern)
+		if prefix, ok := keytmpl.AsPrefix(pattern); ok {
+			e.Prefixes = append(e.Prefixes, prefix)
+		}
+	}
 }
 
 // countCached adds to an effect what Redis says of keys, and returns how many queries would load them.

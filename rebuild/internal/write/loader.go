@@ -18,7 +18,7 @@ type Loader interface {
 	// visit with the place of each row's key and the row's items, which are reused.
 	Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, patch bool, visit func(at int, items []string) error) error
 	// Find adds to work the keys of its lookups and unread rows or, where they are many, hands them to spill.
-	Find(ctx context.Context, work *plan.Work, p Priority, spill func([]plan.Key) error) error
+	Find(ctx context.Context, work *plan.Work, p Priority, spill func(*plan.Work) error) error
 }
 
 // Priority orders the waiting for a slot.

@@ -12,7 +12,7 @@ import (
 
 // Resolve asks the loader for the keys that the changes themselves do not give. It adds them to the work or, where they are many,
 // hands them to spill. If they could be found later, the error is an [outage.Trouble]. If they never can, the work asks for a sweep.
-func (w *Writer) Resolve(ctx context.Context, work *plan.Work, p Priority, spill func([]plan.Key) error) (err error) {
+func (w *Writer) Resolve(ctx context.Context, work *plan.Work, p Priority, spill func(*plan.Work) error) (err error) {
 	if len(work.Unread)+len(work.Lookups) == 0 {
 		return nil
 	}

@@ -71,19 +71,19 @@ func (p *Path) Writer(rule *plan.Rule, cache Cache, t *telemetry.Rule, retry fun
 	}
 }
 
-// Apply finds all of the work's keys and writes them. Its prefixes and requests are left to the caller.
+// Apply finds all of the work's keys and writes them. It hands the patterns to clear, and leaves the requests to the caller.
 // With an [outage.Trouble] it has done all that it could, and the work must be done again later.
-func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass) error {
+func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass, clear func(patterns []string) error) error {
 	var troubles outage.Troubles
-	write := func(keys []plan.Key) error {
-		err := w.Write(ctx, work.Rule, keys, p)
+	write := func(found *plan.Work) error {
+		err := troubles.Pass(w.Write(ctx, work.Rule, found.Keys, p))
 		if p.Tallied {
-			w.Count(len(keys), 0)
+			w.Count(len(found.Keys)+len(found.Patterns.Keys), 0)
 		}
-		return troubles.Pass(err)
-	}
-	if p.Tallied {
-		defer func() { w.Count(len(work.Prefixes.Keys), 0) }()
+		if err != nil || len(found.Patterns.Keys) == 0 {
+			return err
+		}
+		return troubles.Pass(clear(plan.Names(found.Patterns.Keys)))
 	}
 	if err := troubles.Pass(w.Resolve(ctx, work, p.Priority, write)); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass) error {
 			return err
 		}
 	}
-	return troubles.End(write(work.Keys))
+	return troubles.End(write(work))
 }
 
 // Write is the one way to Redis for a rule's keys. When it returns nil from a pass

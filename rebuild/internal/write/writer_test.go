@@ -84,7 +84,7 @@ func (s *script) Down() bool { return s.down }
 
 func (s *script) Enter(context.Context, *plan.Rule, Priority) (func(), error) { return func() {}, nil }
 
-func (s *script) Find(context.Context, *plan.Work, Priority, func([]plan.Key) error) error {
+func (s *script) Find(context.Context, *plan.Work, Priority, func(*plan.Work) error) error {
 	s.record("find")
 	return QueryError{s.findErr}
 }
@@ -117,7 +117,7 @@ func (s *script) play(t *testing.T, rebuild string, work *plan.Work, p Pass) str
 		}
 		var ctx context.Context
 		ctx, s.cancel = context.WithCancel(t.Context())
-		if err := path.Writer(work.Rule, s, telemetry.NewMetrics(nil).Rule("item", log), retry).Apply(ctx, work, p); err != nil {
+		if err := path.Writer(work.Rule, s, telemetry.NewMetrics(nil).Rule("item", log), retry).Apply(ctx, work, p, nil); err != nil {
 			s.record("error")
 		}
 		s.record("|")

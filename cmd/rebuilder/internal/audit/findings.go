@@ -21,7 +21,7 @@ const (
 func findings(groups []*group, slow slowLog, o Options) []Finding {
 	all := []Finding{{
 		Check: BigKeys, Severity: Problem, Cases: having(groups, BigKeys, 1),
-		Title: fmt.Sprintf("Bigkeys: strings over %s, collections over %s", byteSize(o.BigString), display.Count(o.BigCollection, "member")),
+		Title: fmt.Sprintf("Bigkeys: strings over %s, collections over %s", display.Bytes(o.BigString), display.Count(o.BigCollection, "member")),
 		Advice: "Reading or freeing one holds up every other client. Cache fewer columns, compress the value, or spread it over " +
 			"several keys (a rule's split does). Remove one with UNLINK or `rebuilder bigkeys delete`, never DEL.",
 	}, {

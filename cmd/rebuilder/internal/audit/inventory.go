@@ -145,13 +145,13 @@ func (g *group) merge(from *group) {
 func sizeOf(k *key) string {
 	switch {
 	case !k.collection() && k.length > 0:
-		return "string of " + byteSize(k.length)
+		return "string of " + display.Bytes(k.length)
 	case !k.collection():
-		return display.Key(k.kind) + " of " + byteSize(k.bytes)
+		return display.Key(k.kind) + " of " + display.Bytes(k.bytes)
 	case k.bytes == 0:
 		return k.kind + " of " + display.Count(k.length, "member")
 	}
-	return fmt.Sprintf("%s of %s in %s", k.kind, display.Count(k.length, "member"), byteSize(k.bytes))
+	return fmt.Sprintf("%s of %s in %s", k.kind, display.Count(k.length, "member"), display.Bytes(k.bytes))
 }
 
 func nameLength(k *key) string { return display.Count(len(k.name), "byte") }

@@ -57,7 +57,7 @@ func (r *Report) printVerdict(w io.Writer) {
 	}
 	fmt.Fprintf(w, "%s in %s", verdict, display.Count(r.Keys, "key"))
 	if r.Bytes > 0 {
-		fmt.Fprintf(w, " (%s)", byteSize(r.Bytes))
+		fmt.Fprintf(w, " (%s)", display.Bytes(r.Bytes))
 	}
 	if r.Masters > 1 {
 		fmt.Fprintf(w, " on %d masters", r.Masters)
@@ -116,7 +116,7 @@ func (r *Report) printGroups(w io.Writer) {
 	for _, g := range r.Groups[:min(len(r.Groups), shownGroups)] {
 		memory := "-"
 		if g.Bytes > 0 {
-			memory = byteSize(g.Bytes)
+			memory = display.Bytes(g.Bytes)
 		}
 		fmt.Fprintf(w, "%s\t%d\t%s\t%d\t%s\n", g.Subject, g.Keys, memory, g.WithoutTTL, strings.Join(slices.Sorted(maps.Keys(g.Types)), ", "))
 	}
@@ -142,17 +142,6 @@ func printRest(w io.Writer, rest int) {
 	if rest > 0 {
 		fmt.Fprintf(w, "    and %d more; --json lists them\n", rest)
 	}
-}
-
-func byteSize(n int64) string {
-	if n < 1024 {
-		return fmt.Sprintf("%d B", n)
-	}
-	size, units := float64(n)/1024, "KMGT"
-	for size >= 1024 && len(units) > 1 {
-		size, units = size/1024, units[1:]
-	}
-	return fmt.Sprintf("%s %ciB", strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0"), units[0])
 }
 
 // span writes seconds as, say, 2d3h or 59m44s.

@@ -103,6 +103,8 @@ type Limits struct {
 	Queries int
 	// BackgroundRate is in keys a second. Zero lifts the limit.
 	BackgroundRate int
+	// IndexBytes bounds each worker's index of keys with a *. Zero turns it off.
+	IndexBytes int
 }
 
 // Verify paces continuous verification.
@@ -125,7 +127,7 @@ func Default() *Config {
 		Name:    "default",
 		Redis:   Redis{PoolSize: defaultPoolSize},
 		Listen:  "127.0.0.1:9180",
-		Limits:  Limits{Queries: 4, BackgroundRate: 5000},
+		Limits:  Limits{Queries: 4, BackgroundRate: 5000, IndexBytes: 256 << 20},
 		Bigkeys: rebuild.Bigkeys{StringBytes: 10 << 10, Members: 5000, MaxBytes: 16 << 20, MaxMembers: 5_000_000},
 		Verify:  Verify{Rate: 10},
 	}

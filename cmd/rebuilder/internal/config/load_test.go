@@ -75,7 +75,7 @@ func TestEveryFieldIsRead(t *testing.T) {
 			SASL: &SASL{Mechanism: ScramSHA512, Username: "rebuilder", Password: "true"},
 		},
 		Listen:  ":9000",
-		Limits:  Limits{Queries: 2},
+		Limits:  Limits{Queries: 2, IndexBytes: 2 << 30},
 		Bigkeys: rebuild.Bigkeys{StringBytes: 1536, Members: 100, Unlink: true, MaxBytes: 2 << 20, MaxMembers: 1000},
 		Log:     Log{Level: slog.LevelDebug, JSON: true},
 		Rules: []rebuild.Rule{
@@ -108,7 +108,7 @@ func TestWhatIsLeftOutHasItsDefault(t *testing.T) {
 		MySQL:   MySQL{Server: Server{Hosts: []string{"db:3306"}, User: "u", Password: "p", Database: "shop"}},
 		Redis:   Redis{Hosts: []string{"cache:6379"}, PoolSize: 20},
 		Listen:  "127.0.0.1:9180",
-		Limits:  Limits{Queries: 4, BackgroundRate: 5000},
+		Limits:  Limits{Queries: 4, BackgroundRate: 5000, IndexBytes: 256 << 20},
 		Bigkeys: rebuild.Bigkeys{StringBytes: 10240, Members: 5000, MaxBytes: 16 << 20, MaxMembers: 5_000_000},
 		Verify:  Verify{Rate: 10},
 	}, mustLoad(t, "---\n"+servers+"kafka:\n#  brokers: [k]\nlimits:\n", nil))

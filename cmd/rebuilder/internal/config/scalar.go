@@ -100,4 +100,6 @@ func (d *decoder) count(to *int, least int) func(field) {
 	return parsed(d, to, "a whole number", func(text string) (int, error) { return parseCount(text, least) })
 }
 
-func (d *decoder) size(to *int) func(field) { return parsed(d, to, "a size such as 10KB", parseSize) }
+func (d *decoder) size(to *int, leastBytes, mostGB int) func(field) {
+	return parsed(d, to, "a size such as 10KB", func(text string) (int, error) { return parseSize(text, leastBytes, mostGB) })
+}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // The errors here follow a field's name. They repeat a value only if it is a number.
@@ -51,7 +53,7 @@ func ParseDuration(text string) (time.Duration, error) {
 }
 
 // parseSize reads bytes, where a KB is 1024.
-func parseSize(text string) (int, error) {
+func parseSize(text string, leastBytes, mostGB int) (int, error) {
 	wrong := errors.New("must be a size such as 512, 10KB or 16MB")
 	parts := sizeParts.FindStringSubmatch(text)
 	if parts == nil {
@@ -63,8 +65,8 @@ func parseSize(text string) (int, error) {
 	} else if strings.Contains(text, ".") {
 		return 0, wrong
 	}
-	if size < 1 || size > 1<<30 {
-		return 0, errors.New("must be from 1 byte to 1GB")
+	if size < float64(leastBytes) || size > float64(mostGB<<30) {
+		return 0, fmt.Errorf("must be from %s to %dGB", display.Count(leastBytes, "byte"), mostGB)
 	}
 	return int(size), nil
 }

@@ -68,3 +68,15 @@ func Table[Row any](w io.Writer, header string, rows []Row, cells func(Row) []st
 	}
 	_ = columns.Flush()
 }
+
+// Bytes returns a size with its unit.
+func Bytes(n int64) string {
+	if n < 1024 {
+		return fmt.Sprintf("%d B", n)
+	}
+	size, units := float64(n)/1024, "KMGT"
+	for size >= 1024 && len(units) > 1 {
+		size, units = size/1024, units[1:]
+	}
+	return fmt.Sprintf("%s %ciB", strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0"), units[0])
+}

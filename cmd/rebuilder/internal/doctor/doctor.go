@@ -15,6 +15,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
@@ -38,6 +39,8 @@ type checker struct {
 
 	rdb     redis.UniversalClient
 	masters []redis.UniversalClient
+	// sample is taken for the templates.
+	sample *keypattern.Sample
 
 	kafka *kafka.Info
 
@@ -68,6 +71,7 @@ func (c *checker) checks(ctx context.Context) {
 	c.check(ctx, "key_case", c.checkKeyCase, c.hasPlan())
 	c.check(ctx, "redis", c.checkRedis, c.hasSettings())
 	c.check(ctx, "templates", c.checkTemplates, c.hasPlan(), c.hasRedis())
+	c.check(ctx, "key_index", c.checkKeyIndex, c.hasPlan(), c.hasRedis(), unless(c.sample != nil, "needs a sample of the keys"))
 	c.check(ctx, "existing_values", c.checkValues, c.hasPlan(), c.hasRedis())
 	c.check(ctx, "owner", c.checkOwner, c.hasPlan(), c.hasRedis())
 	c.check(ctx, "first_start", c.checkFirstStart, c.hasRedis())

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +51,7 @@ func (c *checker) checkOwner(ctx context.Context) ([]Finding, error) {
 	if _, err := state.New(c.rdb, c.cfg.Name).Deployments(ctx); redis.IsPermissionError(err) {
 		return []Finding{{
 			Severity: Advice, Found: "the Redis user may not read the list of deployments", Follows: "another deployment that writes the same keys goes unnoticed",
-			Fix: fmt.Sprintf("ACL SETUSER %s ~%s*", cmp.Or(c.cfg.Redis.User, "default"), keyspace.OwnPrefix),
+			Fix: c.grant("~" + keyspace.OwnPrefix + "*"),
 		}}, nil
 	}
 	worker, err := c.newWorker()

@@ -80,12 +80,16 @@ func withheld(command string, err error) error {
 	return err
 }
 
+// grant returns the command that gives the Redis user some rights.
+func (c *checker) grant(rights string) string {
+	return fmt.Sprintf("ACL SETUSER %s %s", cmp.Or(c.cfg.Redis.User, "default"), rights)
+}
+
 //go:embed access.lua
 var accessLua string
 
 // checkAccess asks whether the Redis user may write the keys that rebuilder will.
 func (c *checker) checkAccess(ctx context.Context) ([]Finding, error) {
-	user := cmp.Or(c.cfg.Redis.User, "default")
 	var closed []string
 	for _, pattern := range append([]string{keyspace.Prefix(c.cfg.Name) + "*", keyspace.LockPrefix + "*"}, c.rulePatterns()...) {
 		key := strings.NewReplacer(`\\`, `\`, `\`, "", "*", "1").Replace(pattern)
@@ -93,7 +97,7 @@ func (c *checker) checkAccess(ctx context.Context) ([]Finding, error) {
 		if redis.IsPermissionError(err) {
 			return []Finding{{
 				Severity: Problem, Found: "the Redis user may not run scripts", Follows: "no key can be removed or rebuilt",
-				Fix: fmt.Sprintf("ACL SETUSER %s +eval +evalsha", user),
+				Fix: c.grant("+eval +evalsha"),
 			}}, nil
 		}
 		if err != nil {
@@ -108,7 +112,7 @@ func (c *checker) checkAccess(ctx context.Context) ([]Finding, error) {
 	}
 	return []Finding{{
 		Severity: Problem, Found: "the Redis user may not remove " + strings.Join(closed, ", "), Follows: "dirty keys stay stale",
-		Fix: fmt.Sprintf("ACL SETUSER %s +unlink ~%s", user, strings.Join(closed, " ~")),
+		Fix: c.grant("+unlink ~" + strings.Join(closed, " ~")),
 	}}, nil
 }
 

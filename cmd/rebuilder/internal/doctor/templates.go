@@ -35,6 +35,7 @@ func (c *checker) checkTemplates(ctx context.Context) ([]Finding, error) {
 	if err != nil {
 		return nil, withheld("SCAN", err)
 	}
+	c.sample = &sample
 	unowned := keypattern.New(func(_, _ *struct{}) {})
 	for _, key := range sample.Keys {
 		if _, owned := c.plan.Owner(key); !owned {
@@ -78,7 +79,7 @@ func (c *checker) judgeTemplate(ctx context.Context, template rebuild.TemplateIn
 // extendsAnother reports a key that is one of the template's with more behind it, as user:ann:cart is for user:{name}.
 func extendsAnother(template rebuild.TemplateInfo, key string) bool {
 	cut := strings.LastIndexByte(key, ':')
-	return cut > 0 && !strings.HasSuffix(template.Text, "*") && template.Owns(key[:cut])
+	return cut > 0 && !strings.Contains(template.Text, "*") && template.Owns(key[:cut])
 }
 
 func (s keySample) noMatch(template rebuild.TemplateInfo) Finding {

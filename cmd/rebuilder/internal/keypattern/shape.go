@@ -36,16 +36,20 @@ var (
 	placeholder = regexp.MustCompile(`\{\{|\}\}|\{[a-z]+\}|[^{}]+`)
 )
 
+// Separator returns what divides a key into segments.
+func Separator(key string) string {
+	for i := range len(separators) {
+		if strings.IndexByte(key, separators[i]) >= 0 {
+			return separators[i : i+1]
+		}
+	}
+	return separators[:1]
+}
+
 // split returns the patterns of a key's segments. Ids that look like words
 // stay as they are; only [Groups] can tell those.
 func split(key string) (separator string, segments []string) {
-	separator = separators[:1]
-	for i := range len(separators) {
-		if strings.IndexByte(key, separators[i]) >= 0 {
-			separator = separators[i : i+1]
-			break
-		}
-	}
+	separator = Separator(key)
 	segments = strings.SplitN(key, separator, maxSegments+1)
 	for i, segment := range segments {
 		if i == maxSegments || len(segment) > maxSegmentBytes || strings.Contains(segment, "@") || display.Odd(segment) {
@@ -79,7 +83,7 @@ func shape(piece string) string {
 	return piece
 }
 
-// Regexp returns an expression that matches the keys of a pattern, with a group for each placeholder.
+// Regexp returns an expression that matches the keys of a pattern, with a group for each placeholder. A * matches any text.
 func Regexp(pattern string) *regexp.Regexp {
 	return regexp.MustCompile(`(?s)^` + placeholder.ReplaceAllStringFunc(pattern, func(part string) string {
 		switch part {
@@ -96,7 +100,7 @@ func Regexp(pattern string) *regexp.Regexp {
 		case Text:
 			return `(.*)`
 		}
-		return regexp.QuoteMeta(part)
+		return strings.ReplaceAll(regexp.QuoteMeta(part), `\*`, `.*`)
 	}) + `$`)
 }
 

@@ -12,6 +12,7 @@ const samplesKept = 20
 
 // family is the keys of one pattern.
 type family struct {
+	// pattern has a * only where a template is to have one.
 	pattern string
 	keys    int64
 	samples []string

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -18,16 +19,29 @@ type matcher struct {
 
 func (m *matcher) matchAll(ctx context.Context, families []*family) ([]*guess, error) {
 	var guesses []*guess
-	var widened []string
-	loose := map[string][]*family{}
 	for _, f := range families {
 		g, err := m.matchOrNarrow(ctx, f)
 		if err != nil {
 			return nil, err
 		}
 		guesses = append(guesses, g)
-		// sku:AB-{n} and sku:CD-{n} are one family, and so are user:ann and user:bob.
-		if pattern, ok := f.widened(); ok && !g.verified() {
+	}
+	guesses, err := m.matchWidened(ctx, guesses)
+	if err == nil {
+		guesses, err = m.matchVariants(ctx, guesses, (*guess).tellingOutline)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m.matchVariants(ctx, guesses, (*guess).otherOutlines)
+}
+
+// matchWidened tries sku:AB-{n} and sku:CD-{n} as one family, and so user:ann and user:bob.
+func (m *matcher) matchWidened(ctx context.Context, guesses []*guess) ([]*guess, error) {
+	var widened []string
+	loose := map[string][]*family{}
+	for _, g := range guesses {
+		if pattern, ok := g.widened(); ok && !g.verified() && !strings.Contains(pattern, "*") {
 			if loose[pattern] = append(loose[pattern], g.family); len(loose[pattern]) == 1 {
 				widened = append(widened, pattern)
 			}
@@ -48,6 +62,9 @@ func (m *matcher) matchAll(ctx context.Context, families []*family) ([]*guess, e
 
 // matchOrNarrow also tries the text that a family's ids all begin with as part of its name.
 func (m *matcher) matchOrNarrow(ctx context.Context, f *family) (*guess, error) {
+	if strings.Contains(f.pattern, "*") { // A template cannot have one as text.
+		return &guess{family: f}, nil
+	}
 	g, err := m.match(ctx, f)
 	narrow := f.narrowed()
 	if err != nil || g.verified() || narrow == nil {

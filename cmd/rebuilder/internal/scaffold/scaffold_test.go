@@ -134,6 +134,31 @@ func TestGuess(t *testing.T) {
 		assert.Contains(t, text, "  # GUESS: 3 sampled, such as users::1; 3 of 3 tried have a row in users(id).\n  - name: users")
 	})
 
+	t.Run("puts a * for the part that varies beside an id", func(t *testing.T) {
+		draft, text := guess(t, db, cached(
+			"product:en:#", "product:pt-BR:#", "product:zh_Hant_TW:#", "user:#:EUR", "user:#:USD",
+			"products:category:#:page=#", "products:category:#:page=#&sort=price", "products:category:#:sort=name&q=a:b",
+			"reviews:de:product:#:page:#:sort:new", "reviews:fr:product:#:page:#:sort:best",
+			"products:shop:#:5d41402abc4b2a76b9719d911017c59#", "app:user:5d41402abc4b2a76b9719d911017c59#:#",
+			"app:category:#:small", "app:category:#:large", "app:category:#:wide",
+			"m:product:#:reviews", "m:product:#:small", "m:product:#:cart", "old:product:en:#", "x:product:*:#",
+		)...)
+		got := map[string]string{}
+		for _, rule := range draft.Rules {
+			got[rule.Key] = rule.Table + map[bool]string{true: ", off"}[len(rule.Doubts) > 0]
+		}
+		assert.Equal(t, map[string]string{
+			"product:*:{id}": "products", "user:{id}:*": "users", "products:category:{category_id}:*": "products",
+			"reviews:*:product:{product_id}:page:*": "reviews", "products:shop:{shop_id}:*": "products",
+			"app:user:*:{id}": "users, off", "app:category:{id}:*": "wp_categories, off",
+			"m:product:{product_id}:reviews": "reviews", "m:product:{id}:small": "products, off", "m:product:{id}:cart": "products, off",
+			"old:product:en:{id}": "products, off",
+		}, got, text)
+		assert.Len(t, draft.Rules, len(got))
+		assert.Equal(t, []scaffold.Pattern{{Pattern: "x:product:*:{n}", Keys: 3}}, draft.Unmatched)
+		assert.Contains(t, text, "# OFF: nothing shows what the * stands for in keys such as app:category:1:large.")
+	})
+
 	t.Run("leaves off what may be no cache of the table", func(t *testing.T) {
 		draft, text := guess(t, db, append(cached(
 			"lock:user:#", "user:#:prefs", "coupon:#", "products:page:#", "m:user:ann", "m:user:bob", "m:user:ann:#:x",

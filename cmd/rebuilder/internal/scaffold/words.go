@@ -17,6 +17,10 @@ var (
 	// primary words suggest data that lives in Redis, or is ahead of MySQL there.
 	primary = regexp.MustCompile(`^(balance|basket|captcha|cart|count|counter|hit|inventory|job|limit|lock|mutex|nonce|otp|queue|quota|rate|ratelimit|reserved|sess|session|stock|throttle|token|view)$`)
 
+	// localeOrCurrency matches en, pt-BR, zh_Hant_TW and EUR, and queryString a part such as page=2.
+	localeOrCurrency = regexp.MustCompile(`^([a-z]{2}([-_][A-Za-z]{4})?([-_][A-Za-z]{2})?|[A-Z]{3})$`)
+	queryString      = regexp.MustCompile(`[\w\]]=[^=]`)
+
 	// listing words suggest a value of many rows.
 	listing = regexp.MustCompile(`^(all|list)$`)
 	// keyLike matches a member that is a digest or has a prefix, as a key does and an id, a time or a URL does not.

@@ -28,6 +28,7 @@ type ruleTotals struct {
 	Cached   int    `json:"cached"`
 	Rebuilt  int    `json:"rebuilt"`
 	Queries  int    `json:"queries"`
+	Patterns int    `json:"patterns"`
 	Prefixes int    `json:"prefixes"`
 	Sweeps   int    `json:"sweeps"`
 	// SweepReason is that of the last sweep.
@@ -58,6 +59,7 @@ func (r *DryRunReport) add(changes int, effects []rebuild.Effect) {
 		rule.Cached += e.Cached
 		rule.Rebuilt += e.Rebuilt
 		rule.Queries += e.Queries
+		rule.Patterns += len(e.Patterns)
 		rule.Prefixes += len(e.Prefixes)
 		if e.Sweep != "" {
 			rule.Sweeps, rule.SweepReason = rule.Sweeps+1, e.Sweep
@@ -69,9 +71,9 @@ func (r *DryRunReport) add(changes int, effects []rebuild.Effect) {
 func (r DryRunReport) Print(w io.Writer) {
 	rate := func(n int) string { return fmt.Sprintf("%d (%.1f/s)", n, float64(n)/max(r.Seconds, 0.001)) }
 	fmt.Fprintf(w, "Dry run of %v, nothing written. Changes: %s.\n", time.Duration(r.Seconds*float64(time.Second)).Round(time.Second), rate(r.Changes))
-	display.Table(w, "RULE\tDIRTY KEYS\tIN REDIS\tTO REBUILD\tQUERIES\tPREFIXES\tSWEEPS", r.Rules, func(t ruleTotals) []string {
+	display.Table(w, "RULE\tDIRTY KEYS\tIN REDIS\tTO REBUILD\tQUERIES\tPATTERNS\tSWEEPS", r.Rules, func(t ruleTotals) []string {
 		cached := fmt.Sprintf("%d (%.0f%%)", t.Cached, 100*float64(t.Cached)/float64(max(1, t.Dirty)))
-		return []string{t.Name, rate(t.Dirty), cached, rate(t.Rebuilt), rate(t.Queries), strconv.Itoa(t.Prefixes), strconv.Itoa(t.Sweeps)}
+		return []string{t.Name, rate(t.Dirty), cached, rate(t.Rebuilt), rate(t.Queries), strconv.Itoa(t.Patterns), strconv.Itoa(t.Sweeps)}
 	})
 	if r.Final {
 		for _, rule := range r.Rules {

@@ -2,6 +2,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -72,7 +73,7 @@ func open(ctx context.Context, p *Parts, metrics prometheus.Registerer, try func
 	p.Worker, err = rebuild.NewWorker(rebuild.Options{
 		Plan: p.Plan, Name: cfg.Name, MySQL: p.MySQL, Redis: p.Redis,
 		Queries: cfg.Limits.Queries, BackgroundRate: cfg.Limits.BackgroundRate, VerifyRate: cfg.Verify.Rate,
-		Bigkeys: cfg.Bigkeys, FirstStart: cfg.FirstStart,
+		Bigkeys: cfg.Bigkeys, FirstStart: cfg.FirstStart, IndexBytes: cmp.Or(cfg.Limits.IndexBytes, -1),
 		Replay: func(ctx context.Context, from time.Time, sink cdc.Sink) error {
 			return p.Replay(ctx, cdc.Point{Time: from}, cdc.Point{}, sink)
 		},

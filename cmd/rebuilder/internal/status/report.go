@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/state"
 )
 
 // Verdict says whether the cache can be trusted.
@@ -85,6 +86,8 @@ type Rule struct {
 	// Dirty counts the keys that changes have made dirty, and Found those of them that were in Redis.
 	Dirty int64 `json:"dirty_keys"`
 	Found int64 `json:"found_keys"`
+	// Index is empty unless the rule has a key with a *.
+	Index state.Indexing `json:"index,omitempty"`
 }
 
 // Filter is the state of a rule's bloom filter.

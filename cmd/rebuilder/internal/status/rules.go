@@ -49,6 +49,11 @@ func (j *judgement) rule(i int) Rule {
 	if f.Tally.Unmet(j.cfg.Rules[i].Rebuild == rebuild.Always) {
 		j.findOf(&r, Warning, "many of its keys were dirty, and none was in Redis.", "Compare its template with a real key; rebuilder doctor looks for a near miss.")
 	}
+	if r.Index = f.Indexing(); f.Live() {
+		if cause, fix := whyItWalks(r.Index); cause != "" {
+			j.findOf(&r, Warning, "its keys with a * are found by walks of Redis, since "+cause+".", fix)
+		}
+	}
 	if f.Registered && !f.Disputed && j.versions != nil && !j.isRunning(i) {
 		j.findOf(&r, Warning, "the service was last started with another version than this config has.", "The verdict is for that version. A restart applies a changed config.")
 	}
@@ -59,6 +64,20 @@ func (j *judgement) rule(i int) Rule {
 		}
 	}
 	return r
+}
+
+// whyItWalks returns no cause for an index that is ready or soon will be, or that the operator has turned off.
+func whyItWalks(index state.Indexing) (cause, fix string) {
+	switch index {
+	case state.IndexRefused:
+		return "Redis does not report the keys that are written", "Run rebuilder doctor for the fix, or set limits.index_bytes to 0."
+	case state.IndexFull:
+		return "their names do not fit in the index", "Raise limits.index_bytes; rebuilder doctor estimates what they need."
+	case state.IndexUnreachable:
+		return "a worker cannot reach every master", "It ends when all masters answer, also those with no slots."
+	default:
+		return "", ""
+	}
 }
 
 // isRunning reports whether the service was last started with a rule as the config has it.

@@ -24,6 +24,7 @@ listen: :9000
 limits:
   queries: 2
   background_rate: 0 # no limit
+  index_bytes: 2GB
 bigkeys: {string_bytes: 1.5KB, members: 100, strategy: unlink, max_bytes: 2 MiB, max_members: 1_000}
 verify: {rate: 0}
 log: {level: debug, format: json}

@@ -1,0 +1,126 @@
+package scaffold
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+)
+
+// manyWords is how many families must differ in one plain word before that is taken for a variant.
+const manyWords = 3
+
+// outline is a family's pattern with a * for each segment that is no column. The zero value is none.
+type outline struct {
+	text string
+	// telling says that those segments show what they are: a language, a currency, or a query string.
+	telling bool
+}
+
+// segments returns those of the family's pattern, and for each its texts in the samples.
+func (f *family) segments() (separator string, patterns []string, texts [][]string) {
+	separator = keypattern.Separator(f.samples[0])
+	patterns = strings.Split(f.pattern, separator)
+	texts = make([][]string, len(patterns))
+	for _, key := range f.samples {
+		for i, text := range strings.SplitN(key, separator, len(patterns)) {
+			texts[i] = append(texts[i], text)
+		}
+	}
+	return separator, patterns, texts
+}
+
+func allMatch(texts []string, matches func(string) bool) bool {
+	return !slices.ContainsFunc(texts, func(text string) bool { return !matches(text) })
+}
+
+// tellingOutline has a * for each language or currency, and one for all from a query string or a page's number on.
+func (g *guess) tellingOutline() []outline {
+	separator, patterns, texts := g.segments()
+	for i, hasID := 1, false; i < len(patterns); i++ {
+		isQuery := allMatch(texts[i], queryString.MatchString)
+		switch {
+		case hasID && (isQuery || paging.MatchString(patterns[i-1])):
+			patterns = append(patterns[:i], "*")
+		case isQuery && !strings.Contains(patterns[i], keypattern.Number), allMatch(texts[i], isLocale):
+			patterns[i] = "*"
+		}
+		hasID = hasID || strings.Contains(patterns[i], "{")
+	}
+	if !slices.Contains(patterns, "*") {
+		return nil
+	}
+	return []outline{{strings.Join(patterns, separator), true}}
+}
+
+func isLocale(text string) bool {
+	return localeOrCurrency.MatchString(text) && !neutral.MatchString(text)
+}
+
+// otherOutlines has one for each segment that is a digest, any text or a plain word, unless the family is explained or is no cache.
+func (g *guess) otherOutlines() (outlines []outline) {
+	if g.table != nil && len(g.doubts) == 0 || slices.ContainsFunc(g.words, primary.MatchString) {
+		return nil
+	}
+	separator, patterns, _ := g.segments()
+	for i, pattern := range patterns {
+		if i > 0 && (pattern == keypattern.Hex || pattern == keypattern.Text || !strings.Contains(pattern, "{")) {
+			outlines = append(outlines, outline{text: strings.Join(slices.Concat(patterns[:i], []string{"*"}, patterns[i+1:]), separator)})
+		}
+	}
+	return outlines
+}
+
+// matchVariants puts one guess with a * in place of those for families that have the same id, and differ in a part that is no column.
+func (m *matcher) matchVariants(ctx context.Context, guesses []*guess, outlinesOf func(*guess) []outline) ([]*guess, error) {
+	groups := map[outline][]*guess{}
+	for _, g := range guesses {
+		if !strings.Contains(g.pattern, "*") {
+			for _, o := range outlinesOf(g) {
+				groups[o] = append(groups[o], g)
+			}
+		}
+	}
+	for _, o := range slices.SortedFunc(maps.Keys(groups), func(a, b outline) int { return strings.Compare(a.text, b.text) }) {
+		group := slices.DeleteFunc(groups[o], func(g *guess) bool { return !slices.Contains(guesses, g) })
+		if !o.varies(group) {
+			continue
+		}
+		var families []*family
+		for _, g := range group {
+			families = append(families, g.family)
+		}
+		merged, err := m.match(ctx, merge(o.text, families))
+		if err != nil {
+			return nil, err
+		}
+		if merged.table == nil || len(merged.columns) == 0 || !merged.verified() || slices.ContainsFunc(group, merged.isOutdoneBy) {
+			continue
+		}
+		// A digest beside a list's id stands for its filters. Beside one row's id, it may be a token.
+		isList := !merged.isUnique() && !merged.stored.persistent && len(group) == 1
+		merged.doubt(!o.telling && !isList, "nothing shows what the * stands for in keys such as %s", display.Key(slices.Min(merged.samples)))
+		guesses = append(slices.DeleteFunc(guesses, func(g *guess) bool { return slices.Contains(group, g) }), merged)
+	}
+	return guesses, nil
+}
+
+// varies reports whether some families show several texts in place of the outline's *.
+func (o outline) varies(group []*guess) bool {
+	isOpen := func(g *guess) bool {
+		open := func(pattern string) int {
+			return strings.Count(pattern, keypattern.Text) + strings.Count(pattern, keypattern.Hex)
+		}
+		return open(g.pattern) > open(o.text)
+	}
+	return len(group) >= manyWords || o.telling && len(group) > 1 || slices.ContainsFunc(group, isOpen)
+}
+
+// isOutdoneBy reports whether the part that a * would stand for names a table or a column, or holds one, in the guess for one family.
+func (g *guess) isOutdoneBy(narrow *guess) bool {
+	return narrow.table != nil && narrow.verified() && len(narrow.columns) > 0 &&
+		(narrow.table.Table != g.table.Table || len(narrow.columns) > len(g.columns) || narrow.labelled > g.labelled)
+}

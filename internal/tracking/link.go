@@ -1,0 +1,153 @@
+// Package tracking has every master of a Redis report the names of the keys that are written, with CLIENT TRACKING BCAST.
+//
+// A notice is only a name. A write, a delete, an expiry and an eviction all give the same, in whichever database.
+package tracking
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rebuilder/rebuilder/internal/keyspace"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
+	"github.com/rebuilder/rebuilder/internal/lease"
+)
+
+// timeout is how long a master may be silent before its link counts as lost.
+const timeout = 5 * time.Second
+
+// ErrRefused is wrapped by the error for a Redis that answers, and cannot be tracked.
+var ErrRefused = errors.New("Redis does not report the keys that are written") //nolint:staticcheck // It begins with a name.
+
+var errMoved = errors.New("Redis's masters have changed") //nolint:staticcheck // The same.
+
+// Link is a connection to each master. It is safe for concurrent use. After any error, notices may be missing, and it is of no more use.
+type Link struct {
+	rdb                redis.UniversalClient
+	prefixes, examples []string
+	written            func(names []string)
+	// proof is the lock that Prove waits to hear of.
+	proof atomic.Pointer[string]
+
+	conns []*conn
+	// servers has the id of each master of a cluster, or what identifies the only one.
+	servers []string
+}
+
+// Open tracks the keys of some templates, and all locks. Their names go to written, during the link's own calls, and perhaps several at once.
+func Open(ctx context.Context, rdb redis.UniversalClient, templates []*keytmpl.Template, written func(names []string)) (*Link, error) {
+	l := &Link{rdb: rdb, prefixes: Prefixes(templates), written: written}
+	for _, t := range templates {
+		l.examples = append(l.examples, t.Example())
+	}
+	var err error
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		err = l.openSingle(ctx, rdb)
+	case *redis.ClusterClient:
+		err = l.openCluster(ctx)
+	default:
+		err = fmt.Errorf("%w: a %T cannot ask it to", ErrRefused, rdb)
+	}
+	if err == nil {
+		err = l.Confirm(ctx)
+	}
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Link) connect(ctx context.Context, like *redis.Options, addr string) (*conn, error) {
+	c := newConn(like, addr, l.notice)
+	l.conns = append(l.conns, c)
+	defer context.AfterFunc(ctx, func() { _ = c.Close() })() // Only that ends a read.
+	return c, c.track(ctx, l.prefixes, l.examples)
+}
+
+func (l *Link) notice(names []string) {
+	if proof := l.proof.Load(); proof != nil && slices.Contains(names, *proof) {
+		l.proof.Store(nil)
+	}
+	l.written(names)
+}
+
+// Prove takes a lock for a moment, and fails unless its notice comes. A proxy may agree to track, and not do it.
+func (l *Link) Prove(ctx context.Context, deployment string) error {
+	name := keyspace.Prefix(deployment) + "index:" + rand.Text()
+	l.proof.Store(new(lease.Lock(name)))
+	err := lease.Exclusive(ctx, l.rdb, name, l.Sync)
+	if err == nil {
+		err = l.Confirm(ctx)
+	}
+	if err == nil && l.proof.Load() != nil {
+		return fmt.Errorf("%w: it accepts CLIENT TRACKING, and sends no notice", ErrRefused)
+	}
+	return err
+}
+
+// Sync returns once the notice of every write that was answered before the call has been handed over.
+func (l *Link) Sync(ctx context.Context) error {
+	return l.each(func(c *conn) error { return c.sync(ctx) })
+}
+
+// Confirm fails unless the masters, and what the user may read on them, are still as when the link was opened.
+func (l *Link) Confirm(ctx context.Context) error {
+	return l.each(func(c *conn) error {
+		hidden, err := c.readHidden(ctx, l.examples)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(hidden, c.hidden) {
+			return errors.New("the keys that the Redis user may read have changed")
+		}
+		return l.confirmMasters(ctx, c)
+	})
+}
+
+func (l *Link) each(do func(*conn) error) error {
+	if len(l.conns) == 1 {
+		return do(l.conns[0])
+	}
+	var group errgroup.Group
+	for _, c := range l.conns {
+		group.Go(func() error { return do(c) })
+	}
+	return group.Wait()
+}
+
+// Walk hands visit every name that the tracked masters hold, a page at a time.
+func (l *Link) Walk(ctx context.Context, visit func(names []string) error) error {
+	_, err := keyspace.Walk(ctx, l.rdb, func() (err error) {
+		for i := 0; i < len(l.conns) && err == nil; i++ {
+			err = keyspace.Scan(ctx, l.conns[i].Client, "", visit)
+		}
+		return err
+	})
+	return err
+}
+
+// Hides reports whether notices of a template's keys may be withheld, because the user may not read them.
+func (l *Link) Hides(t *keytmpl.Template) bool {
+	return slices.ContainsFunc(l.conns, func(c *conn) bool { return slices.Contains(c.hidden, t.Example()) })
+}
+
+// Subscribed reports whether Redis would cut the link off if it were no longer read. See [Channel].
+func (l *Link) Subscribed() bool {
+	return !slices.ContainsFunc(l.conns, func(c *conn) bool { return !c.subscribed })
+}
+
+// Close ends the tracking, and the calls that are under way.
+func (l *Link) Close() {
+	for _, c := range l.conns {
+		_ = c.Close() // Nothing was written.
+	}
+}

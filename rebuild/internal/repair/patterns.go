@@ -1,0 +1,58 @@
+package repair
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
+	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
+)
+
+// Indexing says whether this worker's index has the rule's keys.
+func (j *Jobs) Indexing() state.Indexing { return j.Names.State(j.Index) }
+
+// RemoveIndexed removes the keys that the index has for some patterns. That was all of them if confirm
+// then reports true. It returns no confirm if the index has no answer, or with an error.
+func (j *Jobs) RemoveIndexed(ctx context.Context, rule *plan.Rule, patterns []string, p write.Pass) (confirm func(context.Context) bool, err error) {
+	names, confirm := j.Names.Find(ctx, rule, patterns)
+	if err := j.Writer.Write(ctx, rule, plan.Map(names, plan.Opaque), p); err != nil {
+		return nil, err
+	}
+	return confirm, nil
+}
+
+// RemoveMatching removes the keys of some patterns, however long that takes.
+func (j *Jobs) RemoveMatching(ctx context.Context, patterns []string, p write.Pass) error {
+	if len(patterns) == 0 {
+		return nil
+	}
+	for range 2 { // It may be the first try that finds the index out of date.
+		if err := j.Names.Await(ctx, j.Index); err != nil {
+			return err
+		}
+		if confirm, err := j.RemoveIndexed(ctx, j.rule(), patterns, p); err != nil || confirm != nil && confirm(ctx) {
+			return err
+		}
+		if j.Indexing() != state.IndexFilling {
+			break
+		}
+	}
+	return j.walkFor(ctx, patterns, p)
+}
+
+// walkFor removes the keys of some patterns in one scan.
+func (j *Jobs) walkFor(ctx context.Context, patterns []string, p write.Pass) error {
+	dirty := map[string]bool{keytmpl.AnyPattern: true}
+	for _, pattern := range patterns {
+		dirty[pattern] = true
+	}
+	rule := j.rule()
+	templates := rule.BoundWildcards()
+	return j.removeChosen(ctx, rule, keytmpl.CommonPattern(patterns), func(name string) bool {
+		return slices.ContainsFunc(templates, func(t *plan.Template) bool {
+			return slices.ContainsFunc(t.Patterns(name), func(pattern string) bool { return dirty[pattern] })
+		})
+	}, p)
+}

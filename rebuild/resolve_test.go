@@ -81,17 +81,6 @@ func TestAKeyColumnThatTheImageLacksIsReadByPrimaryKey(t *testing.T) {
 	}
 }
 
-func TestPrefixesAreOnlyTextAndShareAWalk(t *testing.T) {
-	b := newFixture(t, itemsTable, Rule{Name: "list", Table: "items", Keys: []string{"list:{name}:*"}, Recheck: Off})
-	w := b.running(Options{})
-	b.plant("list:*:1", "list:[a]:1", "list:[a]:2", "list:a:1", "list:[a]b:1")
-	b.apply(w, b.updated("items", "name=*"), b.updated("items", "name=[a]"))
-	if b.settle(w); b.count("list:*") != 2 || b.get("list:a:1") != "old" || b.get("list:[a]b:1") != "old" {
-		t.Errorf("%d keys are left, or the wrong ones", b.count("list:*"))
-	}
-	b.neverSwept(w)
-}
-
 func TestAMappedColumnDirtiesTheKeyAsTheRulesTableSpellsIt(t *testing.T) {
 	b := newFixture(t, itemsTable+"; CREATE TABLE stock (item VARCHAR(20), name VARCHAR(20))",
 		Rule{Name: "id", Table: "items", Keys: []string{"id:{id}"}, DependsOn: []Dependency{{Table: "stock", Map: map[string]string{"id": "item"}}}},

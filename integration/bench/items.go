@@ -116,10 +116,26 @@ func keys(first, end int) []string {
 }
 
 // cacheAll gives the first keys a stale value, with a TTL as an application would.
-func (b *bench) cacheAll(ctx context.Context, n int) error {
+func (b *bench) cacheAll(ctx context.Context, n int) error { return b.cacheEach(ctx, n, itemKeys) }
+
+func itemKeys(id int) []string { return []string{key(id)} }
+
+// cacheEach is cacheAll for any keys of the first rows.
+func (b *bench) cacheEach(ctx context.Context, n int, keysOf func(id int) []string) error {
 	return b.pipelined(ctx, n, func(p redis.Pipeliner, first, end int) {
 		for id := first; id < end; id++ {
-			p.Set(ctx, key(id), staleValue, time.Hour)
+			for _, name := range keysOf(id) {
+				p.Set(ctx, name, staleValue, time.Hour)
+			}
+		}
+	})
+}
+
+// cacheOthers stores so many keys that no rule owns.
+func (b *bench) cacheOthers(ctx context.Context, n int) error {
+	return b.pipelined(ctx, n, func(p redis.Pipeliner, first, end int) {
+		for i := first; i < end; i++ {
+			p.Set(ctx, fmt.Sprint("other:", i), "", time.Hour)
 		}
 	})
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log"
 	"math"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 )
@@ -37,7 +35,7 @@ func (b *bench) steady(ctx context.Context) error {
 // steadyLoad returns the delays of a stretch of commits. Its first fifth only warms up.
 func (b *bench) steadyLoad(ctx context.Context) ([]float64, error) {
 	commits := b.scaled(7500)
-	delays, err := b.timeDeletions(ctx, commits, time.Millisecond)
+	delays, err := b.timeDeletions(ctx, commits, time.Millisecond, itemKeys)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +125,7 @@ func (b *bench) idle(ctx context.Context) error {
 			return err
 		}
 		defer s.Kill()
-		ours, err = b.timeDeletions(ctx, commits, gap)
+		ours, err = b.timeDeletions(ctx, commits, gap, itemKeys)
 		return err
 	}, func() (err error) {
 		_, alone, err = b.commitSteadily(ctx, commits, gap)
@@ -153,9 +151,15 @@ func (b *bench) commitSteadily(ctx context.Context, commits int, gap time.Durati
 	return sent, took, err
 }
 
-// timeDeletions returns, for each commit, the milliseconds from sending it until Redis announced that its key was gone.
-func (b *bench) timeDeletions(ctx context.Context, commits int, gap time.Duration) ([]float64, error) {
-	if err := errors.Join(b.cacheAll(ctx, commits), b.rdb.ConfigSet(ctx, "notify-keyspace-events", "Eg").Err()); err != nil {
+// timeDeletions returns, for each commit, the milliseconds from sending it until Redis announced that the last of its row's keys was gone.
+func (b *bench) timeDeletions(ctx context.Context, commits int, gap time.Duration, keysOf func(id int) []string) ([]float64, error) {
+	rows := map[string]int{}
+	for id := range commits {
+		for _, name := range keysOf(id) {
+			rows[name] = id
+		}
+	}
+	if err := errors.Join(b.cacheEach(ctx, commits, keysOf), b.rdb.ConfigSet(ctx, "notify-keyspace-events", "Eg").Err()); err != nil {
 		return nil, err
 	}
 	defer b.rdb.ConfigSet(context.WithoutCancel(ctx), "notify-keyspace-events", "")
@@ -168,14 +172,15 @@ func (b *bench) timeDeletions(ctx context.Context, commits int, gap time.Duratio
 
 	gone, heard := make([]time.Time, commits), make(chan error, 1)
 	go func() {
-		for left := commits; left > 0; {
+		for len(rows) > 0 {
 			event, err := events.ReceiveMessage(ctx)
 			if err != nil {
-				heard <- fmt.Errorf("%d keys were not deleted: %w", left, err)
+				heard <- fmt.Errorf("%d keys were not deleted: %w", len(rows), err)
 				return
 			}
-			if id, err := strconv.Atoi(strings.TrimPrefix(event.Payload, keyPrefix)); err == nil && id < commits {
-				gone[id], left = time.Now(), left-1
+			if id, awaited := rows[event.Payload]; awaited {
+				gone[id] = time.Now()
+				delete(rows, event.Payload)
 			}
 		}
 		heard <- nil
@@ -186,7 +191,7 @@ func (b *bench) timeDeletions(ctx context.Context, commits int, gap time.Duratio
 	}
 	for id := 0; err == nil && id < commits; id++ {
 		if delays[id] = milliseconds(gone[id].Sub(sent[id])); delays[id] < 0 {
-			err = fmt.Errorf("%s was deleted before its row changed", key(id))
+			err = fmt.Errorf("%s was deleted before its row changed", keysOf(id))
 		}
 	}
 	return delays, err

@@ -45,6 +45,10 @@ func allLines() []line {
 		{name: "sweeps", run: (*bench).sweepAll},
 		{name: "cascades", run: (*bench).cascades},
 		{name: "idle-rules", run: (*bench).idleRules},
+		{name: "patterns", run: (*bench).patternLatency},
+		{name: "lists", run: (*bench).manyLists},
+		{name: "index-memory", run: (*bench).indexMemory},
+		{name: "tracking", run: (*bench).trackingTax},
 	}
 }
 

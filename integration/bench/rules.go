@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
@@ -117,11 +115,7 @@ func (b *bench) sweepAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = b.pipelined(ctx, others, func(p redis.Pipeliner, first, end int) {
-		for i := first; i < end; i++ {
-			p.Set(ctx, fmt.Sprint("other:", i), "", time.Hour)
-		}
-	})
+	err = b.cacheOthers(ctx, others)
 	for round := 0; round < b.repeats && err == nil; round++ {
 		var cached []string
 		for i := range siteRules {

@@ -125,7 +125,7 @@ func (a *application) readLeased(ctx context.Context, random *rand.Rand) {
 		{a.unfiltered, hotRows, prefixed("hot:")},
 		{a.unfiltered, cachedRows, prefixed("cached:")},
 		{a.unfiltered, pageRows, func(id int) string { return fmt.Sprintf("page:%d:%d", id/groupSize, id%2) }},
-		{a.unfiltered, cardRows, func(id int) string { return fmt.Sprintf("card:pt:%d:%d:small", id%3, id) }},
+		{a.unfiltered, cardRows, cardKey},
 		{a.unfiltered, hashedRows, func(id int) string { return fmt.Sprintf("hashed:%x", sha256.Sum256(fmt.Append(nil, id))) }},
 		{a.unfiltered, totalRows, func(int) string { return "total" }},
 	}

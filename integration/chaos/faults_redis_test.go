@@ -19,6 +19,10 @@ func (w *world) redisFaults() []fault {
 			master.Pause(w.t)
 			return func() { master.Resume(w.t) }
 		}},
+		{name: "tracking connections are cut", longest: briefly, ridden: true, strike: func(w *world) func() {
+			do(w.t, w.someMaster(), "CLIENT", "KILL", "TYPE", "pubsub", "USER", "rebuilder")
+			return func() {}
+		}},
 		{name: "Redis restarts from a snapshot", longest: briefly, loses: true, strike: restartFromSnapshot},
 		{name: "Redis restarts empty", longest: briefly, loses: true, strike: func(w *world) func() {
 			master := w.someMaster()
@@ -114,7 +118,7 @@ func migrate(w *world) func() {
 	ours := w.Keys(w.t, "rebuilder:*")
 	keys := []string{pick(w, ours), pick(w, ours), pick(w, w.Keys(w.t, "rebuilder:*:canary:*")), "total"}
 	for range 5 {
-		keys = append(keys, w.someKey("zset"), w.someKey("list"), w.someKey("leased"))
+		keys = append(keys, w.someKey("zset"), w.someKey("list"), w.someKey("leased"), cardKey(int(w.app.first.Load())+w.random.IntN(window)))
 	}
 	var migrations []*testenv.Migration
 	moving := map[int]bool{}

@@ -66,6 +66,8 @@ const (
 	cachedRows = "SELECT CONCAT('cached:', id) AS k, points AS v FROM entries"
 )
 
+func cardKey(id int) string { return fmt.Sprintf("card:pt:%d:%d:small", id%3, id) }
+
 func plainTruth() rig.Truth { return rig.Truth{Pattern: "plain:*", Query: plainRows} }
 
 // promisedTruths are for the keys that must be right once the watermark has passed.

@@ -52,7 +52,8 @@ func describeMetrics(scrape string) map[string]string {
 
 func TestTheManualDashboardAndAlertsAgreeWithARunningProcess(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, rig.Options{Schema: shop, Rules: shopRules, Kafka: true})
+	r := rig.New(t, rig.Options{Schema: shop, Rules: shopRules + `
+- {name: inbox, table: users, key: "inbox:{id}:*"}`, Kafka: true})
 	reader, worker := r.Launch(t, "run", "--role", "reader"), r.Launch(t, "run", "--role", "worker")
 	reader.AwaitReady(t)
 	worker.AwaitReady(t)

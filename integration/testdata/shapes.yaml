@@ -88,6 +88,14 @@
   gone: ["thread:4:", thread:4:newest:1, thread:4:top:20]
   kept: [thread:4, thread:44:newest:1, thread:5:newest:1]
 
+- name: a star may stand before the id, and more than once
+  schema: CREATE TABLE badges (id INT PRIMARY KEY)
+  rules: |
+    - {name: badge, table: badges, key: ["badge:*:{id}", "badge-image:*:{id}:*.png"]}
+  change: INSERT INTO badges VALUES (4)
+  gone: [badge:pt-BR:4, badge:a:5:4, badge-image:en:4:big.png, badge-image:en:5:4:6:big.png]
+  kept: [badge:4, badge:en:44, badge:4:5, badge-image:en:4:big.gif, badge-image:4:big.png]
+
 - name: pattern characters in a row are only text
   schema: CREATE TABLE searches (id INT PRIMARY KEY, term VARCHAR(9))
   rules: |

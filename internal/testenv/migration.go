@@ -28,11 +28,16 @@ func (c *RedisCluster) MoveSlot(t testing.TB, key string) {
 // BeginMigration marks a key's slot as migrating to another master, and moves no key yet.
 func (c *RedisCluster) BeginMigration(t testing.TB, key string) *Migration {
 	t.Helper()
-	m := &Migration{Slot: c.Slot(t, key), cluster: c}
-	m.From = c.owner(t, m.Slot)
-	others := slices.DeleteFunc(masters(c.Nodes), func(node *RedisServer) bool { return node == m.From })
+	from := c.Master(t, key)
+	others := slices.DeleteFunc(masters(c.Nodes), func(node *RedisServer) bool { return node == from })
 	require.NotEmpty(t, others, "there is no other master to move the slot to")
-	m.To = others[m.Slot%len(others)]
+	return c.BeginMigrationTo(t, key, others[c.Slot(t, key)%len(others)])
+}
+
+// BeginMigrationTo is BeginMigration for a given master.
+func (c *RedisCluster) BeginMigrationTo(t testing.TB, key string, to *RedisServer) *Migration {
+	t.Helper()
+	m := &Migration{Slot: c.Slot(t, key), From: c.Master(t, key), To: to, cluster: c}
 	m.To.do(t, "CLUSTER", "SETSLOT", m.Slot, "IMPORTING", m.From.nodeID(t))
 	m.From.do(t, "CLUSTER", "SETSLOT", m.Slot, "MIGRATING", m.To.nodeID(t))
 	return m

@@ -19,6 +19,8 @@ type RedisCluster struct {
 	Addrs  []string
 	Nodes  []*RedisServer
 	Client *redis.ClusterClient
+
+	args []string
 }
 
 // StartRedisCluster starts a cluster with the slots shared evenly. The args go to every node.
@@ -30,13 +32,12 @@ func StartRedisCluster(t testing.TB, masters, replicasEach int, args ...string) 
 	if replicasEach == 0 {
 		timeout = "60000"
 	}
-	args = append([]string{
+	c := &RedisCluster{args: append([]string{
 		"--cluster-enabled", "yes", "--cluster-node-timeout", timeout, "--cluster-announce-ip", "127.0.0.1",
 		"--cluster-allow-replica-migration", "no", "--cluster-replica-validity-factor", "0", "--repl-ping-replica-period", "1",
-	}, args...)
-	c := &RedisCluster{}
+	}, args...)}
 	for range masters * (1 + replicasEach) {
-		node := StartRedis(t, args...)
+		node := StartRedis(t, c.args...)
 		c.Nodes, c.Addrs = append(c.Nodes, node), append(c.Addrs, node.Addr)
 	}
 	c.form(t, masters)
@@ -71,6 +72,24 @@ func (c *RedisCluster) form(t testing.TB, masters int) {
 	for _, node := range c.Nodes {
 		Eventually(t, node.Addr+" to see the whole cluster", func() bool { return node.seesCluster(len(c.Nodes)) })
 	}
+}
+
+// AddMaster adds one with no slot to Nodes, and waits until all know of it.
+func (c *RedisCluster) AddMaster(t testing.TB) *RedisServer {
+	t.Helper()
+	added := StartRedis(t, c.args...)
+	host, port, _ := net.SplitHostPort(added.Addr)
+	for _, node := range c.Nodes {
+		node.do(t, "CLUSTER", "MEET", host, port, added.busPort(t))
+	}
+	for _, node := range c.Nodes {
+		Eventually(t, node.Addr+" to meet the new master", func() bool {
+			return strings.Contains(node.Client.ClusterNodes(context.Background()).Val(), added.nodeID(t))
+		})
+	}
+	Eventually(t, "the new master to see the whole cluster", func() bool { return added.seesCluster(len(c.Nodes)) })
+	c.Nodes = append(c.Nodes, added)
+	return added
 }
 
 // Master returns the node that serves a key now.

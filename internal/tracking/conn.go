@@ -32,16 +32,18 @@ type conn struct {
 	*redis.Client
 	written func(names []string)
 	flushed atomic.Bool
+	// server identifies the master.
+	server string
 	// hidden are the examples that the user may not read here, and subscribed says that Redis allowed the subscription.
 	hidden     []string
 	subscribed bool
 }
 
-// newConn logs in as another client does. It never dials twice, since notices would be missing in between.
-func newConn(like *redis.Options, addr string, written func(names []string)) *conn {
+// newConn connects as another client does. It never dials twice, since notices would be missing in between.
+func newConn(like *redis.Options, written func(names []string)) *conn {
 	var dialed atomic.Bool
 	return &conn{written: written, Client: redis.NewClient(&redis.Options{
-		Network: like.Network, Addr: addr, DB: like.DB, TLSConfig: like.TLSConfig,
+		Network: like.Network, Addr: like.Addr, DB: like.DB, TLSConfig: like.TLSConfig,
 		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			if dialed.Swap(true) {
 				return nil, errClosed

@@ -26,7 +26,7 @@ const timeout = 5 * time.Second
 // ErrRefused is wrapped by the error for a Redis that answers, and cannot be tracked.
 var ErrRefused = errors.New("Redis does not report the keys that are written") //nolint:staticcheck // It begins with a name.
 
-var errMoved = errors.New("Redis's masters have changed") //nolint:staticcheck // The same.
+var errMoved = errors.New("the masters have changed")
 
 // Link is a connection to each master. It is safe for concurrent use. After any error, notices may be missing, and it is of no more use.
 type Link struct {
@@ -37,8 +37,6 @@ type Link struct {
 	proof atomic.Pointer[string]
 
 	conns []*conn
-	// servers has the id of each master of a cluster, or what identifies the only one.
-	servers []string
 }
 
 // Open tracks the keys of some templates, and all locks. Their names go to written, during the link's own calls, and perhaps several at once.
@@ -50,14 +48,13 @@ func Open(ctx context.Context, rdb redis.UniversalClient, templates []*keytmpl.T
 	var err error
 	switch rdb := rdb.(type) {
 	case *redis.Client:
-		err = l.openSingle(ctx, rdb)
+		if err = l.connect(ctx, rdb, identify); err == nil {
+			err = l.Confirm(ctx)
+		}
 	case *redis.ClusterClient:
 		err = l.openCluster(ctx)
 	default:
 		err = fmt.Errorf("%w: a %T cannot ask it to", ErrRefused, rdb)
-	}
-	if err == nil {
-		err = l.Confirm(ctx)
 	}
 	if err != nil {
 		l.Close()
@@ -66,11 +63,19 @@ func Open(ctx context.Context, rdb redis.UniversalClient, templates []*keytmpl.T
 	return l, nil
 }
 
-func (l *Link) connect(ctx context.Context, like *redis.Options, addr string) (*conn, error) {
-	c := newConn(like, addr, l.notice)
-	l.conns = append(l.conns, c)
+// connect tracks one master, and keeps what identify says of it.
+func (l *Link) connect(ctx context.Context, master *redis.Client, identify func(context.Context, redis.Cmdable) (string, error)) (err error) {
+	c := newConn(master.Options(), l.notice)
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })() // Only that ends a read.
-	return c, c.track(ctx, l.prefixes, l.examples)
+	if err = c.track(ctx, l.prefixes, l.examples); err == nil {
+		c.server, err = identify(ctx, c)
+	}
+	if err != nil {
+		_ = c.Close() // Nothing was written.
+		return err
+	}
+	l.conns = append(l.conns, c)
+	return nil
 }
 
 func (l *Link) notice(names []string) {
@@ -126,13 +131,12 @@ func (l *Link) each(do func(*conn) error) error {
 
 // Walk hands visit every name that the tracked masters hold, a page at a time.
 func (l *Link) Walk(ctx context.Context, visit func(names []string) error) error {
-	_, err := keyspace.Walk(ctx, l.rdb, func() (err error) {
+	return keyspace.Walk(ctx, l.rdb, func() (err error) {
 		for i := 0; i < len(l.conns) && err == nil; i++ {
 			err = keyspace.Scan(ctx, l.conns[i].Client, "", visit)
 		}
 		return err
 	})
-	return err
 }
 
 // Hides reports whether notices of a template's keys may be withheld, because the user may not read them.

@@ -1,6 +1,7 @@
 package tracking
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,18 +11,8 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
-func (l *Link) openSingle(ctx context.Context, rdb *redis.Client) error {
-	c, err := l.connect(ctx, rdb.Options(), rdb.Options().Addr)
-	if err != nil {
-		return err
-	}
-	server, err := identify(ctx, c)
-	l.servers = []string{server}
-	return err
-}
-
 // identify returns text that differs between a master and its successor. It also changes with a SWAPDB, of which no notice tells.
-func identify(ctx context.Context, server keyspace.Informer) (string, error) {
+func identify(ctx context.Context, server redis.Cmdable) (string, error) {
 	info, err := keyspace.Info(ctx, server, "replication", "commandstats")
 	if err == nil && info["master_replid"] == "" {
 		return "", fmt.Errorf("%w: its INFO has no replication id, so a failover could go unnoticed", ErrRefused)
@@ -29,43 +20,25 @@ func identify(ctx context.Context, server keyspace.Informer) (string, error) {
 	return info["master_replid"] + " " + info["role"] + " " + info["cmdstat_swapdb"], refusal("INFO", err)
 }
 
-// openCluster tracks the masters that the client knows, and then those with no slot, to which keys may move at any time.
+func nodeID(ctx context.Context, node redis.Cmdable) (string, error) {
+	nodes, err := keyspace.Nodes(ctx, node)
+	if at := slices.IndexFunc(nodes, func(n keyspace.Node) bool { return n.Is("myself") }); at >= 0 {
+		return nodes[at].ID, nil
+	}
+	return "", cmp.Or(refusal("CLUSTER NODES", err), errMoved)
+}
+
+// openCluster tracks every master, also one with no slot, to which keys may move at any time. It does without one that the others have given up.
 func (l *Link) openCluster(ctx context.Context) error {
-	masters, err := keyspace.Masters(ctx, l.rdb)
-	if err != nil {
-		return err
-	}
-	var (
-		like   *redis.Options
-		others []keyspace.Node
-	)
+	masters, failure := keyspace.Masters(ctx, l.rdb)
 	for _, master := range masters {
-		like = master.(*redis.Client).Options()
-		c, err := l.connect(ctx, like, like.Addr)
-		if err != nil {
-			return err
-		}
-		nodes, err := keyspace.Nodes(ctx, c)
-		if err != nil {
-			return refusal("CLUSTER NODES", err)
-		}
-		for _, n := range nodes {
-			if n.Is("myself") {
-				l.servers = append(l.servers, n.ID)
-			}
-		}
-		others = append(others, nodes...)
-	}
-	for _, n := range others {
-		if takesWrites(n) && !slices.Contains(l.servers, n.ID) {
-			if _, err := l.connect(ctx, like, n.AddressLike(like.Addr)); err != nil {
-				return err
-			}
-			l.servers = append(l.servers, n.ID)
-		}
+		failure = cmp.Or(failure, l.connect(ctx, master.(*redis.Client), nodeID))
 	}
 	if len(l.conns) == 0 {
-		return errMoved
+		return cmp.Or(failure, errMoved)
+	}
+	if err := l.Confirm(ctx); err != nil {
+		return cmp.Or(failure, err)
 	}
 	return nil
 }
@@ -81,14 +54,15 @@ func takesWrites(n keyspace.Node) bool {
 func (l *Link) confirmMasters(ctx context.Context, c *conn) error {
 	if _, cluster := l.rdb.(*redis.ClusterClient); !cluster {
 		server, err := identify(ctx, l.rdb)
-		if err == nil && server != l.servers[0] {
+		if err == nil && server != c.server {
 			return errMoved
 		}
 		return err
 	}
 	nodes, err := keyspace.Nodes(ctx, c)
 	if slices.ContainsFunc(nodes, func(n keyspace.Node) bool {
-		return n.Is("myself") && !n.Is("master") || takesWrites(n) && !slices.Contains(l.servers, n.ID)
+		tracked := slices.ContainsFunc(l.conns, func(c *conn) bool { return c.server == n.ID })
+		return n.Is("myself") && !n.Is("master") || takesWrites(n) && !tracked
 	}) {
 		return errMoved
 	}

@@ -114,7 +114,7 @@ func (n *names) take(most int) (taken []string, spent int) {
 			if len(taken)-found >= most {
 				return false
 			}
-			taken, n.cursor = append(taken, name), name
+			taken, n.cursor = append(taken, name), name+"\x00"
 			return true
 		})
 		for _, name := range taken[first:] {

@@ -36,7 +36,7 @@ func (s *Store) ScanMaster(ctx context.Context, slot int, pattern string, visit 
 // walk goes through the keys of some masters.
 func (s *Store) walk(ctx context.Context, masters redis.UniversalClient, pattern string, visit func(page []string) error) error {
 	var troubles outage.Troubles
-	layout, err := keyspace.Walk(ctx, masters, func() error {
+	return keyspace.Walk(ctx, masters, func() error {
 		return troubles.End(keyspace.Scan(ctx, masters, pattern, func(page []string) error {
 			if err := troubles.Pass(visit(page)); err != nil {
 				return err
@@ -44,10 +44,6 @@ func (s *Store) walk(ctx context.Context, masters redis.UniversalClient, pattern
 			return s.PaceScan(ctx)
 		}))
 	})
-	if err == nil && layout.HidesKeys() {
-		return outage.Trouble{Problem: "a slot is moving to a master that has none yet, whose keys a walk cannot reach", Fix: "finish the migration"}
-	}
-	return err
 }
 
 // PaceScan waits until the background rate allows another SCAN.

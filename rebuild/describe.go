@@ -28,6 +28,8 @@ type TemplateInfo struct {
 	// Text is as written, and Pattern a glob for SCAN that matches at least the keys that it Owns.
 	Text, Pattern string
 	Owns          func(key string) bool
+	// Patterns returns those that a worker's index would list a key under. It returns none unless the template has a *.
+	Patterns func(key string) []string
 }
 
 // CascadeInfo describes a foreign key whose changes to Child the server does not log.
@@ -52,7 +54,9 @@ func (p *Plan) Describe() []RuleInfo {
 		return RuleInfo{
 			Name: r.Name, Table: r.Definition.Table, CaseInsensitive: r.CaseInsensitive(), Version: identity, Meaning: state.Meaning(r.Meaning()).String(),
 			Trouble: r.Trouble.Problem, Fix: r.Trouble.Fix,
-			Templates:  plan.Map(r.Templates, func(t *plan.Template) TemplateInfo { return TemplateInfo{t.Text.String(), t.Pattern(), t.Owns} }),
+			Templates: plan.Map(r.Templates, func(t *plan.Template) TemplateInfo {
+				return TemplateInfo{t.Text.String(), t.Pattern(), t.Owns, t.Patterns}
+			}),
 			Cascades:   plan.Map(r.Cascades(), func(c plan.Cascade) CascadeInfo { return CascadeInfo(c) }),
 			Statements: plan.Map(r.Statements(), func(s plan.Statement) Statement { return Statement(s) }),
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 func starRule(name string, keys ...string) Rule {
@@ -189,6 +191,35 @@ func TestTooManyPatternsNeverEmptyTheRule(t *testing.T) {
 			b.neverSwept(w)
 		})
 	}
+}
+
+func TestWithNoReplayPatternsThatDoNotFitTheQueueWaitForTheirWalk(t *testing.T) {
+	b := newStarFixture(t, itemsTable, starRule("list", "list:{id}:*"))
+	w := b.running(Options{IndexBytes: -1})
+	b.plant("list:0:a", "list:4999:a", "list:5000:a")
+	<-b.apply(w, plan.Map(numbered("id=%d", 5000), func(row string) cdc.Change { return b.updated("items", row) })...)
+	b.settle(w)
+	assert.Equal(t, []string{"list:5000:a"}, b.present("list:0:a", "list:4999:a", "list:5000:a"))
+	b.neverSwept(w)
+}
+
+func TestAWalkThatFailsWithinAReplaySweepsNoRule(t *testing.T) {
+	b := newStarFixture(t, itemsTable, starRule("list", "list:{id}:*"))
+	changes := make([]cdc.Change, 100_000)
+	for i := range changes {
+		changes[i] = b.inserted("items", fmt.Sprint("id=", i))
+	}
+	var tries atomic.Int32
+	w := b.running(Options{IndexBytes: -1, Replay: func(ctx context.Context, _ time.Time, sink cdc.Sink) error {
+		b.rdb.Do(ctx, "ACL", "SETUSER", "default", map[bool]string{true: "-scan", false: "+scan"}[tries.Add(1) == 1])
+		return sink.Apply(ctx, cdc.Batch{Changes: changes, Ack: func() {}})
+	}})
+	b.plant("list:1:a", "list:100000:a")
+	b.ok(w.jobs[0].Stored.Ask(t.Context(), state.Request{Kind: state.Catchup, From: time.Now(), Unbounded: true}))
+	b.settle(w)
+	assert.Equal(t, []string{"list:100000:a"}, b.present("list:1:a", "list:100000:a"))
+	assert.EqualValues(t, 2, tries.Load())
+	b.neverSwept(w)
 }
 
 func TestAPreviewAndAnExplanationGiveThePatterns(t *testing.T) {

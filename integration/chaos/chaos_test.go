@@ -91,7 +91,11 @@ func needlessSweeps(faults, swept []string) []string {
 	// A worker that starts just as a canary has left its master takes that for a loss.
 	unseenMigration := slices.Contains(faults, "slots migrate") &&
 		(slices.Contains(faults, "worker crashes") || slices.Contains(faults, "worker leaves and joins"))
-	return slices.DeleteFunc(slices.Clone(swept), func(s string) bool { return unseenMigration && strings.HasSuffix(s, cameBackEmpty) })
+	// A reader that was frozen through a failover did not see the old primary's last transactions.
+	unseenFailover := slices.Contains(faults, "reader freezes") && slices.Contains(faults, "MySQL fails over")
+	return slices.DeleteFunc(slices.Clone(swept), func(s string) bool {
+		return unseenMigration && strings.HasSuffix(s, cameBackEmpty) || unseenFailover && strings.HasSuffix(s, "see mysql.on_failover")
+	})
 }
 
 // strike returns once the faults are healed. For a lone one that must be ridden out, it says how long that took.

@@ -15,9 +15,11 @@ import (
 type Key struct {
 	template *Template
 	columns  []schema.Column
-	// shapes match the text of each placeholder, and whole that of a key.
+	// shapes match the text of each placeholder, and are nil for any text. whole matches that of a key.
 	shapes []*regexp.Regexp
 	whole  *regexp.Regexp
+	// longest has the most bytes that each placeholder's text can have.
+	longest []int
 	// expression is the source of whole, without anchors.
 	expression string
 	// padded says that some column is ZEROFILL.
@@ -55,7 +57,10 @@ func (k *Key) compile() (err error) {
 		if err != nil {
 			return err
 		}
-		k.shapes = append(k.shapes, re)
+		if shape == anything {
+			re = nil
+		}
+		k.shapes, k.longest = append(k.shapes, re), append(k.longest, longestMatch(shape))
 		k.expression += "(?:" + shape + ")" + regexp.QuoteMeta(p.suffix)
 	}
 	k.whole, err = anchor(k.expression)

@@ -71,12 +71,12 @@ func (m *matcher) divide(i int, rest string) {
 	if last {
 		end = max(0, len(rest)-len(p.suffix))
 	}
-	for ; end <= len(rest) && m.found < m.want && m.effort <= maxEffort; end++ {
+	for ; end <= min(len(rest), m.longest[i]) && m.found < m.want && m.effort <= maxEffort; end++ {
 		m.effort++
 		if !strings.HasPrefix(rest[end:], p.suffix) {
 			continue
 		}
-		if m.texts[i] = rest[:end]; !p.isStar() {
+		if m.texts[i] = rest[:end]; m.shapes[i] != nil {
 			if m.effort += end; !m.shapes[i].MatchString(m.texts[i]) {
 				continue
 			}
@@ -94,6 +94,9 @@ func (m *matcher) record() {
 		m.visit(m.texts)
 	}
 	values := make([]cdc.Value, len(m.columns))
+	for _, text := range m.texts {
+		m.effort += len(text)
+	}
 	for i, p := range m.template.placeholders {
 		if p.isStar() || p.digestSize() > 0 {
 			continue

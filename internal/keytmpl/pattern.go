@@ -11,7 +11,7 @@ import (
 
 // A pattern is what a template with a * gives for one row: a glob, as for SCAN MATCH, in which only those * are special.
 
-// AnyPattern stands for all of a rule's patterns. No template gives it.
+// AnyPattern stands for the patterns of a key that has too many to list. No template gives it.
 const AnyPattern = "*"
 
 // maxPatterns bounds those that one key is listed under.
@@ -56,11 +56,11 @@ func (k *Key) Patterns(key string) (patterns []string) {
 	}
 	m := &matcher{Key: k, want: math.MaxInt, texts: make([]string, len(k.shapes))}
 	m.visit = func(texts []string) {
-		m.effort += len(key)
-		if pattern := k.template.pattern(texts); len(patterns) == maxPatterns {
-			m.effort += maxEffort
-		} else if !slices.Contains(patterns, pattern) {
+		if pattern := k.template.pattern(texts); !slices.Contains(patterns, pattern) {
 			patterns = append(patterns, pattern)
+		}
+		if len(patterns) > maxPatterns {
+			m.effort += maxEffort
 		}
 	}
 	switch m.divide(0, rest); {

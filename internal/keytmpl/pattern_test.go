@@ -24,7 +24,9 @@ func TestPatternsListsEveryWayToSplitAKey(t *testing.T) {
 		{"q:*:{int}:*", "q:a:1:2:b", []string{"q:*:1:*", "q:*:2:*"}},
 		{"q:*{int}", "q:v12", []string{"q:*12", "q:*2"}},
 		{"q:{text}:*", "q:[*]:\xff", []string{`q:\[\*\]:*`}},
-		{"q:*:*:*:{int}", "q" + strings.Repeat(":a", 200) + ":5", []string{"q:*:*:*:5"}},
+		{"q:*:*:*:{int}", "q" + strings.Repeat(":a", 2000) + ":5", []string{"q:*:*:*:5"}},
+		{"q:{int}*", "q:7?" + strings.Repeat("x", 5000), []string{"q:7*"}},
+		{"q:*:{int}:*", "q:en:42:" + strings.Repeat(`"a":"b",`, 200), []string{"q:*:42:*"}},
 		{"q:*:{text}", "q" + strings.Repeat(":a", 40), []string{AnyPattern}},
 		{"q:*:{text}:*:{text2}:x", "q" + strings.Repeat(":a", 4000), nil},
 	} {

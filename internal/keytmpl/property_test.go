@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
 // TestMain fixes the seed. The command line, parsed later, can choose another.
@@ -126,6 +127,29 @@ func TestAKeyIsListedUnderItsRowsPatternAndOnlyUnderThoseThatMatchIt(t *testing.
 		ambiguous += min(1, len(patterns)-1)
 	})
 	require.Positive(t, ambiguous)
+}
+
+func TestAPatternSetAgreesWithTryingEachPattern(t *testing.T) {
+	matched := 0
+	rapid.Check(t, func(t *rapid.T) {
+		short := rapid.StringOfN(rapid.RuneFrom([]rune("aab*")), 0, 2, -1)
+		key := "k" + rapid.StringOfN(rapid.RuneFrom([]rune("aab*")), 0, 7, -1).Draw(t, "key")
+		patterns, want := make([]string, rapid.IntRange(1, 4).Draw(t, "patterns")), false
+		for i := range patterns {
+			pieces := rapid.SliceOfN(short, 2, 4).Draw(t, "pieces")
+			for at := range pieces {
+				pieces[at] = keyspace.Escape(pieces[at])
+			}
+			patterns[i] = "k" + strings.Join(pieces, "*")
+			matches, err := path.Match(patterns[i], key)
+			require.NoError(t, err)
+			want = want || matches
+		}
+		if require.Equal(t, want, NewPatternSet(patterns).Matches(key)); want {
+			matched++
+		}
+	})
+	require.Positive(t, matched)
 }
 
 func TestValuesInvertsRender(t *testing.T) {

@@ -2,10 +2,13 @@ package keytmpl
 
 import (
 	"fmt"
+	"math"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
@@ -143,4 +146,34 @@ func numbersBelow(n int) string {
 		lowest = '0'
 	}
 	return strings.Join(choices, "|")
+}
+
+// longestMatch returns at least the most bytes that a regular expression can match.
+func longestMatch(expression string) int {
+	const unbounded = math.MaxInt32
+	var longest func(re *syntax.Regexp) int
+	longest = func(re *syntax.Regexp) (n int) {
+		for _, sub := range re.Sub {
+			if re.Op == syntax.OpAlternate {
+				n = max(n, longest(sub))
+			} else {
+				n = min(n+longest(sub), unbounded)
+			}
+		}
+		switch re.Op {
+		case syntax.OpStar, syntax.OpPlus:
+			return unbounded
+		case syntax.OpLiteral:
+			return utf8.UTFMax * len(re.Rune)
+		case syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+			return utf8.UTFMax
+		default:
+			return n
+		}
+	}
+	re, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil {
+		return unbounded
+	}
+	return longest(re.Simplify())
 }

@@ -167,3 +167,20 @@ func TestAMasterWithNoSlotIsTrackedAndWalked(t *testing.T) {
 	assert.True(t, l.heard(t, later))
 	assert.NoError(t, l.Confirm(t.Context()))
 }
+
+func TestAMasterThatHasFailedIsDoneWithoutUnlessASlotIsMovingToIt(t *testing.T) {
+	t.Parallel()
+	c := testenv.StartRedisCluster(t, 1, 0)
+	added := c.AddMaster(t)
+	move := c.BeginMigrationTo(t, "list:7:a", added)
+	do(t, move.From.Client, "CONFIG", "SET", "cluster-node-timeout", 200)
+	added.Kill(t)
+	testenv.Eventually(t, "the new master to count as failed", func() bool {
+		return strings.Contains(move.From.Client.ClusterNodes(t.Context()).Val(), "master,fail ")
+	})
+	_, err := Open(t.Context(), c.Client, templates(t, "list:*"), func([]string) {})
+	require.Error(t, err)
+
+	do(t, move.From.Client, "CLUSTER", "SETSLOT", move.Slot, "STABLE")
+	listen(t, c.Client)
+}

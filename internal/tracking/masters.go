@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -43,10 +44,13 @@ func (l *Link) openCluster(ctx context.Context) error {
 	return nil
 }
 
-// takesWrites is false for a master that has been replaced, which stays in the list as one.
-func takesWrites(n keyspace.Node) bool {
+// holdsKeys reports whether a node may. A master that has failed stays in the list as one when it is replaced, but with no slot.
+// So does one that has failed while its first slot was moving to it, of which only the slot's owner tells.
+func holdsKeys(n keyspace.Node, nodes []keyspace.Node) bool {
 	gone := n.Is("fail") || n.Is("noaddr") || n.Is("handshake")
-	return n.Is("master") && (!gone || len(n.Slots) > 0)
+	return n.Is("master") && (!gone || len(n.Slots) > 0) || slices.ContainsFunc(nodes, func(owner keyspace.Node) bool {
+		return owner.Is("myself") && slices.ContainsFunc(owner.Slots, func(slot string) bool { return strings.HasSuffix(slot, "->-"+n.ID+"]") })
+	})
 }
 
 // confirmMasters asks one master of a cluster whether it knows of any that is not tracked. A master
@@ -62,7 +66,7 @@ func (l *Link) confirmMasters(ctx context.Context, c *conn) error {
 	nodes, err := keyspace.Nodes(ctx, c)
 	if slices.ContainsFunc(nodes, func(n keyspace.Node) bool {
 		tracked := slices.ContainsFunc(l.conns, func(c *conn) bool { return c.server == n.ID })
-		return n.Is("myself") && !n.Is("master") || takesWrites(n) && !tracked
+		return n.Is("myself") && !n.Is("master") || !tracked && holdsKeys(n, nodes)
 	}) {
 		return errMoved
 	}

@@ -35,6 +35,6 @@ func Prefixes(templates []*keytmpl.Template) []string {
 				longest = common
 			}
 		}
-		prefixes = append(kept, longest)
+		prefixes = append(prefixes, longest)
 	}
 }

@@ -23,7 +23,7 @@ const patience = time.Second
 
 // Cache is what else an index needs of Redis. Package store documents the methods.
 type Cache interface {
-	InUse(ctx context.Context, keys []string) ([]bool, error)
+	Gone(ctx context.Context, keys []string) (gone, unanswered []string)
 	PaceScan(ctx context.Context) error
 }
 
@@ -76,13 +76,10 @@ func (x *Index) part(rule int) *part {
 
 // State returns that of the rule at a place in the plan.
 func (x *Index) State(rule int) state.Indexing {
-	p := x.part(rule)
-	if p == nil {
-		return ""
+	if p := x.part(rule); p != nil {
+		return *p.shown.Load()
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return p.state
+	return ""
 }
 
 // Find returns the names that match some of a rule's patterns and had a value or a lock before the call, among others.

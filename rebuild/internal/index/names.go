@@ -26,15 +26,18 @@ type names struct {
 	// count is that of the names, and bytes about the memory that they take.
 	count, bytes int
 
-	// unsure has the names with a notice since they were last looked for, and found those that have been handed out to be deleted.
-	unsure, found btree.Set[string]
-	// cursor is where the unsure names are next taken from, so that each has its turn.
+	// unsure has the names with a notice since they were last looked for. cursor is where they are next taken from, so that each has its turn.
+	unsure btree.Set[string]
 	cursor string
+	// cleared has the hashes of the patterns whose names have been handed out to be deleted, each with the next to be taken.
+	// queue lists them in order.
+	cleared map[uint64]string
+	queue   []uint64
 }
 
 func newNames(templates []*plan.Template) *names {
 	less := func(a, b entry) bool { return a.pattern < b.pattern || a.pattern == b.pattern && a.name < b.name }
-	return &names{templates: templates, seed: maphash.MakeSeed(), entries: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})}
+	return &names{templates: templates, seed: maphash.MakeSeed(), cleared: map[uint64]string{}, entries: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})}
 }
 
 // entriesOf returns one for each way to split a name.
@@ -85,41 +88,82 @@ func (n *names) drop(name string) {
 	}
 }
 
-// find returns the names under some patterns.
+// each visits the names under a hash, from one on, until visit returns false.
+func (n *names) each(hash uint64, from string, visit func(name string) bool) {
+	n.entries.Ascend(entry{hash, from}, func(e entry) bool { return e.pattern == hash && visit(e.name) })
+}
+
+// find returns the names that match some patterns.
 func (n *names) find(patterns []string) (found []string) {
-	for _, pattern := range append(slices.Clip(patterns), keytmpl.AnyPattern) {
-		hash := maphash.String(n.seed, pattern)
-		n.entries.Ascend(entry{pattern: hash}, func(e entry) bool {
-			if e.pattern == hash {
-				found = append(found, e.name)
-				n.found.Insert(e.name)
+	for _, pattern := range patterns {
+		hash, before := maphash.String(n.seed, pattern), len(found)
+		n.each(hash, "", func(name string) bool { found = append(found, name); return true })
+		if _, queued := n.cleared[hash]; !queued && len(found) > before {
+			n.cleared[hash], n.queue = "", append(n.queue, hash)
+		}
+	}
+	return append(found, n.findUnlisted(patterns)...)
+}
+
+// findUnlisted searches the names that have too many patterns to be listed under each. They are in order, so a pattern's start narrows them down.
+func (n *names) findUnlisted(patterns []string) (found []string) {
+	hash, some := maphash.String(n.seed, keytmpl.AnyPattern), false
+	if n.each(hash, "", func(string) bool { some = true; return false }); !some {
+		return nil
+	}
+	set, starts := keytmpl.NewPatternSet(patterns), plan.Map(patterns, func(pattern string) string { return keytmpl.Pieces(pattern)[0] })
+	slices.Sort(starts)
+	for _, start := range slices.Compact(starts) {
+		n.each(hash, start, func(name string) bool {
+			within := strings.HasPrefix(name, start)
+			if within && set.Matches(name) {
+				found = append(found, name)
 			}
-			return e.pattern == hash
+			return within
 		})
 	}
 	return found
 }
 
-// take returns names to look for in Redis: all that find has handed out, and up to so many more of the unsure.
-func (n *names) take(most int) (taken []string, spent int) {
-	taken = n.found.Keys()
-	n.found.Clear()
-	for _, name := range taken {
-		n.unsure.Delete(name)
+// takeCleared returns up to so many of the names that find has handed out, to be looked for in Redis.
+func (n *names) takeCleared(most int) (taken []string) {
+	for len(n.queue) > 0 && len(taken) < most {
+		hash, done := n.queue[0], true
+		n.each(hash, n.cleared[hash], func(name string) bool {
+			if done = len(taken) < most; done {
+				taken = append(taken, name)
+			}
+			n.cleared[hash] = name
+			return done
+		})
+		if done {
+			delete(n.cleared, hash)
+			n.queue = n.queue[1:]
+		}
 	}
-	found := len(taken)
+	return n.forget(taken)
+}
+
+// takeUnsure is takeCleared for the names that have had a notice.
+func (n *names) takeUnsure(most int) (taken []string) {
 	for _, from := range []string{n.cursor, ""} {
 		first := len(taken)
 		n.unsure.Ascend(from, func(name string) bool {
-			if len(taken)-found >= most {
+			if len(taken) >= most {
 				return false
 			}
 			taken, n.cursor = append(taken, name), name+"\x00"
 			return true
 		})
-		for _, name := range taken[first:] {
-			n.unsure.Delete(name)
-		}
+		n.forget(taken[first:])
 	}
-	return taken, len(taken) - found
+	return taken
+}
+
+// forget forgets the notices so far of some names, and returns them.
+func (n *names) forget(taken []string) []string {
+	for _, name := range taken {
+		n.unsure.Delete(name)
+	}
+	return taken
 }

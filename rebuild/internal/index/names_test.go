@@ -28,8 +28,7 @@ func namesFor(t *testing.T, text string) *names {
 func TestNamesAgreeWithAPlainSetAndGiveBackAllTheirMemory(t *testing.T) {
 	random, n, there := rand.New(rand.NewPCG(1, 1)), namesFor(t, "c:*:{v}"), map[string]bool{}
 	prune := func(most int) {
-		taken, _ := n.take(most)
-		for _, name := range taken {
+		for _, name := range append(n.takeCleared(most), n.takeUnsure(most)...) {
 			if !there[name] {
 				n.drop(name)
 			}
@@ -60,7 +59,7 @@ func TestNamesAgreeWithAPlainSetAndGiveBackAllTheirMemory(t *testing.T) {
 func TestANoticeWhileANameIsLookedForKeepsIt(t *testing.T) {
 	n := namesFor(t, "c:{v}:*")
 	n.add("c:1:a", true)
-	taken, _ := n.take(1)
+	taken := n.takeUnsure(1)
 	require.Equal(t, []string{"c:1:a"}, taken)
 	n.add("c:1:a", true)
 	n.drop("c:1:a")
@@ -73,15 +72,31 @@ func TestNamesThatAreWrittenAllTheTimeKeepNoOtherFromItsTurn(t *testing.T) {
 	var taken []string
 	for range 2 {
 		n.add("c:a:hot", true)
-		some, _ := n.take(1)
-		taken = append(taken, some...)
+		taken = append(taken, n.takeUnsure(1)...)
 	}
 	assert.Equal(t, []string{"c:a:hot", "c:z:gone"}, taken)
 }
 
-func TestANameWithTooManySplitsGoesWithAnyPattern(t *testing.T) {
-	n, name := namesFor(t, "c:*:{v}"), "c"+strings.Repeat(":a", 100)
-	n.add(name, false)
-	assert.Equal(t, 1, n.entries.Len())
-	assert.Equal(t, []string{name}, n.find([]string{"c:*:a"}))
+func TestAllThatWasHandedOutIsTakenOnceInSteps(t *testing.T) {
+	n := namesFor(t, "c:{v}:*")
+	for _, name := range []string{"c:1:a", "c:1:b", "c:1:c", "c:2:a", "c:3:a"} {
+		n.add(name, false)
+	}
+	n.find([]string{"c:1:*", "c:9:*", "c:2:*"})
+	assert.Equal(t, [][]string{{"c:1:a", "c:1:b"}, {"c:1:c", "c:2:a"}, nil}, [][]string{n.takeCleared(2), n.takeCleared(2), n.takeCleared(2)})
+	assert.Empty(t, n.cleared)
+}
+
+func TestANameWithTooManySplitsGoesOnlyWithAPatternThatMatchesIt(t *testing.T) {
+	long := strings.Repeat(":a", 100)
+	for template, c := range map[string]struct{ name, matching, other string }{
+		"c:*:{v}": {"c" + long, "c:*:a:a", "c:*:b"},
+		"c:{v}*":  {"c:shoes" + long, "c:shoes*", "c:shirts*"},
+	} {
+		n := namesFor(t, template)
+		n.add(c.name, false)
+		assert.Equal(t, 1, n.entries.Len())
+		assert.Equal(t, []string{c.name}, n.find([]string{c.other, c.matching}))
+		assert.Empty(t, n.find([]string{c.other}))
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,6 +27,8 @@ type part struct {
 	ready, count, bytes prometheus.Gauge
 
 	state state.Indexing
+	// shown is the state for the stream, which must not wait for the lock.
+	shown atomic.Pointer[state.Indexing]
 	// names is nil unless notices are being kept. They are complete only in the state IndexReady.
 	names *names
 	// fullAt is when it last had no room.
@@ -33,10 +36,12 @@ type part struct {
 }
 
 func newPart(rule int, templates []*keytmpl.Template, t *telemetry.Rule) *part {
-	return &part{
-		rule: rule, templates: templates, telemetry: t, state: state.IndexOff,
+	p := &part{
+		rule: rule, templates: templates, telemetry: t,
 		ready: t.Gauge(t.IndexReady), count: t.Gauge(t.IndexNames), bytes: t.Gauge(t.IndexBytes),
 	}
+	p.set(state.IndexOff, nil)
+	return p
 }
 
 // isFor reports whether the names are split as the rule, with its columns' present types, would split them.
@@ -46,6 +51,7 @@ func (p *part) isFor(rule *plan.Rule) bool {
 
 func (p *part) set(s state.Indexing, n *names) {
 	p.state, p.names = s, n
+	p.shown.Store(&s)
 	p.show()
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 // A notice does not say whether its key came or went, so the name is looked for in Redis. Each new name earns
@@ -13,82 +11,76 @@ import (
 const (
 	prunePause                  = 50 * time.Millisecond
 	looksPerName, looksPerPause = 3, 250
-	namesPerLook                = 1000
+	// namesPerLook bounds one pipeline, and the time for which the index is locked.
+	namesPerLook = 1000
 )
 
-// suspects are names that may be gone, and those that they are among.
-type suspects struct {
-	of    *names
-	names []string
-}
-
-// prune drops the names that are gone. It fails only with the link.
+// prune drops names that are gone, for as long as it has credit. It fails only with the link.
 func (x *Index) prune(ctx context.Context, s *session) error {
 	x.mu.Lock()
-	deleted := slices.ContainsFunc(x.keeping(), func(p *part) bool { return p.names.found.Len() > 0 })
+	parts, listed := x.keeping(), 0
+	for _, p := range parts {
+		listed += p.names.count
+	}
+	// Credit is kept for later looks, of which no name needs more than it has earned.
+	x.credit = min(x.credit, looksPerName*listed) + looksPerPause
+	cleared := slices.ContainsFunc(parts, func(p *part) bool { return len(p.names.queue) > 0 })
 	x.mu.Unlock()
-	if deleted { // The notices of our own deletes would otherwise come too late, and keep the names.
+	if cleared { // The notices of our own deletes would otherwise come too late, and keep the names.
 		if err := s.link.Sync(ctx); err != nil {
 			return err
 		}
 	}
-	taken := x.takeSuspects()
-	for i, next := range taken {
-		inUse, err := x.Cache.InUse(ctx, next.names)
-		if err != nil {
-			x.putBack(taken[i:])
-			return outage.Sleep(ctx, checkPause)
-		}
-		if !slices.Contains(inUse, false) {
-			continue
-		}
-		// A write between the look for a lock and that for its key shows in a notice.
-		if err := s.link.Sync(ctx); err != nil {
-			return err
-		}
-		x.mu.Lock()
-		for at, name := range next.names {
-			if !inUse[at] {
-				next.of.drop(name)
+	// Each rule has its turn and its share of the credit, so that none keeps another's names waiting.
+	for busy := true; busy; {
+		busy = false
+		for _, p := range parts {
+			taken, of := x.takeSuspects(p)
+			answered, err := x.look(ctx, s, of, taken)
+			if err != nil {
+				return err
 			}
+			busy = busy || answered >= looksPerPause
 		}
-		x.mu.Unlock()
 	}
 	return nil
 }
 
-func (x *Index) takeSuspects() (taken []suspects) {
+// takeSuspects returns some of a rule's names that may be gone, and those that they are among.
+func (x *Index) takeSuspects(p *part) (taken []string, of *names) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	parts, waiting := x.keeping(), 0
-	for _, p := range parts {
-		waiting += p.names.unsure.Len()
+	if p.show(); p.names == nil {
+		return nil, nil
 	}
-	allowed, spent := x.credit+looksPerPause, 0
-	for _, p := range parts {
-		p.show()
-		// Each rule has its share, so that none keeps another's names from their turn.
-		names, n := p.names.take((allowed*p.names.unsure.Len() + waiting) / (waiting + 1))
-		for chunk := range slices.Chunk(names, namesPerLook) {
-			taken = append(taken, suspects{p.names, chunk})
-		}
-		spent += n
+	taken = p.names.takeCleared(namesPerLook / 2)
+	if p.names.unsure.Len() == 0 {
+		return taken, p.names
 	}
-	// Credit is kept for the later looks, of which each name that is left needs a few at most.
-	most := 0
-	for _, p := range parts {
-		most += looksPerName * p.names.count
-	}
-	x.credit = min(max(0, x.credit-max(0, spent-looksPerPause)), most)
-	return taken
+	rules := len(slices.DeleteFunc(x.keeping(), func(p *part) bool { return p.names.unsure.Len() == 0 }))
+	unsure := p.names.takeUnsure(min(namesPerLook-len(taken), (x.credit+rules-1)/rules))
+	x.credit -= len(unsure)
+	return append(taken, unsure...), p.names
 }
 
-func (x *Index) putBack(taken []suspects) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for _, some := range taken {
-		for _, name := range some.names {
-			some.of.add(name, true)
+// look drops those of some names that are gone. It counts those that Redis has answered for, and leaves the rest for later.
+func (x *Index) look(ctx context.Context, s *session, of *names, taken []string) (answered int, err error) {
+	if len(taken) == 0 {
+		return 0, nil
+	}
+	gone, unanswered := x.Cache.Gone(ctx, taken)
+	if len(gone) > 0 { // A write between the look for a lock and that for its key shows in a notice.
+		if err := s.link.Sync(ctx); err != nil {
+			return 0, err
 		}
 	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, name := range gone {
+		of.drop(name)
+	}
+	for _, name := range unanswered {
+		of.add(name, true)
+	}
+	return len(taken) - len(unanswered), nil
 }

@@ -71,7 +71,13 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 	letGo := sync.OnceFunc(func() { close(over) })
 	l.router.start(func(ctx context.Context) error {
 		defer letGo()
-		if err := l.firstPass(ctx, t, work, waits{troubled: letGo, written: func() { l.leaveStage(p); letGo() }}); err != nil {
+		left, err := l.firstPass(ctx, t, work, letGo)
+		if err == nil && left != nil {
+			l.leaveStage(p)
+			letGo()
+			err = l.settle(l.confirm(ctx, left), t.since, t)
+		}
+		if err != nil {
 			return err // The marks behind it must stay there.
 		}
 		l.end(p)
@@ -111,11 +117,11 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64) (admitted b
 	return admitted, err
 }
 
-func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, w waits) error {
-	err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true, Progress: &l.progress}, w)
+func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, troubled func()) (*unconfirmed, error) {
+	left, err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true, Progress: &l.progress}, troubled)
 	l.ask(t, work.Requests...)
 	if err := l.settle(err, t.since, t); err != nil {
-		return err
+		return nil, err
 	}
 	if err == nil {
 		for _, lookup := range work.Lookups {
@@ -125,7 +131,7 @@ func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, w wait
 	if work.Rule.Loads() && len(work.Keys) > 0 && l.recent.Load() == nil {
 		l.recent.Store(new(slices.Clone(work.Keys[:min(len(work.Keys), recentSample)])))
 	}
-	return l.scheduleRecheck(ctx, t, work)
+	return left, l.scheduleRecheck(ctx, t, work)
 }
 
 // leaveStage frees a pass's place for the next.

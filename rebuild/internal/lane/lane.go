@@ -28,7 +28,7 @@ const (
 
 // Writer is the write path for one rule.
 type Writer interface {
-	Apply(ctx context.Context, work *plan.Work, p write.Pass, clear func(patterns []string) error) error
+	Apply(ctx context.Context, work *plan.Work, p write.Pass, handle func(patterns []string, spilled bool) error) error
 	TakeTally() (dirty, found int64)
 }
 
@@ -81,22 +81,19 @@ func (l *Lane) TakeRecent() []plan.Key {
 	return nil
 }
 
-// waits are told what a pass is about to wait for.
-type waits struct {
-	// troubled is called before it tries again, and written when all that is left is to confirm the index.
-	troubled, written func()
-}
-
-// pass writes the work's keys and clears its patterns.
-func (l *Lane) pass(ctx context.Context, work *plan.Work, p write.Pass, w waits) error {
+// pass writes the work's keys and clears its patterns. It calls troubled before it tries again. What it returns is left to [Lane.confirm].
+func (l *Lane) pass(ctx context.Context, work *plan.Work, p write.Pass, troubled func()) (left *unconfirmed, err error) {
 	for began, pauses := time.Now(), outage.NewBackoff(); ; p.Tallied = false {
-		err := l.writer.Apply(ctx, work, p, func(patterns []string) error { return l.clear(ctx, work.Rule, patterns, p, w) })
+		err = l.writer.Apply(ctx, work, p, func(patterns []string, spilled bool) (err error) {
+			left, err = l.clear(ctx, work.Rule, patterns, spilled, p, troubled)
+			return err
+		})
 		if !outage.IsTrouble(err) || errors.Is(err, errTooManyPatterns) || time.Since(began) > retryFor || l.isWary() {
-			return err
+			return left, err
 		}
-		w.troubled()
+		troubled()
 		if err := outage.Sleep(ctx, pauses.NextBackOff()); err != nil {
-			return err
+			return nil, err
 		}
 	}
 }

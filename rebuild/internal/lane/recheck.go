@@ -100,14 +100,10 @@ func (l *Lane) run(ctx context.Context, round int64) error {
 		if err != nil {
 			return err
 		}
-		for _, item := range due {
-			item.held.release()
-			l.rechecks.room.free(item.room)
-			l.telemetry.Rechecks.Sub(item.weight)
-		}
 	}
 }
 
+// recheck ends the items once their patterns are confirmed, which the next round does not wait for.
 func (l *Lane) recheck(ctx context.Context, due []recheck) error {
 	var (
 		since time.Time
@@ -135,14 +131,36 @@ func (l *Lane) recheck(ctx context.Context, due []recheck) error {
 		}
 		works = slices.DeleteFunc(append(known, asked...), func(w *plan.Work) bool { return w == nil })
 	}
+	var waiting []*unconfirmed
 	for _, work := range works {
-		if err := l.settle(l.pass(ctx, work, write.Pass{Priority: write.Live, Revoked: true}, waits{func() {}, func() {}}), since, held...); err != nil {
+		left, err := l.pass(ctx, work, write.Pass{Priority: write.Live, Revoked: true}, func() {})
+		if err := l.settle(err, since, held...); err != nil {
 			return err
 		}
 		for _, t := range held {
 			l.ask(t, work.Requests...)
 		}
+		if left != nil {
+			waiting = append(waiting, left)
+		}
 	}
+	end := func(ctx context.Context) error {
+		for _, left := range waiting {
+			if err := l.settle(l.confirm(ctx, left), since, held...); err != nil {
+				return err
+			}
+		}
+		for _, item := range due {
+			item.held.release()
+			l.rechecks.room.free(item.room)
+			l.telemetry.Rechecks.Sub(item.weight)
+		}
+		return nil
+	}
+	if len(waiting) == 0 {
+		return end(ctx)
+	}
+	l.router.start(end)
 	return nil
 }
 

@@ -34,6 +34,8 @@ type fixture struct {
 	write    func(work *plan.Work, p write.Pass) error
 	stateErr func(rule string) error
 	rules    map[*state.Rule]string
+	// confirming, if set, has every key stand for a pattern too, and is how long the index takes to be confirmed.
+	confirming time.Duration
 	// run is that of the batches.
 	run uint64
 
@@ -69,19 +71,18 @@ func (f *fixture) Record(_ context.Context, reports []state.Report) []error {
 	return errs
 }
 
-type noIndex struct{ Patterns }
-
-func (noIndex) Indexing() state.Indexing { return "" }
-
 type writer struct{ *fixture }
 
-func (w writer) Apply(_ context.Context, work *plan.Work, p write.Pass, _ func([]string) error) error {
+func (w writer) Apply(_ context.Context, work *plan.Work, p write.Pass, handle func([]string, bool) error) error {
 	if err := w.write(work, p); err != nil {
 		return err
 	}
 	p.Progress.Add(0, len(work.Keys), 0)
 	w.record(map[bool]string{false: "", true: "again "}[p.Revoked] + strings.Join(plan.Names(work.Keys), ","))
-	return nil
+	if w.confirming == 0 {
+		return nil
+	}
+	return handle(plan.Names(work.Keys), false)
 }
 
 // follow runs a test with a rule, named a, b and so on, for each recheck, and returns what happened within an hour.
@@ -105,7 +106,7 @@ func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events
 			rule, _ := plan.Bind(catalog, i, plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck})
 			stored := &state.Rule{}
 			f.rules[stored] = table.Name
-			rules, lanes = append(rules, rule), append(lanes, New(writer{f}, stored, metrics.Rule(table.Name, log), noIndex{}))
+			rules, lanes = append(rules, rule), append(lanes, New(writer{f}, stored, metrics.Rule(table.Name, log), index{fixture: f}))
 		}
 		f.plan = plan.New(rules)
 		f.Router = NewRouter(f, f, outage.New("Redis", log), metrics, lanes)

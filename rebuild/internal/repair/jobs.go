@@ -74,6 +74,9 @@ type Jobs struct {
 	Filter *bloomsync.Filter
 	// Unproven returns those of a template's keys that cannot be shown to be right.
 	Unproven func(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key) ([]plan.Key, error)
+
+	// replays says that the scheduler can replay changes.
+	replays bool
 }
 
 // OpenState opens the state of a rule, as it is bound when the process starts.

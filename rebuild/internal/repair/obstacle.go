@@ -19,7 +19,7 @@ type obstacle struct {
 // stands tries the step that failed, and no other, since the keys that could be written need not go again.
 func (o *obstacle) stands(ctx context.Context, w *write.Writer) bool {
 	if !o.inMySQL {
-		return outage.IsTrouble(w.Apply(ctx, o.work, write.Pass{}, func([]string) error { return nil }))
+		return outage.IsTrouble(w.Apply(ctx, o.work, write.Pass{}, func([]string, bool) error { return nil }))
 	}
 	_, asked := o.work.Split()
 	return asked != nil && outage.IsTrouble(w.Resolve(ctx, asked, write.Background, func(*plan.Work) error { return nil }))

@@ -2,7 +2,6 @@ package repair
 
 import (
 	"context"
-	"slices"
 
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/state"
@@ -12,6 +11,13 @@ import (
 
 // Indexing says whether this worker's index has the rule's keys.
 func (j *Jobs) Indexing() state.Indexing { return j.Names.State(j.Index) }
+
+// IsWorthWaiting reports whether patterns that the queue has no room for had better wait in memory than be left to a catch-up.
+// That is so if the index will soon answer, as with a backlog at the start, or if a catch-up would be a sweep.
+func (j *Jobs) IsWorthWaiting() bool {
+	index := j.Indexing()
+	return index == state.IndexFilling || index == state.IndexReady || !j.replays
+}
 
 // RemoveIndexed removes the keys that the index has for some patterns. That was all of them if confirm
 // then reports true. It returns no confirm if the index has no answer, or with an error.
@@ -44,15 +50,6 @@ func (j *Jobs) RemoveMatching(ctx context.Context, patterns []string, p write.Pa
 
 // walkFor removes the keys of some patterns in one scan.
 func (j *Jobs) walkFor(ctx context.Context, patterns []string, p write.Pass) error {
-	dirty := map[string]bool{keytmpl.AnyPattern: true}
-	for _, pattern := range patterns {
-		dirty[pattern] = true
-	}
-	rule := j.rule()
-	templates := rule.BoundWildcards()
-	return j.removeChosen(ctx, rule, keytmpl.CommonPattern(patterns), func(name string) bool {
-		return slices.ContainsFunc(templates, func(t *plan.Template) bool {
-			return slices.ContainsFunc(t.Patterns(name), func(pattern string) bool { return dirty[pattern] })
-		})
-	}, p)
+	rule, dirty := j.rule(), keytmpl.NewPatternSet(patterns)
+	return j.removeChosen(ctx, rule, keytmpl.CommonPattern(patterns), func(name string) bool { return dirty.Matches(name) && rule.Owns(name) }, p)
 }

@@ -133,7 +133,11 @@ func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) erro
 		if err := r.Jobs.Writer.Apply(ctx, work, pass, r.gatherPatterns); err != nil || !r.hasEnoughPatterns() {
 			return err
 		}
-		return r.removeGathered(ctx, pass)
+		err := r.removeGathered(ctx, pass)
+		if err != nil && !p.command && !outage.IsTrouble(err) { // Failing the replay would sweep all its rules.
+			return outage.Trouble{Problem: "a walk of Redis for its patterns failed", Fix: "it is tried again by itself"}.Of(err)
+		}
+		return err
 	}
 	if p.command {
 		err = persist(ctx, p.changes, apply)
@@ -164,7 +168,7 @@ func (r *Replayed) gather(work *plan.Work) {
 	}
 }
 
-func (r *Replayed) gatherPatterns(patterns []string) error {
+func (r *Replayed) gatherPatterns(patterns []string, _ bool) error {
 	r.gathering.Lock()
 	defer r.gathering.Unlock()
 	for _, pattern := range patterns {
@@ -187,7 +191,7 @@ func (r *Replayed) removeGathered(ctx context.Context, p write.Pass) error {
 	r.gathering.Unlock()
 	err := r.Jobs.RemoveMatching(ctx, patterns, p)
 	if err != nil {
-		_ = r.gatherPatterns(patterns) // It cannot fail.
+		_ = r.gatherPatterns(patterns, false) // It cannot fail.
 	}
 	return err
 }

@@ -81,6 +81,7 @@ type scheduled struct {
 func NewScheduler(o Options, jobs []*Jobs) *Scheduler {
 	s := &Scheduler{Options: o}
 	for _, j := range jobs {
+		j.replays = o.Replay != nil
 		s.rules = append(s.rules, &scheduled{Jobs: j, tasks: map[string]*task{}})
 		j.Telemetry.Counter(s.Metrics.Jobs, string(state.Sweep))
 		j.Telemetry.Gauge(s.Metrics.Watermark)

@@ -54,17 +54,17 @@ func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 		without safeguards
 		from    uint64
 	}{
-		"the fence":                     {safeguards{fence: true}, 4},
+		"the fence":                     {safeguards{fence: true}, 13},
 		"the revoke":                    {safeguards{revoke: true}, 134},
-		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 758},
-		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 264},
-		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 44},
-		"the replay after a rewind":     {safeguards{replay: true}, 79},
-		"the evidence of the log":       {safeguards{evidence: true}, 1},
-		"the sweep of an evicted state": {safeguards{firstStart: true}, 39},
+		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 889},
+		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 463},
+		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 53},
+		"the replay after a rewind":     {safeguards{replay: true}, 108},
+		"the evidence of the log":       {safeguards{evidence: true}, 11},
+		"the sweep of an evicted state": {safeguards{firstStart: true}, 51},
 		"the ping for notices":          {safeguards{sync: true}, 0},
-		"the confirming of the masters": {safeguards{confirm: true}, 0},
-		"the tracking of locks":         {safeguards{locks: true}, 0},
+		"the confirming of the masters": {safeguards{confirm: true}, 128},
+		"the tracking of locks":         {safeguards{locks: true}, 272},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

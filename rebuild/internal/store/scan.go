@@ -49,8 +49,8 @@ func (s *Store) walk(ctx context.Context, masters redis.UniversalClient, pattern
 // PaceScan waits until the background rate allows another SCAN.
 func (s *Store) PaceScan(ctx context.Context) error { return s.scans.Wait(ctx) }
 
-// InUse reports for each key whether it has a lock or a value. It does not make the key hot.
-func (s *Store) InUse(ctx context.Context, keys []string) ([]bool, error) {
+// Gone returns those of some keys that have neither a lock nor a value, and those of which Redis has not said. It makes no key hot.
+func (s *Store) Gone(ctx context.Context, keys []string) (gone, unanswered []string) {
 	pipe := s.rdb.Pipeline()
 	replies := make([][]*redis.IntCmd, len(keys))
 	for i, key := range keys {
@@ -59,11 +59,20 @@ func (s *Store) InUse(ctx context.Context, keys []string) ([]bool, error) {
 		} else {
 			replies[i] = []*redis.IntCmd{pipe.Exists(ctx, lease.Lock(key), key)}
 		}
+		for _, reply := range replies[i] {
+			reply.SetVal(-1) // A command that was never sent may have no error of its own.
+		}
 	}
-	_, err := pipe.Exec(ctx)
-	return plan.Map(replies, func(of []*redis.IntCmd) bool {
-		return slices.ContainsFunc(of, func(reply *redis.IntCmd) bool { return reply.Val() > 0 })
-	}), err
+	_, _ = pipe.Exec(ctx) // The replies show what has failed.
+	for i, key := range keys {
+		switch {
+		case slices.ContainsFunc(replies[i], func(reply *redis.IntCmd) bool { return reply.Err() != nil || reply.Val() < 0 }):
+			unanswered = append(unanswered, key)
+		case !slices.ContainsFunc(replies[i], func(reply *redis.IntCmd) bool { return reply.Val() > 0 }):
+			gone = append(gone, key)
+		}
+	}
+	return gone, unanswered
 }
 
 // Estimate returns about how many keys of a rule are in Redis. SCAN goes

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
@@ -40,7 +41,10 @@ func (v *Verifier) Explain(ctx context.Context, owner *plan.Rule, name string) (
 	case rule.Broken != "":
 		e.Note = "the rule is broken: " + rule.Broken
 	case t.Text.Wildcard():
-		e.Note = "the template stands for many rows, so none is looked up; the key is deleted with " + strings.Join(t.Patterns(name), " or ")
+		e.Note = "the template stands for many rows, so none is looked up"
+		if patterns := t.Patterns(name); !slices.Contains(patterns, keytmpl.AnyPattern) {
+			e.Note += "; the key is deleted with " + strings.Join(patterns, " or ")
+		}
 	case len(t.Columns) == 0 && !rule.Rebuilds():
 		e.Note = "the template stands for many rows, so none is looked up"
 	case k.IsOpaque():

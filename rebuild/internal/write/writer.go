@@ -71,9 +71,10 @@ func (p *Path) Writer(rule *plan.Rule, cache Cache, t *telemetry.Rule, retry fun
 	}
 }
 
-// Apply finds all of the work's keys and writes them. It hands the patterns to clear, and leaves the requests to the caller.
+// Apply finds all of the work's keys and writes them. It hands the patterns to handle, and leaves the requests to the caller.
+// All but the last call of handle are for patterns that a lookup has spilled, whose query is still open.
 // With an [outage.Trouble] it has done all that it could, and the work must be done again later.
-func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass, clear func(patterns []string) error) error {
+func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass, handle func(patterns []string, spilled bool) error) error {
 	var troubles outage.Troubles
 	write := func(found *plan.Work) error {
 		err := troubles.Pass(w.Write(ctx, work.Rule, found.Keys, p))
@@ -83,7 +84,7 @@ func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass, clear func(
 		if err != nil || len(found.Patterns.Keys) == 0 {
 			return err
 		}
-		return troubles.Pass(clear(plan.Names(found.Patterns.Keys)))
+		return troubles.Pass(handle(plan.Names(found.Patterns.Keys), found != work))
 	}
 	if err := troubles.Pass(w.Resolve(ctx, work, p.Priority, write)); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/tracking"
 )
 
@@ -23,21 +24,24 @@ type wildcardRule struct {
 
 // checkKeyIndex says how each rule's keys with a * will be found, and what that costs.
 func (c *checker) checkKeyIndex(ctx context.Context) ([]Finding, error) {
+	rules := c.wildcardRules()
+	if len(rules) == 0 {
+		return []Finding{fine("no template has a *")}, nil
+	}
 	keys, err := c.countKeys(ctx)
 	if err != nil {
 		return nil, err
-	}
-	rules := c.wildcardRules(keys)
-	if len(rules) == 0 {
-		return []Finding{fine("no template has a *")}, nil
 	}
 	walks := walkCost(keys, c.cfg.Limits.BackgroundRate)
 	if c.cfg.Limits.IndexBytes == 0 {
 		return []Finding{fine("limits.index_bytes is 0, so %s", walks)}, nil
 	}
 	var templates []*keytmpl.Template
-	for _, r := range rules {
+	for i, r := range rules {
 		templates = append(templates, r.templates...)
+		if sampled := int64(len(c.sample.Keys)); !c.sample.Complete && sampled > 0 {
+			rules[i].names, rules[i].bytes = r.names*keys/sampled, r.bytes*keys/sampled
+		}
 	}
 	link, err := tracking.Open(ctx, c.rdb, templates, func([]string) {})
 	if errors.Is(err, tracking.ErrRefused) {
@@ -50,7 +54,7 @@ func (c *checker) checkKeyIndex(ctx context.Context) ([]Finding, error) {
 		return nil, err
 	}
 	defer link.Close()
-	return append(c.judgeIndexes(rules, link, walks), c.judgeTracking(link, tracking.Prefixes(templates))...), nil
+	return append(c.judgeIndexes(ctx, rules, link, walks), c.judgeTracking(link, tracking.Prefixes(templates))...), nil
 }
 
 func (c *checker) countKeys(ctx context.Context) (keys int64, err error) {
@@ -64,8 +68,8 @@ func (c *checker) countKeys(ctx context.Context) (keys int64, err error) {
 	return keys, nil
 }
 
-// wildcardRules goes by the sample of a Redis that has so many keys. It returns the largest last.
-func (c *checker) wildcardRules(keys int64) (rules []wildcardRule) {
+// wildcardRules counts the keys in the sample. It returns the largest last.
+func (c *checker) wildcardRules() (rules []wildcardRule) {
 	for i, info := range c.plan.Describe() {
 		r := wildcardRule{place: i}
 		for _, template := range info.Templates {
@@ -75,13 +79,10 @@ func (c *checker) wildcardRules(keys int64) (rules []wildcardRule) {
 			}
 			r.templates = append(r.templates, parsed)
 			for _, key := range c.sample.Keys {
-				if template.Owns(key) {
-					r.names, r.bytes = r.names+1, r.bytes+int64(tracking.IndexBytes(key, 1))
+				if patterns := template.Patterns(key); len(patterns) > 0 {
+					r.names, r.bytes = r.names+1, r.bytes+int64(tracking.IndexBytes(key, len(patterns)))
 				}
 			}
-		}
-		if sampled := int64(len(c.sample.Keys)); !c.sample.Complete && sampled > 0 {
-			r.names, r.bytes = r.names*keys/sampled, r.bytes*keys/sampled
 		}
 		if len(r.templates) > 0 {
 			rules = append(rules, r)
@@ -100,13 +101,18 @@ func walkCost(keys int64, backgroundRate int) string {
 }
 
 // judgeIndexes leaves out the largest rules where not all fit, as a worker does.
-func (c *checker) judgeIndexes(rules []wildcardRule, link *tracking.Link, walks string) (findings []Finding) {
+func (c *checker) judgeIndexes(ctx context.Context, rules []wildcardRule, link *tracking.Link, walks string) (findings []Finding) {
 	var total int64
 	for _, r := range rules {
 		size := fmt.Sprintf("about %s and %s in each worker", display.Count(r.names, "name"), display.Bytes(r.bytes))
 		f := fine("keys with a * are found in the index, with %s", size)
 		if slices.ContainsFunc(r.templates, link.Hides) {
 			f = Finding{Severity: Advice, Found: "the Redis user may not read its keys, so they have no index", Follows: walks, Fix: "give the user the rule's key pattern"}
+		} else if c.isRefusedNow(ctx, r.place) {
+			f = Finding{
+				Severity: Advice, Found: "Redis accepts CLIENT TRACKING now, but a running worker has no index", Follows: walks,
+				Fix: "it tries again each minute; if its log says that no notice comes, set limits.index_bytes to 0",
+			}
 		} else if total += r.bytes; total > int64(c.cfg.Limits.IndexBytes) {
 			f = Finding{
 				Severity: Advice, Found: "its keys with a * do not fit in the index, with " + size, Follows: walks,
@@ -116,6 +122,12 @@ func (c *checker) judgeIndexes(rules []wildcardRule, link *tracking.Link, walks 
 		findings = append(findings, c.about(r.place, "key", f))
 	}
 	return findings
+}
+
+// isRefusedNow asks the rule's state. Only a worker can tell whether notices come, since that takes a write.
+func (c *checker) isRefusedNow(ctx context.Context, rule int) bool {
+	s, err := state.New(c.rdb, c.cfg.Name).Rule(c.cfg.Rules[rule].Name, state.Version{}).Status(ctx)
+	return err == nil && s.Live() && s.Indexing() == state.IndexRefused
 }
 
 func (c *checker) judgeTracking(link *tracking.Link, prefixes []string) []Finding {

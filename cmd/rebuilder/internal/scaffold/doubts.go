@@ -7,6 +7,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -94,12 +95,29 @@ func (g *guess) contradicts(key string) bool {
 	return false
 }
 
-// doubtOverreach notes a template that would own another family's keys too, as user:{name} owns user:ann:cart.
-func (g *guess) doubtOverreach(all []*guess) {
+// doubtOverreach notes a template that would own other keys too, as user:{name} owns user:ann:cart.
+// One with a * is also tried on all that was sampled, and on the keys that have a rule already.
+func (g *guess) doubtOverreach(all []*guess, sampled, taken []string) {
+	if g.key == nil {
+		return
+	}
+	var others []string
 	for _, other := range all {
-		if g.key != nil && other != g && slices.ContainsFunc(other.samples, g.key.Owns) {
-			g.doubt(true, "it would also own keys such as %s", display.Key(owned(g.key, other.samples)[0]))
-			return
+		if other != g {
+			others = append(others, owned(g.key, other.samples)...)
 		}
+	}
+	if strings.Contains(g.template, "*") {
+		unexpected := owned(g.key, sampled)
+		if len(g.merged) == 0 {
+			g.merged = []string{g.pattern}
+		}
+		for _, pattern := range g.merged {
+			unexpected = slices.DeleteFunc(unexpected, keypattern.Regexp(pattern).MatchString)
+		}
+		others = slices.Concat(others, owned(g.key, taken), unexpected)
+	}
+	if len(others) > 0 {
+		g.doubt(true, "it would also own keys such as %s", display.Key(others[0]))
 	}
 }

@@ -31,6 +31,8 @@ type guess struct {
 	unindexed bool
 	stored    stored
 	doubts    []string
+	// merged has the patterns of the families that its * was made for.
+	merged []string
 }
 
 // namesTable finds a table's name in a key, if need be without a prefix such as wp_ or tbl_.

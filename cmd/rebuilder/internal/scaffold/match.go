@@ -86,7 +86,7 @@ func (m *matcher) match(ctx context.Context, f *family) (*guess, error) {
 		return nil, fmt.Errorf("look at keys in Redis: %w", err)
 	}
 	if stored.index { // Deleting one would hide the keys that it lists from their library.
-		return &guess{family: f}, nil
+		return &guess{family: f, stored: stored}, nil
 	}
 	for _, g := range candidates {
 		g.stored = stored

@@ -67,13 +67,23 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 		return nil, fmt.Errorf("scan Redis: %w", err)
 	}
 	d := &Draft{Sampled: len(sample.Keys), Complete: sample.Complete, Rules: []Rule{}, Unmatched: []Pattern{}}
+	var taken []string
 	if o.Owner != nil {
-		sample.Keys = slices.DeleteFunc(sample.Keys, func(key string) bool { _, owned := o.Owner(key); return owned })
+		sample.Keys = slices.DeleteFunc(sample.Keys, func(key string) bool {
+			_, owned := o.Owner(key)
+			if owned {
+				taken = append(taken, key)
+			}
+			return owned
+		})
 	}
 	m := &matcher{catalog: tables, rdb: rdb}
 	guesses, err := m.matchAll(ctx, familiesOf(sample.Keys))
 	if err != nil {
 		return nil, err
+	}
+	for _, g := range guesses {
+		g.doubtOverreach(guesses, sample.Keys, taken)
 	}
 	d.add(guesses, o.Taken)
 	if len(d.Rules) == 0 && o.Owner == nil {
@@ -83,9 +93,6 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 }
 
 func (d *Draft) add(guesses []*guess, taken []string) {
-	for _, g := range guesses {
-		g.doubtOverreach(guesses)
-	}
 	slices.SortStableFunc(guesses, func(a, b *guess) int {
 		return cmp.Or(min(len(a.doubts), 1)-min(len(b.doubts), 1), cmp.Compare(b.keys, a.keys))
 	})

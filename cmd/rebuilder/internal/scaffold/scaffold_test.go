@@ -135,14 +135,14 @@ func TestGuess(t *testing.T) {
 	})
 
 	t.Run("puts a * for the part that varies beside an id", func(t *testing.T) {
-		draft, text := guess(t, db, cached(
+		draft, text := guess(t, db, append(cached(
 			"product:en:#", "product:pt-BR:#", "product:zh_Hant_TW:#", "user:#:EUR", "user:#:USD",
 			"products:category:#:page=#", "products:category:#:page=#&sort=price", "products:category:#:sort=name&q=a:b",
 			"reviews:de:product:#:page:#:sort:new", "reviews:fr:product:#:page:#:sort:best",
-			"products:shop:#:5d41402abc4b2a76b9719d911017c59#", "app:user:5d41402abc4b2a76b9719d911017c59#:#",
+			"app:user:5d41402abc4b2a76b9719d911017c59#:#",
 			"app:category:#:small", "app:category:#:large", "app:category:#:wide",
 			"m:product:#:reviews", "m:product:#:small", "m:product:#:cart", "old:product:en:#", "x:product:*:#",
-		)...)
+		), "SET products:shop:#:5d41402abc4b2a76b9719d911017c59# [1] EX 60")...)
 		got := map[string]string{}
 		for _, rule := range draft.Rules {
 			got[rule.Key] = rule.Table + map[bool]string{true: ", off"}[len(rule.Doubts) > 0]
@@ -157,6 +157,37 @@ func TestGuess(t *testing.T) {
 		assert.Len(t, draft.Rules, len(got))
 		assert.Equal(t, []scaffold.Pattern{{Pattern: "x:product:*:{n}", Keys: 3}}, draft.Unmatched)
 		assert.Contains(t, text, "# OFF: nothing shows what the * stands for in keys such as app:category:1:large.")
+	})
+
+	t.Run("leaves off a * that may stand for other data", func(t *testing.T) {
+		for _, commands := range [][]string{
+			{"SET product:#:pv 7", "SET product:#:uv x"},
+			cached("user:#:OTP", "user:#:JWT"),
+			cached("user:#:at", "user:#:rt"),
+			cached("user:#:device=ios:session", "user:#:device=web:session"),
+			{"SET user:#:EUR 12.50", "SET user:#:USD 12.50"},
+			{"SET user:#:en 7 EX 60", "SET user:#:de {} EX 60"},
+			cached("reviews:product:#:ann#@example.com"),
+			cached("reviews:user:#:5d41402abc4b2a76b9719d911017c59#"),
+			cached("user:#:en", "user:#:de", "user:1:cart"),
+		} {
+			draft, text := guess(t, db, commands...)
+			assert.NotEmpty(t, draft.Rules, text)
+			assert.Zero(t, draft.Active(), text)
+		}
+	})
+
+	t.Run("leaves off a * that would own another rule's keys", func(t *testing.T) {
+		server := testenv.Redis(t)
+		fill(t, server.Client, cached("user:#:en", "user:#:de", "user:#:profile")...)
+		pool, err := schema.Open(db.Config)
+		require.NoError(t, err)
+		defer pool.Close()
+		owner := func(key string) (string, bool) { return "profile", strings.HasSuffix(key, ":profile") }
+		draft, err := scaffold.Guess(t.Context(), pool, server.Client, scaffold.Options{Database: db.Name, Sample: 100, Owner: owner})
+		require.NoError(t, err)
+		require.Len(t, draft.Rules, 1)
+		assert.Regexp(t, `would also own keys such as user:\d:profile`, draft.Rules[0].Doubts)
 	})
 
 	t.Run("leaves off what may be no cache of the table", func(t *testing.T) {

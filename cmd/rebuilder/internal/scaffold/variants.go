@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/currency"
+	"golang.org/x/text/language"
+
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 )
@@ -56,13 +59,16 @@ func (g *guess) tellingOutline() []outline {
 	return []outline{{strings.Join(patterns, separator), true}}
 }
 
+// isLocale is true of en, pt-BR, zh_Hant_TW and EUR, and not of other short words.
 func isLocale(text string) bool {
-	return localeOrCurrency.MatchString(text) && !neutral.MatchString(text)
+	_, notLanguage := language.Parse(text)
+	_, notCurrency := currency.ParseISO(text)
+	return localeOrCurrency.MatchString(text) && !neutral.MatchString(text) && (notCurrency == nil || notLanguage == nil && text[0] >= 'a')
 }
 
-// otherOutlines has one for each segment that is a digest, any text or a plain word, unless the family is explained or is no cache.
+// otherOutlines has one for each segment that is a digest, any text or a plain word, unless the family is explained.
 func (g *guess) otherOutlines() (outlines []outline) {
-	if g.table != nil && len(g.doubts) == 0 || slices.ContainsFunc(g.words, primary.MatchString) {
+	if g.table != nil && len(g.doubts) == 0 {
 		return nil
 	}
 	separator, patterns, _ := g.segments()
@@ -78,7 +84,7 @@ func (g *guess) otherOutlines() (outlines []outline) {
 func (m *matcher) matchVariants(ctx context.Context, guesses []*guess, outlinesOf func(*guess) []outline) ([]*guess, error) {
 	groups := map[outline][]*guess{}
 	for _, g := range guesses {
-		if !strings.Contains(g.pattern, "*") {
+		if !strings.Contains(g.pattern, "*") && !g.stored.index && !slices.ContainsFunc(g.words, primary.MatchString) {
 			for _, o := range outlinesOf(g) {
 				groups[o] = append(groups[o], g)
 			}
@@ -100,12 +106,23 @@ func (m *matcher) matchVariants(ctx context.Context, guesses []*guess, outlinesO
 		if merged.table == nil || len(merged.columns) == 0 || !merged.verified() || slices.ContainsFunc(group, merged.isOutdoneBy) {
 			continue
 		}
-		// A digest beside a list's id stands for its filters. Beside one row's id, it may be a token.
-		isList := !merged.isUnique() && !merged.stored.persistent && len(group) == 1
-		merged.doubt(!o.telling && !isList, "nothing shows what the * stands for in keys such as %s", display.Key(slices.Min(merged.samples)))
+		merged.weighStar(o, group)
 		guesses = append(slices.DeleteFunc(guesses, func(g *guess) bool { return slices.Contains(group, g) }), merged)
 	}
 	return guesses, nil
+}
+
+// weighStar lists the reasons to think that a * would stand for more than the variants of one cache.
+func (g *guess) weighStar(o outline, group []*guess) {
+	// A digest beside the id of a list stands for its filters. Elsewhere it may be a token.
+	isFiltered := len(group) == 1 && !strings.Contains(group[0].pattern, keypattern.Text) && !g.isUnique() && (g.stored.arrays || g.stored.group)
+	g.doubt(!o.telling && !isFiltered, "nothing shows what the * stands for in keys such as %s", display.Key(slices.Min(g.samples)))
+	g.doubt(slices.ContainsFunc(group, func(narrow *guess) bool { return narrow.stored.persistent }), "some of the keys never expire, so they may be no cache")
+	g.doubt(!g.stored.integers && slices.ContainsFunc(group, func(narrow *guess) bool { return narrow.stored.integers }),
+		"some of the values are whole numbers, so they may be counters that are ahead of MySQL")
+	for _, narrow := range group {
+		g.merged = append(g.merged, narrow.pattern)
+	}
 }
 
 // varies reports whether some families show several texts in place of the outline's *.

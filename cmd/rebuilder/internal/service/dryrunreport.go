@@ -88,6 +88,9 @@ func (r ruleTotals) printNotes(w io.Writer) {
 	if r.Dirty > 0 && r.Cached == 0 {
 		notes = append(notes, "none of its dirty keys was in Redis; check that its template matches the application's keys")
 	}
+	if r.Patterns > 0 {
+		notes = append(notes, "the keys of its patterns are not counted; rebuilder doctor shows how many keys its templates match")
+	}
 	if r.Sweeps > 0 {
 		notes = append(notes, fmt.Sprintf("it would have been swept, last for this reason: %q", r.SweepReason))
 	}

@@ -55,15 +55,15 @@ func TestPassesThatWaitForRoomForTheirRecheckHoldTheStreamBack(t *testing.T) {
 	}
 	follow(t, []time.Duration{time.Millisecond}, func(f *fixture) {
 		f.confirming = time.Nanosecond
-		f.lanes[0].rechecks.room.room = newRoom(10_000, 1)
+		f.lanes[0].rechecks.room.room = newRoom(3*recheckRound, 1)
 		f.lanes[0].known.late.room = newRoom(10_000, 1)
 		f.write = func(_ *plan.Work, p write.Pass) error {
 			if p.Revoked {
-				time.Sleep(300 * time.Millisecond)
+				time.Sleep(time.Second)
 			}
 			return nil
 		}
-		for range 20 {
+		for range 80 {
 			f.send(rows...)
 			time.Sleep(20 * time.Millisecond)
 			assert.LessOrEqual(t, f.Late(), 5, "one pass, and the four that there is room for")

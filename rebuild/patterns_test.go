@@ -18,6 +18,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 func starRule(name string, keys ...string) Rule {
@@ -172,7 +173,7 @@ func TestANameThatOnlyANewColumnTypeExplainsIsFound(t *testing.T) {
 func TestTooManyPatternsNeverEmptyTheRule(t *testing.T) {
 	t.Parallel()
 	const rows = 10_500
-	for name, bytes := range map[string]int{"index": 0, "walk": -1} {
+	for name, bytes := range map[string]int{"index": 0, "walk": -1, "no replay": -1} {
 		t.Run(name, func(t *testing.T) {
 			rule := pageRule("SELECT id FROM items WHERE shelf = {id}")
 			rule.Keys = []string{"page:*:{id}"}
@@ -180,9 +181,14 @@ func TestTooManyPatternsNeverEmptyTheRule(t *testing.T) {
 				"INSERT INTO items SELECT n, 7 FROM "+numbers(rows), rule)
 			change := b.updated("shelves", "id=7")
 			change.Origin.Time = time.Now()
-			w := b.running(Options{IndexBytes: bytes, Replay: func(ctx context.Context, _ time.Time, sink cdc.Sink) error {
+			o := Options{IndexBytes: bytes, Replay: func(ctx context.Context, _ time.Time, sink cdc.Sink) error {
 				return sink.Apply(ctx, cdc.Batch{Changes: []cdc.Change{change}, Ack: func() {}})
-			}})
+			}}
+			if name == "no replay" {
+				o.Replay = nil
+			}
+			w := b.running(o)
+			b.awaitIndex(w, 0, map[int]state.Indexing{0: state.IndexReady, -1: state.IndexOff}[bytes])
 			b.plant(numbered("page:a:%d", rows+5)...)
 			<-b.apply(w, change)
 			b.settle(w)
@@ -191,6 +197,19 @@ func TestTooManyPatternsNeverEmptyTheRule(t *testing.T) {
 			b.neverSwept(w)
 		})
 	}
+}
+
+func TestTheLookupsOfALargeBatchAreSpilledInLargeParts(t *testing.T) {
+	const shelves, rows = 2400, 24_000
+	rule := pageRule("SELECT id FROM items WHERE shelf = {id}")
+	rule.Keys = []string{"page:*:{id}"}
+	b := newFixture(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT PRIMARY KEY, shelf INT, KEY (shelf));"+
+		"INSERT INTO items SELECT n, n DIV 10 FROM "+numbers(rows), rule)
+	w := b.idle(Options{})
+	work := w.db.Plan().Dirty(plan.Map(numbered("id=%d", shelves), func(row string) cdc.Change { return b.updated("shelves", row) }))[0]
+	var parts []int
+	b.ok(w.db.Find(t.Context(), work, write.Live, func(found *plan.Work) error { parts = append(parts, found.Count()); return nil }))
+	assert.Equal(t, []int{10_500, 3000, 10_500}, append(parts, work.Count()))
 }
 
 func TestWithNoReplayPatternsThatDoNotFitTheQueueWaitForTheirWalk(t *testing.T) {

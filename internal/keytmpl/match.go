@@ -76,8 +76,8 @@ func (m *matcher) divide(i int, rest string) {
 		if !strings.HasPrefix(rest[end:], p.suffix) {
 			continue
 		}
-		if m.texts[i] = rest[:end]; m.shapes[i] != nil {
-			if m.effort += end; !m.shapes[i].MatchString(m.texts[i]) {
+		if m.texts[i] = rest[:end]; !p.isStar() {
+			if m.effort += end; m.shapes[i] != nil && !m.shapes[i].MatchString(m.texts[i]) {
 				continue
 			}
 		}
@@ -88,15 +88,12 @@ func (m *matcher) divide(i int, rest string) {
 	}
 }
 
-// record counts the present division, if some row could give it, and it does not repeat the last.
+// record counts the present division, if some row could give it. Those that differ only in their * count once.
 func (m *matcher) record() {
 	if m.visit != nil {
 		m.visit(m.texts)
 	}
 	values := make([]cdc.Value, len(m.columns))
-	for _, text := range m.texts {
-		m.effort += len(text)
-	}
 	for i, p := range m.template.placeholders {
 		if p.isStar() || p.digestSize() > 0 {
 			continue
@@ -109,7 +106,7 @@ func (m *matcher) record() {
 			values[p.column] = v
 		}
 	}
-	if m.repeatsAgree(values) && (m.found == 0 || !slices.Equal(values, m.values)) {
+	if m.repeatsAgree(values) && (m.found == 0 || !m.template.wildcard || !slices.Equal(values, m.values)) {
 		m.values = values
 		m.found++
 	}

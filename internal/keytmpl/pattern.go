@@ -56,6 +56,7 @@ func (k *Key) Patterns(key string) (patterns []string) {
 	}
 	m := &matcher{Key: k, want: math.MaxInt, texts: make([]string, len(k.shapes))}
 	m.visit = func(texts []string) {
+		m.effort += len(key)
 		if pattern := k.template.pattern(texts); !slices.Contains(patterns, pattern) {
 			patterns = append(patterns, pattern)
 		}

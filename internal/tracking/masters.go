@@ -48,9 +48,9 @@ func (l *Link) openCluster(ctx context.Context) error {
 // So does one that has failed while its first slot was moving to it, of which only the slot's owner tells.
 func holdsKeys(n keyspace.Node, nodes []keyspace.Node) bool {
 	gone := n.Is("fail") || n.Is("noaddr") || n.Is("handshake")
-	return n.Is("master") && (!gone || len(n.Slots) > 0) || slices.ContainsFunc(nodes, func(owner keyspace.Node) bool {
+	return n.Is("master") && (!gone || len(n.Slots) > 0 || slices.ContainsFunc(nodes, func(owner keyspace.Node) bool {
 		return owner.Is("myself") && slices.ContainsFunc(owner.Slots, func(slot string) bool { return strings.HasSuffix(slot, "->-"+n.ID+"]") })
-	})
+	}))
 }
 
 // confirmMasters asks one master of a cluster whether it knows of any that is not tracked. A master

@@ -19,7 +19,7 @@ var errTooManyPatterns = outage.Trouble{
 // Patterns removes the keys of a rule's patterns. Package repair documents the methods.
 type Patterns interface {
 	Indexing() state.Indexing
-	IsWorthWaiting() bool
+	IsWorthWaiting(spilled bool) bool
 	RemoveIndexed(ctx context.Context, rule *plan.Rule, patterns []string, p write.Pass) (confirm func(context.Context) bool, err error)
 	RemoveMatching(ctx context.Context, patterns []string, p write.Pass) error
 }
@@ -31,7 +31,7 @@ type unconfirmed struct {
 	confirm  func(context.Context) bool
 }
 
-// clear removes the keys of some patterns, or defers that. Those that are spilled keep a query open, and so wait for no walk.
+// clear removes the keys of some patterns, or postpones that. Those that a lookup has spilled are confirmed at once, since they are not kept.
 func (l *Lane) clear(ctx context.Context, rule *plan.Rule, patterns []string, spilled bool, p write.Pass, troubled func()) (*unconfirmed, error) {
 	confirm, err := l.patterns.RemoveIndexed(ctx, rule, patterns, p)
 	p.Progress.Add(0, 0, len(patterns))
@@ -40,12 +40,10 @@ func (l *Lane) clear(ctx context.Context, rule *plan.Rule, patterns []string, sp
 		return nil, err
 	case !spilled && confirm != nil:
 		return &unconfirmed{patterns, confirm}, nil
-	case !spilled:
-		return nil, l.postpone(ctx, patterns, troubled)
 	case confirm != nil && confirm(ctx):
 		return nil, nil
 	}
-	return nil, l.enqueue(ctx, patterns)
+	return nil, l.postpone(ctx, patterns, spilled, troubled)
 }
 
 // confirm waits for the index to be confirmed, and has the patterns done again if it is not. They may be nil.
@@ -53,27 +51,20 @@ func (l *Lane) confirm(ctx context.Context, u *unconfirmed) error {
 	if u == nil || u.confirm(ctx) {
 		return nil
 	}
-	return l.postpone(ctx, u.patterns, func() {})
+	return l.postpone(ctx, u.patterns, false, func() {})
 }
 
-// enqueue stores a job for some patterns, which holds the watermark.
-func (l *Lane) enqueue(ctx context.Context, patterns []string) error {
+// postpone stores a job for some patterns, which holds the watermark. Where it cannot, it may call troubled and do the job's work itself.
+func (l *Lane) postpone(ctx context.Context, patterns []string, spilled bool, troubled func()) error {
 	err := l.stored.EnqueuePatterns(ctx, patterns)
-	if errors.Is(err, state.ErrQueueFull) {
+	switch full := errors.Is(err, state.ErrQueueFull); {
+	case full && !l.patterns.IsWorthWaiting(spilled):
 		return errTooManyPatterns
-	}
-	return err
-}
-
-// postpone is enqueue. Where no job can be stored, it may call troubled and do the job's work itself.
-func (l *Lane) postpone(ctx context.Context, patterns []string, troubled func()) error {
-	err := l.enqueue(ctx, patterns)
-	full := errors.Is(err, errTooManyPatterns)
-	if !outage.IsTrouble(err) || full && !l.patterns.IsWorthWaiting() {
+	case full:
+		err = nil
+	case !outage.IsTrouble(err) || spilled:
 		return err
 	}
-	if troubled(); full {
-		err = nil
-	}
+	troubled()
 	return cmp.Or(l.patterns.RemoveMatching(ctx, patterns, write.Pass{}), err)
 }

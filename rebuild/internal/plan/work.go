@@ -65,8 +65,11 @@ func (ts Tuples) Queries(perQuery int) (n int) {
 	return n
 }
 
+// Count counts the keys and the patterns.
+func (w *Work) Count() int { return len(w.Keys) + len(w.Patterns.Keys) }
+
 func (w *Work) isEmpty() bool {
-	return len(w.Keys)+len(w.Patterns.Keys)+len(w.Lookups)+len(w.Unread)+len(w.Requests) == 0
+	return w.Count()+len(w.Lookups)+len(w.Unread)+len(w.Requests) == 0
 }
 
 // Split returns the part of the work whose keys are known, and the part for which MySQL must be asked. Either is nil if it is empty. Neither has the requests.
@@ -74,7 +77,7 @@ func (w *Work) Split() (known, asked *Work) {
 	if len(w.Lookups)+len(w.Unread) > 0 {
 		asked = &Work{Rule: w.Rule, Lookups: w.Lookups, Unread: w.Unread}
 	}
-	if len(w.Keys)+len(w.Patterns.Keys) > 0 {
+	if w.Count() > 0 {
 		known = &Work{Rule: w.Rule, KeySet: w.KeySet, Patterns: w.Patterns, Added: w.Added}
 	}
 	return known, asked

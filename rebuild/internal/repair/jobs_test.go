@@ -2,6 +2,7 @@ package repair
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -33,4 +34,13 @@ func TestWhereACatchUpBegins(t *testing.T) {
 			assert.Equal(t, c.want, from, name)
 		}
 	}
+}
+
+func TestAnObstacleOfPatternsStandsForAPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := obstacle{until: time.Now().Add(failurePause)}
+		assert.True(t, o.stands(t.Context(), nil))
+		time.Sleep(failurePause)
+		assert.False(t, o.stands(t.Context(), nil))
+	})
 }

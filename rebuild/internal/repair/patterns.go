@@ -13,10 +13,10 @@ import (
 func (j *Jobs) Indexing() state.Indexing { return j.Names.State(j.Index) }
 
 // IsWorthWaiting reports whether patterns that the queue has no room for had better wait in memory than be left to a catch-up.
-// That is so if the index will soon answer, as with a backlog at the start, or if a catch-up would be a sweep.
-func (j *Jobs) IsWorthWaiting() bool {
+// That is so if a catch-up would be a sweep. It is also so if the index will soon answer, as with a backlog at the start, unless they keep a query open.
+func (j *Jobs) IsWorthWaiting(spilled bool) bool {
 	index := j.Indexing()
-	return index == state.IndexFilling || index == state.IndexReady || !j.replays
+	return !j.replays || !spilled && (index == state.IndexFilling || index == state.IndexReady)
 }
 
 // RemoveIndexed removes the keys that the index has for some patterns. That was all of them if confirm

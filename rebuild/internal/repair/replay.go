@@ -127,14 +127,17 @@ func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) erro
 	if droppedOut {
 		return nil
 	}
-	var err error
+	var (
+		err   error
+		until time.Time
+	)
 	apply := func() error {
 		pass := write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress}
 		if err := r.Jobs.Writer.Apply(ctx, work, pass, r.gatherPatterns); err != nil || !r.hasEnoughPatterns() {
 			return err
 		}
 		err := r.removeGathered(ctx, pass)
-		if err != nil && !p.command && !outage.IsTrouble(err) { // Failing the replay would sweep all its rules.
+		if until = time.Now().Add(failurePause); err != nil && !p.command && !outage.IsTrouble(err) { // Failing the replay would sweep all its rules.
 			return outage.Trouble{Problem: "a walk of Redis for its patterns failed", Fix: "it is tried again by itself"}.Of(err)
 		}
 		return err
@@ -151,7 +154,7 @@ func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) erro
 		r.gather(work)
 		return err
 	}
-	r.obstacle = &obstacle{work: work, trouble: trouble, inMySQL: errors.As(err, new(write.QueryError))}
+	r.obstacle = &obstacle{work: work, trouble: trouble, inMySQL: errors.As(err, new(write.QueryError)), until: until}
 	if !slices.ContainsFunc(p.rules, func(r *Replayed) bool { return r.obstacle == nil }) {
 		return errAllTroubled
 	}

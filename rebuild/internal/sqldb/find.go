@@ -41,15 +41,22 @@ func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority
 			}
 		}
 	}
-	own := len(work.Keys) + len(work.Patterns.Keys)
+	own, into := work.Count(), work
 	for _, of := range work.Lookups {
 		for chunk := range slices.Chunk(of.Lists, plan.LookupsPerQuery) {
-			if err := f.lookUp(ctx, of.Trigger, chunk, len(work.Keys)+len(work.Patterns.Keys)-own > plan.LookupKeys); err != nil {
+			// Once the work is full, further keys are not kept, and the recheck runs their lookups again.
+			if into.Count()-own > plan.LookupKeys {
+				if err := f.spillFound(into); err != nil {
+					return err
+				}
+				own, into = 0, &plan.Work{Rule: work.Rule}
+			}
+			if err := f.lookUp(ctx, of.Trigger, chunk, into); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	return f.spillFound(into)
 }
 
 // each runs a query for keys, which reads some tables.
@@ -85,8 +92,8 @@ func (f finder) each(ctx context.Context, reads, query string, args []any, visit
 	return nil
 }
 
-// lookUp finds the keys of some changed rows. If the work is full they are not kept, and the recheck runs the lookup again.
-func (f finder) lookUp(ctx context.Context, t *plan.Trigger, lists [][]cdc.Value, full bool) error {
+// lookUp finds the keys of some changed rows.
+func (f finder) lookUp(ctx context.Context, t *plan.Trigger, lists [][]cdc.Value, into *plan.Work) error {
 	var rows [][]cdc.Value
 	query, args := t.Lookup.Query(lists)
 	if err := f.each(ctx, t.Lookup.Reads, fmt.Sprint(query, " LIMIT ", plan.LookupKeys+1), args, func(row []cdc.Value) { rows = append(rows, slices.Clone(row)) }); err != nil {
@@ -95,15 +102,8 @@ func (f finder) lookUp(ctx context.Context, t *plan.Trigger, lists [][]cdc.Value
 	if len(rows) > plan.LookupKeys {
 		return f.stream(ctx, t, query, args)
 	}
-	into := f.work
-	if full {
-		into = &plan.Work{Rule: f.work.Rule}
-	}
 	for _, row := range rows {
 		into.AddFound(t, row)
-	}
-	if full {
-		return f.spillFound(into)
 	}
 	return nil
 }
@@ -143,7 +143,11 @@ func (f finder) stream(ctx context.Context, t *plan.Trigger, query string, args 
 	return f.spillFound(found)
 }
 
+// spillFound leaves the work itself to the caller.
 func (f finder) spillFound(found *plan.Work) error {
+	if found == f.work {
+		return nil
+	}
 	f.work.Added = append(f.work.Added, found.Added...)
 	return f.spill(found)
 }

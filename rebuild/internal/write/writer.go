@@ -72,14 +72,14 @@ func (p *Path) Writer(rule *plan.Rule, cache Cache, t *telemetry.Rule, retry fun
 }
 
 // Apply finds all of the work's keys and writes them. It hands the patterns to handle, and leaves the requests to the caller.
-// All but the last call of handle are for patterns that a lookup has spilled, whose query is still open.
+// All but the last call of handle are for patterns that a lookup has spilled, whose query may still be open.
 // With an [outage.Trouble] it has done all that it could, and the work must be done again later.
 func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass, handle func(patterns []string, spilled bool) error) error {
 	var troubles outage.Troubles
 	write := func(found *plan.Work) error {
 		err := troubles.Pass(w.Write(ctx, work.Rule, found.Keys, p))
 		if p.Tallied {
-			w.Count(len(found.Keys)+len(found.Patterns.Keys), 0)
+			w.Count(found.Count(), 0)
 		}
 		if err != nil || len(found.Patterns.Keys) == 0 {
 			return err

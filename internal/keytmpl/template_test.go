@@ -50,7 +50,7 @@ func TestTemplateDescribesItself(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"user:{id}", "a:{{{b|lower|md5}}}:{c}:*", "x{a}{a|upper}", `[\?]{é}`, "a}{", "m{x}"} {
+	for _, seed := range []string{"user:{id}", "a:{{{b|lower|md5}}}:{c}:*", "x{a}{a|upper}", `[\?]{é}`, "a}{", "m{x}", "?*{a}*"} {
 		f.Add(seed, "Va:l*ue")
 	}
 	f.Fuzz(func(t *testing.T, template, value string) {
@@ -70,6 +70,9 @@ func FuzzParse(f *testing.F) {
 		}
 		key, ok := k.Render(values)
 		require.True(t, ok)
+		if tmpl.Wildcard() {
+			key = strings.Join(Pieces(key), "")
+		}
 		require.True(t, k.Owns(key))
 		require.False(t, k.Owns("rebuilder:"+value) || k.Owns("mutex:key:"+value))
 		k.Values(key + value)

@@ -170,14 +170,23 @@ func TestAMasterWithNoSlotIsTrackedAndWalked(t *testing.T) {
 
 func TestAMasterThatHasFailedIsDoneWithoutUnlessASlotIsMovingToIt(t *testing.T) {
 	t.Parallel()
-	c := testenv.StartRedisCluster(t, 1, 0)
+	c := testenv.StartRedisCluster(t, 2, 0)
 	added := c.AddMaster(t)
 	move := c.BeginMigrationTo(t, "list:7:a", added)
-	do(t, move.From.Client, "CONFIG", "SET", "cluster-node-timeout", 200)
 	added.Kill(t)
-	testenv.Eventually(t, "the new master to count as failed", func() bool {
-		return strings.Contains(move.From.Client.ClusterNodes(t.Context()).Val(), "master,fail ")
-	})
+	// await sets the node timeout, and waits until both of the others give an answer.
+	await := func(timeout int, command, text string) {
+		for _, node := range c.Nodes[:2] {
+			do(t, node.Client, "CONFIG", "SET", "cluster-node-timeout", timeout)
+		}
+		for _, node := range c.Nodes[:2] {
+			testenv.Eventually(t, text, func() bool {
+				return strings.Contains(fmt.Sprint(node.Client.Do(t.Context(), "CLUSTER", command).Val()), text)
+			})
+		}
+	}
+	await(500, "NODES", "master,fail ")
+	await(60_000, "INFO", "cluster_state:ok")
 	_, err := Open(t.Context(), c.Client, templates(t, "list:*"), func([]string) {})
 	require.Error(t, err)
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
@@ -62,7 +63,7 @@ func (r *run) round(faults []fault) time.Duration {
 	r.rounds, r.struck = r.rounds+1, r.struck+len(faults)
 	r.t.Logf("%s round %d: %s", time.Now().Format(time.TimeOnly), r.rounds, strings.Join(names, "; "))
 
-	histories, began := r.redises.histories(), time.Now()
+	histories, began, earlier := r.redises.histories(), time.Now(), r.processes()
 	// A frozen master may be replaced, and on a busy machine so may any.
 	lost := func() bool {
 		return slices.ContainsFunc(faults, func(f fault) bool { return f.loses }) || r.redises.histories() != histories
@@ -77,24 +78,43 @@ func (r *run) round(faults []fault) time.Duration {
 	swept := r.sweptSince(began)
 	if !lost() {
 		r.strict++
-		assert.Empty(r.t, needlessSweeps(names, swept), "needless sweeps")
+		assert.Empty(r.t, needlessSweeps(names, swept, r.newReaderReportedFailover(earlier)), "needless sweeps")
 	}
 	r.t.Logf("    %d keys right %.1f s after the faults ended; %d rules swept", right, since.Sub(healed).Seconds(), len(swept))
 	r.prepareNext()
 	return cmp.Or(rodeIn, since.Sub(healed))
 }
 
-const cameBackEmpty = "came back without rebuilder's keys"
+const (
+	cameBackEmpty  = "came back without rebuilder's keys"
+	unseenByReader = "see mysql.on_failover"
+)
+
+func (w *world) processes() (all []*rig.Process) {
+	for _, m := range w.members {
+		all = append(all, m.Process)
+	}
+	return all
+}
+
+// newReaderReportedFailover reports whether a process that was not there earlier has found a failover of which it knows nothing.
+func (w *world) newReaderReportedFailover(earlier []*rig.Process) bool {
+	return slices.ContainsFunc(w.processes(), func(p *rig.Process) bool {
+		return !slices.Contains(earlier, p) && slices.ContainsFunc(strings.Split(p.Log(w.t), "\n"), func(line string) bool {
+			return strings.Contains(line, "changes were lost") && strings.Contains(line, unseenByReader)
+		})
+	})
+}
 
 // needlessSweeps returns the sweeps that a round with no loss gave no cause for. Any of them could hide a lost change.
-func needlessSweeps(faults, swept []string) []string {
+func needlessSweeps(faults, swept []string, newReader bool) []string {
 	// A worker that starts just as a canary has left its master takes that for a loss.
 	unseenMigration := slices.Contains(faults, "slots migrate") &&
 		(slices.Contains(faults, "worker crashes") || slices.Contains(faults, "worker leaves and joins"))
-	// A reader that was frozen through a failover did not see the old primary's last transactions.
-	unseenFailover := slices.Contains(faults, "reader freezes") && slices.Contains(faults, "MySQL fails over")
+	// A reader that was frozen through a failover, or started after it, did not see the old primary's last transactions.
+	unseenFailover := slices.Contains(faults, "MySQL fails over") && (newReader || slices.Contains(faults, "reader freezes"))
 	return slices.DeleteFunc(slices.Clone(swept), func(s string) bool {
-		return unseenMigration && strings.HasSuffix(s, cameBackEmpty) || unseenFailover && strings.HasSuffix(s, "see mysql.on_failover")
+		return unseenMigration && strings.HasSuffix(s, cameBackEmpty) || unseenFailover && strings.HasSuffix(s, unseenByReader)
 	})
 }
 

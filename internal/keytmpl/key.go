@@ -53,12 +53,11 @@ func (k *Key) compile() (err error) {
 				return err
 			}
 		}
-		re, err := anchor(shape)
-		if err != nil {
-			return err
-		}
-		if shape == anything {
-			re = nil
+		var re *regexp.Regexp
+		if shape != anything {
+			if re, err = anchor(shape); err != nil {
+				return err
+			}
 		}
 		k.shapes, k.longest = append(k.shapes, re), append(k.longest, longestMatch(shape))
 		k.expression += "(?:" + shape + ")" + regexp.QuoteMeta(p.suffix)

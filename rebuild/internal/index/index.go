@@ -77,7 +77,7 @@ func (x *Index) part(rule int) *part {
 // State returns that of the rule at a place in the plan.
 func (x *Index) State(rule int) state.Indexing {
 	if p := x.part(rule); p != nil {
-		return *p.shown.Load()
+		return p.state()
 	}
 	return ""
 }
@@ -92,7 +92,7 @@ func (x *Index) Find(ctx context.Context, rule *plan.Rule, patterns []string) (f
 		return nil, nil
 	}
 	x.mu.Lock()
-	s, n, ready := x.session, p.names, p.state == state.IndexReady && p.isFor(rule)
+	s, n, ready := x.session, p.names, p.state() == state.IndexReady && p.isFor(rule)
 	x.mu.Unlock()
 	// Only names that were complete before the sync began are complete after it.
 	if !ready || !s.await(ctx, s.syncs) {
@@ -120,6 +120,6 @@ func (x *Index) Await(ctx context.Context, rule int) error {
 			x.refresh()
 			filling = p.names
 		}
-		return p.state != state.IndexFilling || filling != nil && p.names != filling || x.session == nil && time.Since(began) > patience, nil
+		return p.state() != state.IndexFilling || filling != nil && p.names != filling || x.session == nil && time.Since(began) > patience, nil
 	})
 }

@@ -26,9 +26,8 @@ type part struct {
 	// The gauges are kept, since they are set often.
 	ready, count, bytes prometheus.Gauge
 
-	state state.Indexing
-	// shown is the state for the stream, which must not wait for the lock.
-	shown atomic.Pointer[state.Indexing]
+	// indexing is set under the lock. The stream reads it without, so that it never waits.
+	indexing atomic.Pointer[state.Indexing]
 	// names is nil unless notices are being kept. They are complete only in the state IndexReady.
 	names *names
 	// fullAt is when it last had no room.
@@ -49,24 +48,25 @@ func (p *part) isFor(rule *plan.Rule) bool {
 	return slices.EqualFunc(p.names.templates, rule.BoundWildcards(), func(a, b *plan.Template) bool { return a.Expression() == b.Expression() })
 }
 
+func (p *part) state() state.Indexing { return *p.indexing.Load() }
+
 func (p *part) set(s state.Indexing, n *names) {
-	p.state, p.names = s, n
-	p.shown.Store(&s)
+	p.names = n
+	p.indexing.Store(&s)
 	p.show()
 }
 
 func (p *part) show() {
-	var n names
+	var ready, count, bytes int
 	if p.names != nil {
-		n.count, n.bytes = p.names.count, p.names.bytes
+		count, bytes = p.names.count, p.names.bytes
 	}
-	ready := 0.0
-	if p.state == state.IndexReady {
+	if p.state() == state.IndexReady {
 		ready = 1
 	}
-	p.ready.Set(ready)
-	p.count.Set(float64(n.count))
-	p.bytes.Set(float64(n.bytes))
+	p.ready.Set(float64(ready))
+	p.count.Set(float64(count))
+	p.bytes.Set(float64(bytes))
 }
 
 // refresh starts the names afresh where there are none or their rule's templates have changed. The caller has the lock.
@@ -78,15 +78,16 @@ func (x *Index) refresh() {
 	rules := x.Plan().Rules
 	for _, p := range x.parts {
 		switch rule := rules[p.rule]; {
-		case p.names != nil && p.isFor(rule), p.state == state.IndexFull && time.Since(p.fullAt) < retryPause:
+		case p.names != nil && p.isFor(rule), p.state() == state.IndexFull && time.Since(p.fullAt) < retryPause:
 		case slices.ContainsFunc(p.templates, x.session.link.Hides):
 			p.telemetry.WarnOnce("the Redis user may not read the rule's keys, so they have no index")
 			p.set(state.IndexRefused, nil)
-		case p.state == state.IndexFull:
-			p.set(state.IndexFull, newNames(rule.BoundWildcards()))
-			outage.Signal(x.session.fill)
 		default:
-			p.set(state.IndexFilling, newNames(rule.BoundWildcards()))
+			next := state.IndexFilling
+			if p.state() == state.IndexFull {
+				next = state.IndexFull
+			}
+			p.set(next, newNames(rule.BoundWildcards()))
 			outage.Signal(x.session.fill)
 		}
 	}
@@ -117,11 +118,11 @@ func (x *Index) makeRoom() {
 		if total <= x.Bytes {
 			return
 		}
-		if tried, _ := plan.Divide(parts, func(p *part) bool { return p.state == state.IndexFull }); len(tried) > 0 {
+		if tried, _ := plan.Divide(parts, func(p *part) bool { return p.state() == state.IndexFull }); len(tried) > 0 {
 			parts = tried
 		}
 		p := slices.MaxFunc(parts, func(a, b *part) int { return cmp.Compare(a.names.bytes, b.names.bytes) })
-		if p.state != state.IndexFull {
+		if p.state() != state.IndexFull {
 			p.telemetry.Log.Warn("the rule's keys do not fit in the index, so its changes wait for walks of Redis; raise limits.index_bytes", "names", p.names.count)
 		}
 		p.fullAt = time.Now()

@@ -101,8 +101,8 @@ func (x *Index) giveUp(next state.Indexing) {
 	defer x.mu.Unlock()
 	x.session = nil
 	for _, p := range x.parts {
-		if next == state.IndexFilling && (p.state == state.IndexFull || p.state == state.IndexRefused) {
-			p.set(p.state, nil)
+		if next == state.IndexFilling && (p.state() == state.IndexFull || p.state() == state.IndexRefused) {
+			p.set(p.state(), nil)
 		} else {
 			p.set(next, nil)
 		}
@@ -195,7 +195,7 @@ func (x *Index) keepFilling(ctx context.Context, s *session) error {
 // fill completes, in one walk, the names that notices are already going to. What the walk misses was written meanwhile, and has its notice.
 func (x *Index) fill(ctx context.Context, s *session) error {
 	x.mu.Lock()
-	waiting, _ := plan.Divide(x.keeping(), func(p *part) bool { return p.state != state.IndexReady })
+	waiting, _ := plan.Divide(x.keeping(), func(p *part) bool { return p.state() != state.IndexReady })
 	begun, began := namesOf(waiting), time.Now()
 	x.mu.Unlock()
 	if len(waiting) == 0 {

@@ -46,9 +46,9 @@ func (l *Lane) clear(ctx context.Context, rule *plan.Rule, patterns []string, sp
 	return nil, l.postpone(ctx, patterns, spilled, troubled)
 }
 
-// confirm waits for the index to be confirmed, and has the patterns done again if it is not. They may be nil.
+// confirm waits for the index to be confirmed, and has the patterns done again if it is not.
 func (l *Lane) confirm(ctx context.Context, u *unconfirmed) error {
-	if u == nil || u.confirm(ctx) {
+	if u.confirm(ctx) {
 		return nil
 	}
 	return l.postpone(ctx, u.patterns, false, func() {})

@@ -40,13 +40,11 @@ func (v *Verifier) Explain(ctx context.Context, owner *plan.Rule, name string) (
 	switch {
 	case rule.Broken != "":
 		e.Note = "the rule is broken: " + rule.Broken
-	case t.Text.Wildcard():
+	case t.Text.Wildcard(), len(t.Columns) == 0 && !rule.Rebuilds():
 		e.Note = "the template stands for many rows, so none is looked up"
-		if patterns := t.Patterns(name); !slices.Contains(patterns, keytmpl.AnyPattern) {
+		if patterns := t.Patterns(name); len(patterns) > 0 && !slices.Contains(patterns, keytmpl.AnyPattern) {
 			e.Note += "; the key is deleted with " + strings.Join(patterns, " or ")
 		}
-	case len(t.Columns) == 0 && !rule.Rebuilds():
-		e.Note = "the template stands for many rows, so none is looked up"
 	case k.IsOpaque():
 		e.Note = "the key does not say which row it is for, as when a column appears only hashed"
 	default:

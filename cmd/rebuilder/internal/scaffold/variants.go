@@ -16,7 +16,7 @@ import (
 // manyWords is how many families must differ in one plain word before that is taken for a variant.
 const manyWords = 3
 
-// outline is a family's pattern with a * for each segment that is no column. The zero value is none.
+// outline is a family's pattern with a * for each segment that is no column.
 type outline struct {
 	text string
 	// telling says that those segments show what they are: a language, a currency, or a query string.
@@ -61,9 +61,12 @@ func (g *guess) tellingOutline() []outline {
 
 // isLocale is true of en, pt-BR, zh_Hant_TW and EUR, and not of other short words.
 func isLocale(text string) bool {
+	if !localeOrCurrency.MatchString(text) || neutral.MatchString(text) {
+		return false
+	}
 	_, notLanguage := language.Parse(text)
 	_, notCurrency := currency.ParseISO(text)
-	return localeOrCurrency.MatchString(text) && !neutral.MatchString(text) && (notCurrency == nil || notLanguage == nil && text[0] >= 'a')
+	return notCurrency == nil || notLanguage == nil && text[0] >= 'a'
 }
 
 // otherOutlines has one for each segment that is a digest, any text or a plain word, unless the family is explained.

@@ -89,7 +89,7 @@ func fetched(b *testing.B, script, what string) string {
 }
 
 func startRedisson(b *testing.B, url string) round {
-	jdk, libraries := filepath.Dir(fetched(b, "../deploy/servers.sh", "jdk")), fetched(b, "../examples/fetch.sh", "testdata/redisson/pom.xml")
+	jdk, libraries := filepath.Dir(fetched(b, "../deploy/servers.sh", "jdk")), fetched(b, "testdata/redisson/fetch.sh", b.TempDir())
 	java := exec.CommandContext(b.Context(), filepath.Join(jdk, "java"), "-cp", libraries+"/*", "testdata/redisson/Lookup.java", url, strconv.Itoa(benchKeys))
 	java.Stderr = os.Stderr
 	in, err := java.StdinPipe()

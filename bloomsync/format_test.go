@@ -13,7 +13,7 @@ import (
 
 func TestBitsMatchTheVectors(t *testing.T) {
 	t.Parallel()
-	text, err := os.ReadFile("../examples/vectors.json")
+	text, err := os.ReadFile("../clients/vectors.json")
 	require.NoError(t, err)
 	var vectors struct {
 		Filter []struct {

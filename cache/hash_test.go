@@ -98,7 +98,7 @@ func TestAWalkNoticesThatItsHashHasGone(t *testing.T) {
 
 func TestNamesMatchTheVectors(t *testing.T) {
 	t.Parallel()
-	text, err := os.ReadFile("../examples/vectors.json")
+	text, err := os.ReadFile("../clients/vectors.json")
 	require.NoError(t, err)
 	var vectors struct {
 		Locks []struct {

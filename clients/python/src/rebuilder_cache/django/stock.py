@@ -1,0 +1,52 @@
+"""Django's own Redis client, which has the pools and the serializer."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.core.cache.backends.redis import RedisCacheClient, RedisSerializer
+from redis import Redis
+from redis.typing import ExpiryT, KeyT
+
+from ..bypass import bypassed
+
+# Settings as the user wrote them. The constructors that they are passed to check them.
+Settings = Mapping[str, Any]
+
+
+class StockClient(RedisCacheClient):
+    """Is the cache's codec too. Inside the loader endpoint it finds nothing and stores nothing."""
+
+    _serializer: RedisSerializer
+
+    def __init__(self, servers: list[str], options: Settings) -> None:
+        defaults = {"socket_timeout": 5, "socket_connect_timeout": 5}
+        if "pool_class" not in options:
+            defaults["max_connections"] = 2**31  # This one pool replaces one for each thread.
+        super().__init__(servers, **{**defaults, **options})
+        self.master: Redis = self.get_client(write=True)
+
+    def encode(self, value: object) -> bytes:
+        return bytes(self.master.get_encoder().encode(self._serializer.dumps(value)))
+
+    def decode(self, data: bytes) -> object:
+        return self._serializer.loads(data)
+
+    def get(self, key: KeyT, default: object) -> object:
+        return default if bypassed() else super().get(key, default)
+
+    def get_many(self, keys: Iterable[KeyT]) -> dict[KeyT, object]:
+        return {} if bypassed() else super().get_many(keys)
+
+    def has_key(self, key: KeyT) -> bool:
+        return not bypassed() and super().has_key(key)
+
+    def add(self, key: KeyT, value: object, timeout: ExpiryT | None) -> bool:
+        return not bypassed() and super().add(key, value, timeout)
+
+    def set(self, key: KeyT, value: object, timeout: ExpiryT | None) -> None:
+        if not bypassed():
+            super().set(key, value, timeout)
+
+    def set_many(self, data: Mapping[KeyT, object], timeout: ExpiryT | None) -> None:
+        if not bypassed():
+            super().set_many(data, timeout)  # type: ignore[arg-type]  # The stubs leave out None.

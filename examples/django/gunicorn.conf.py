@@ -1,0 +1,3 @@
+workers = 2
+threads = 200  # One worker may accept all of a burst, and a request that waits for a lease holds its thread.
+preload_app = True

@@ -1,0 +1,4 @@
+CREATE TABLE products (
+  id BIGINT PRIMARY KEY,
+  name VARCHAR(100) NOT NULL
+);

@@ -70,6 +70,19 @@ def test_a_dead_master_does_not_cut_off_the_other(new_cache, masters, cluster):
     assert masters[0].redis.keys() == []
 
 
+def test_an_open_breaker_does_not_hide_a_failover(new_cache, masters, cluster, start_server):
+    heir = start_server(config=CONFIG.format(bus=(bus := free_port())))
+    for master in masters:
+        master.redis.execute_command("CLUSTER", "MEET", "127.0.0.1", heir.port, bus)
+    eventually(lambda: len(heir.redis.cluster("SLOTS")) == 2)
+    heir.redis.cluster("REPLICATE", masters[1].redis.cluster("MYID"))
+    cache = new_cache(cluster, {"breaker_failures": 1, "breaker_cooldown": 0.1, "direct_rate": 1e9})
+    masters[1].stop()
+    assert cache.get(HIGH, lambda: "direct") == "direct"
+    heir.redis.cluster("FAILOVER", "TAKEOVER")
+    eventually(lambda: cache.get(HIGH, lambda: "v") and heir.redis.keys() == [HIGH.encode()])
+
+
 def test_a_migrating_slot_returns_the_value_and_stores_nothing(new_cache, masters, cluster):
     source, target = (node.redis for node in masters)
 

@@ -132,7 +132,10 @@ class Leases:
                     self._watching = False
                     return
             for lease in leases:
-                lease.tend()
+                try:
+                    lease.tend()
+                except Exception as error:  # The other leases still need this thread.
+                    warn_once(f"the watchdog could not look after a lease ({type(error).__name__})")
                 self._drop_if_finished(lease)
 
 

@@ -1,0 +1,8 @@
+#!lua flags=allow-oom
+-- Sets bits in a shard, but never creates one. KEYS: shard. ARGV: bit offsets.
+if redis.call('EXISTS', KEYS[1]) == 1 then
+  for _, offset in ipairs(ARGV) do
+    redis.call('SETBIT', KEYS[1], offset, '1')
+  end
+end
+return 1

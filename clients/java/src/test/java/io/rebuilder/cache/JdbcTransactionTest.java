@@ -1,0 +1,46 @@
+package io.rebuilder.cache;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import javax.sql.DataSource;
+import org.junit.jupiter.api.Test;
+import org.springframework.jdbc.datasource.DataSourceTransactionManager;
+import org.springframework.transaction.PlatformTransactionManager;
+import org.springframework.transaction.TransactionDefinition;
+import org.springframework.transaction.support.TransactionTemplate;
+
+class JdbcTransactionTest extends TransactionFixture {
+    @Override
+    PlatformTransactionManager newManager(DataSource source) {
+        return new DataSourceTransactionManager(source);
+    }
+
+    @Override
+    String select(int id) {
+        return current().queryForList("SELECT name FROM users WHERE id = ?", String.class, id).stream().findFirst().orElse(null);
+    }
+
+    @Test
+    void anUncommittedWriteDoesNotOutliveItsSavepoint() {
+        inReadCommitted(status -> with(TransactionDefinition.PROPAGATION_NESTED).executeWithoutResult(nested -> {
+            readOwnWrite();
+            nested.setRollbackOnly();
+        }));
+        assertThat(REDIS.run("DBSIZE")).isEqualTo(0L);
+    }
+
+    @Test
+    void aThreadDoesNotWaitForItsSuspendedTransaction() {
+        inReadCommitted(status -> {
+            readOwnWrite();
+            with(TransactionDefinition.PROPAGATION_NOT_SUPPORTED).executeWithoutResult(none ->
+                    assertThat(cache.get(7, () -> "committed")).isEqualTo("committed"));
+        });
+    }
+
+    private TransactionTemplate with(int propagation) {
+        TransactionTemplate transaction = new TransactionTemplate(manager("READ COMMITTED"));
+        transaction.setPropagationBehavior(propagation);
+        return transaction;
+    }
+}

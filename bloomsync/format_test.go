@@ -1,6 +1,7 @@
 package bloomsync
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"math"
 	"os"
@@ -15,16 +16,23 @@ func TestBitsMatchTheVectors(t *testing.T) {
 	t.Parallel()
 	text, err := os.ReadFile("../clients/vectors.json")
 	require.NoError(t, err)
+	type vector struct {
+		Key                         string
+		Hex                         string `json:"key_hex"`
+		Shards, Bits, Hashes, Shard int
+		Offsets                     []uint64
+	}
 	var vectors struct {
-		Filter []struct {
-			Key                         string
-			Shards, Bits, Hashes, Shard int
-			Offsets                     []uint64
-		}
+		Filter []vector
+		Java   []vector `json:"java_keys"`
 	}
 	require.NoError(t, json.Unmarshal(text, &vectors))
 	require.NotEmpty(t, vectors.Filter)
-	for _, v := range vectors.Filter {
+	require.NotEmpty(t, vectors.Java)
+	for _, v := range append(vectors.Filter, vectors.Java...) {
+		bytes, err := hex.DecodeString(v.Hex)
+		require.NoError(t, err)
+		v.Key += string(bytes)
 		g := generation{Shards: v.Shards, Bits: v.Bits, Hashes: v.Hashes}
 		assert.Equal(t, v.Shard, g.shardOf(v.Key), v.Key)
 		assert.Equal(t, v.Offsets, g.offsets(v.Key), v.Key)

@@ -84,6 +84,9 @@ func (o Values[V]) lifetimes() (lifetimes, error) {
 // While another read loads the key, Get waits for its value, until ctx ends.
 // Reads in one process share a load's error too, unless it was cancelled.
 func (c *Cache[V]) Get(ctx context.Context, key string, load func(context.Context) (V, error)) (value V, err error) {
+	if isServing(ctx) {
+		return load(ctx)
+	}
 	text, hit, usable, err := c.get(ctx, key)
 	if err != nil {
 		c.report(Failed)
@@ -117,6 +120,9 @@ func (c *Cache[V]) Get(ctx context.Context, key string, load func(context.Contex
 // have no row. With an error, GetMany returns the values that it did get.
 func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load func(ctx context.Context, keys []string) (map[string]V, error)) (map[string]V, error) {
 	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
+	if isServing(ctx) {
+		return load(ctx, keys)
+	}
 	values := make(map[string]V, len(keys))
 	hits, lost, err := c.getMany(ctx, keys)
 	if err != nil {

@@ -10,6 +10,8 @@
 // kind of key. A loader must start a fresh SELECT each time, outside any
 // transaction, on the source or on a replica that rebuilder.yaml lists.
 //
+// For a rule with a loader, [NewEndpoint] makes the values when the service asks.
+//
 // docs/client.md is the guide, and docs/protocol.md is for other languages.
 package cache
 

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"os"
@@ -105,6 +106,11 @@ func TestNamesMatchTheVectors(t *testing.T) {
 			Key, Lock string
 			Slot      int
 		}
+		Java []struct {
+			Key  string `json:"key_hex"`
+			Lock string `json:"lock_hex"`
+			Slot int
+		} `json:"java_keys"`
 		Splits []struct {
 			Member      string
 			Split, Part int
@@ -116,6 +122,13 @@ func TestNamesMatchTheVectors(t *testing.T) {
 	for _, v := range vectors.Locks {
 		assert.Equal(t, v.Slot, keyspace.Slot(v.Key))
 		assert.Equal(t, v.Lock, lease.Lock(v.Key))
+	}
+	require.NotEmpty(t, vectors.Java)
+	for _, v := range vectors.Java {
+		key, err := hex.DecodeString(v.Key)
+		require.NoError(t, err)
+		assert.Equal(t, v.Slot, keyspace.Slot(string(key)))
+		assert.Equal(t, v.Lock, hex.EncodeToString([]byte(lease.Lock(string(key)))))
 	}
 	for _, v := range vectors.Splits {
 		assert.Equal(t, "k:"+strconv.Itoa(v.Part), (&Hash{split: v.Split}).part("k", v.Member))

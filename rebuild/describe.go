@@ -30,6 +30,8 @@ type TemplateInfo struct {
 	Owns          func(key string) bool
 	// Patterns returns those that a worker's index would list a key under. It returns none unless the template has a *.
 	Patterns func(key string) []string
+	// ACLPattern is Pattern for an ACL.
+	ACLPattern string
 }
 
 // CascadeInfo describes a foreign key whose changes to Child the server does not log.
@@ -55,7 +57,7 @@ func (p *Plan) Describe() []RuleInfo {
 			Name: r.Name, Table: r.Definition.Table, CaseInsensitive: r.CaseInsensitive(), Version: identity, Meaning: state.Meaning(r.Meaning()).String(),
 			Trouble: r.Trouble.Problem, Fix: r.Trouble.Fix,
 			Templates: plan.Map(r.Templates, func(t *plan.Template) TemplateInfo {
-				return TemplateInfo{t.Text.String(), t.Pattern(), t.Owns, t.Patterns}
+				return TemplateInfo{t.Text.String(), t.Pattern(), t.Owns, t.Patterns, t.ACLPattern()}
 			}),
 			Cascades:   plan.Map(r.Cascades(), func(c plan.Cascade) CascadeInfo { return CascadeInfo(c) }),
 			Statements: plan.Map(r.Statements(), func(s plan.Statement) Statement { return Statement(s) }),

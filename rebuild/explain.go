@@ -2,6 +2,7 @@ package rebuild
 
 import (
 	"context"
+	"time"
 
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
@@ -27,9 +28,33 @@ type Explanation struct {
 	Filter string
 	// Fault comes of one comparison, so it may be only a change that is on its way.
 	Fault Fault
+	// Loader is set if the rule's loader was called, in place of SQL. Its value is then in Items, and is not compared.
+	Loader *LoaderCall
 }
 
-// Explain finds a key's rules and rows, and compares them with Redis. It writes nothing.
+// LoaderCall says how one call of a rule's [Loader] went.
+type LoaderCall struct {
+	// URL is without its query. Key is the text of the one that was asked for.
+	URL, Key string
+	// Failure, if set, says why the key would be deleted instead of rebuilt.
+	Failure string
+	// MadeUp says that no row was found to ask for. Found says that the loader gave a value, of so many Bytes.
+	MadeUp, Found bool
+	Bytes         int
+	Took          time.Duration
+}
+
+// TryLoader makes one call of a rule's loader, for one of its table's first rows. It writes nothing.
+func (w *Worker) TryLoader(ctx context.Context, rule string) (LoaderCall, error) {
+	chosen, err := w.choose(rule)
+	if err != nil {
+		return LoaderCall{}, err
+	}
+	call, err := w.verifiers[chosen[0].Index].TryLoader(ctx)
+	return LoaderCall(call), err
+}
+
+// Explain finds a key's rules and rows, and compares them with Redis. It writes nothing. The key is as Redis holds it; see [KeyEncoding.Name].
 func (w *Worker) Explain(ctx context.Context, key string) (Explanation, error) {
 	owners, _ := plan.Divide(w.db.Plan().Rules, func(r *plan.Rule) bool { return r.Owns(key) })
 	if len(owners) == 0 {
@@ -38,6 +63,6 @@ func (w *Worker) Explain(ctx context.Context, key string) (Explanation, error) {
 	e, err := w.verifiers[owners[0].Index].Explain(ctx, owners[0], key)
 	return Explanation{
 		Rules: plan.Map(owners, func(r *plan.Rule) string { return r.Name }), Template: e.Template, SQL: e.SQL, Args: e.Args,
-		Type: e.Type, Items: e.Items, Cut: e.Cut, Note: e.Note, Filter: e.Filter, Fault: Fault(e.Fault),
+		Type: e.Type, Items: e.Items, Cut: e.Cut, Note: e.Note, Filter: e.Filter, Fault: Fault(e.Fault), Loader: (*LoaderCall)(e.Loader),
 	}, err
 }

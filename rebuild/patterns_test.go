@@ -190,6 +190,9 @@ func TestTooManyPatternsNeverEmptyTheRule(t *testing.T) {
 			w := b.running(o)
 			b.awaitIndex(w, 0, map[int]state.Indexing{0: state.IndexReady, -1: state.IndexOff}[bytes])
 			b.plant(numbered("page:a:%d", rows+5)...)
+			if name == "index" { // A pass does not wait long for an index that is still reading notices.
+				b.awaitNames(w, rows+5)
+			}
 			<-b.apply(w, change)
 			b.settle(w)
 			assert.Equal(t, 5, b.count("page:*"))

@@ -71,7 +71,7 @@ func (p *Plan) Rewatch(ctx context.Context, db *sql.DB, changed []cdc.Table) (cd
 // Watch returns the tables and columns that a source must deliver.
 func (p *Plan) Watch() cdc.Watch { return p.binder.Plan().Watch() }
 
-// Owner returns the name of the first rule that owns a key.
+// Owner returns the name of the first rule that owns a key, which is as Redis holds it.
 func (p *Plan) Owner(key string) (rule string, ok bool) {
 	for _, b := range p.binder.Plan().Rules {
 		if b.Owns(key) {

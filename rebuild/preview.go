@@ -9,7 +9,7 @@ import (
 // Effect is what some changes would do to one rule's keys.
 type Effect struct {
 	Rule string `json:"rule"`
-	// Dirty counts the keys. Keys names the first hundred.
+	// Dirty counts the keys. Keys has the text of the first hundred.
 	Dirty int      `json:"dirty"`
 	Keys  []string `json:"keys,omitempty"`
 	// Prefixes are those of Patterns whose only * is at the end, as the plain text before it.

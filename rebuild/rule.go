@@ -1,10 +1,12 @@
 package rebuild
 
 import (
+	"crypto/tls"
 	"errors"
 	"strings"
 	"time"
 
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
@@ -88,7 +90,48 @@ type Rule struct {
 	Bloom *Bloom
 	// IgnoreCascades leaves out the sweeps for foreign-key cascades that the server does not log.
 	IgnoreCascades bool
+
+	// KeyEncoding defaults to TextKeys.
+	KeyEncoding KeyEncoding
+	// Loader, if set, has the application make the values, in place of a SELECT.
+	Loader *Loader
+	// Notify, if set, is a Redis channel that is told of the keys which were deleted or rebuilt.
+	Notify string
 }
+
+// KeyEncoding says how a key's text becomes the bytes that Redis holds.
+type KeyEncoding string
+
+// The encodings of a key.
+const (
+	// TextKeys are the text itself, in UTF-8.
+	TextKeys KeyEncoding = "text"
+	// JavaKeys are Strings in Java's serialisation, as RedisTemplate writes them by default.
+	JavaKeys KeyEncoding = "java"
+)
+
+// Name returns the bytes under which Redis holds the key with this text.
+func (e KeyEncoding) Name(text string) string { return keytmpl.Encoding(e).Name(text) }
+
+// Loader is the application's endpoint, which docs/loader.md describes.
+type Loader struct {
+	URL string
+	// Token, if set, is sent as a bearer token.
+	Token string
+	// Timeout is that of one call, 5 s by default.
+	Timeout time.Duration
+	// TLS may be nil. An https URL is then checked against the system's authorities.
+	TLS *tls.Config
+}
+
+// String keeps the token, and any secret in the URL, out of what is printed.
+func (Loader) String() string { return "a loader" }
+
+// GoString implements fmt.GoStringer.
+func (l Loader) GoString() string { return l.String() }
+
+// MarshalText does the same for JSON and logs.
+func (l Loader) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
 // Dependency says which of a rule's keys a change in another table dirties.
 // It has Map or Keys, or neither if the rule's keys have no placeholders.
@@ -116,6 +159,7 @@ func specsOf(rules []Rule) []plan.Spec {
 			Type: string(r.Type), Value: r.Value, Member: r.Member, Score: r.Score, OrderBy: r.OrderBy, Split: r.Split, Query: r.Query,
 			DependsOn: plan.Map(r.DependsOn, func(d Dependency) plan.Dependency { return plan.Dependency(d) }),
 			TTL:       r.TTL, Jitter: r.Jitter, Recheck: r.Recheck, Bloom: (*plan.Bloom)(r.Bloom), IgnoreCascades: r.IgnoreCascades,
+			KeyEncoding: keytmpl.Encoding(r.KeyEncoding), Loader: (*plan.Loader)(r.Loader), Notify: r.Notify,
 		}
 	})
 }

@@ -36,7 +36,8 @@ type VerifyOptions struct {
 
 // Finding is a wrong key.
 type Finding struct {
-	Rule  string `json:"rule"`
+	Rule string `json:"rule"`
+	// Key is its text, before the rule's KeyEncoding.
 	Key   string `json:"key"`
 	Fault Fault  `json:"fault"`
 }
@@ -44,7 +45,7 @@ type Finding struct {
 // Verdict says what the verification of a rule found.
 type Verdict struct {
 	Rule string `json:"rule"`
-	// Keys counts the keys looked at in Redis. Of them, NotComparable hold a value that the rule does not define, or do not say which rows they are for.
+	// Keys counts the keys looked at in Redis. Of them, NotComparable hold a value that the application makes, or do not say which rows they are for.
 	Keys          int64 `json:"keys"`
 	NotComparable int64 `json:"not_comparable"`
 	// Rows counts the keys of the table that were looked for in Redis or in the filter.

@@ -20,6 +20,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/index"
 	"github.com/rebuilder/rebuilder/rebuild/internal/lane"
+	"github.com/rebuilder/rebuilder/rebuild/internal/loader"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/repair"
 	"github.com/rebuilder/rebuilder/rebuild/internal/sqldb"
@@ -39,7 +40,7 @@ type Options struct {
 	// Redis must send reads to masters. For Hot, its connections should have CLIENT NO-TOUCH on.
 	Redis redis.UniversalClient
 
-	// Queries is how many run on MySQL at once, 4 by default.
+	// Queries is how many run on MySQL at once, and how many calls of each rule's Loader: 4 by default.
 	Queries int
 	// BackgroundRate limits sweeps, backfills, replays and verification, in keys a second. Zero lifts it.
 	BackgroundRate int
@@ -130,7 +131,7 @@ func NewWorker(o Options) (*Worker, error) {
 	w := &Worker{verifyRate: o.VerifyRate, db: db, state: state.New(o.Redis, o.Name)}
 	w.state.Outage, w.state.Log = outage.New(redisName(o.Redis), o.Logger), o.Logger
 	limits := write.Limits{StringBytes: o.Bigkeys.StringBytes, Members: o.Bigkeys.Members, MaxBytes: o.Bigkeys.MaxBytes, MaxMembers: o.Bigkeys.MaxMembers}
-	w.path = write.NewPath(write.Options{Loader: db, Outage: w.state.Outage, Queries: o.Queries, Limits: limits, BackgroundRate: o.BackgroundRate})
+	w.path = write.NewPath(write.Options{DB: db, Outage: w.state.Outage, Queries: o.Queries, Limits: limits, BackgroundRate: o.BackgroundRate})
 	servers := repair.Servers{
 		Redis: o.Redis, State: w.state, DB: db,
 		Store: store.New(o.Redis, store.Options{Name: o.Name, Limits: limits, Unlink: o.Bigkeys.Unlink, BackgroundRate: o.BackgroundRate}),
@@ -152,11 +153,20 @@ func NewWorker(o Options) (*Worker, error) {
 // connect makes the parts of one rule, and returns its lane.
 func (w *Worker) connect(rule *plan.Rule, servers repair.Servers, filter *bloomsync.Filter, t *telemetry.Rule) *lane.Lane {
 	stored := repair.OpenState(w.state, rule)
-	writer := w.path.Writer(rule, servers.Store.Rule(rule.Spec, filter), t, repair.RetryLater(stored))
+	var (
+		endpoint *loader.Endpoint
+		values   write.Loader = w.db
+	)
+	if rule.Loader != nil {
+		endpoint = loader.New(rule.Loader, w.db, w.path.Queries, t)
+		values = endpoint
+	}
+	writer := w.path.Writer(rule, servers.Store.Rule(rule.Spec, filter), values, t, repair.RetryLater(stored))
 	jobs := &repair.Jobs{Servers: servers, Index: rule.Index, Stored: stored, Writer: writer, Telemetry: t, Filter: filter}
 	l := lane.New(writer, stored, t, jobs)
 	v := &verify.Verifier{
 		Redis: servers.Redis, Store: servers.Store, DB: w.db, Index: rule.Index, Stored: stored, Writer: writer, Filter: filter, Telemetry: t, Recent: l.TakeRecent,
+		Endpoint: endpoint,
 	}
 	jobs.Unproven = v.Unproven
 	w.verifiers, w.jobs = append(w.verifiers, v), append(w.jobs, jobs)
@@ -224,6 +234,11 @@ func (w *Worker) runBackground(ctx context.Context) error {
 // Close ends the loads that are under way, frees their locks and closes the pool. Call it after all else has returned.
 func (w *Worker) Close() error {
 	w.path.Close()
+	for _, v := range w.verifiers {
+		if v.Endpoint != nil {
+			v.Endpoint.Close()
+		}
+	}
 	return w.db.Close()
 }
 

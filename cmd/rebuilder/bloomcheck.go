@@ -26,7 +26,7 @@ func newBloomCheckCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check RULE",
 		Short: "Ask a rule's filter about the keys on stdin",
-		Long: `check reads whole Redis keys, one a line, and prints each with a tab and one of:
+		Long: `check reads whole keys as text, one a line, and prints each with a tab and one of:
 
   maybe    a row probably has the key
   absent   no row committed before the watermark has it
@@ -46,7 +46,11 @@ func newBloomCheckCommand(a *app) *cobra.Command {
 				slog.Warn("some lines are not keys of the rule; give whole keys, not ids", "key", template)
 				prefix = "" // Once is enough.
 			}
-			answers, err := filter.Check(cmd.Context(), keys...)
+			names := make([]string, len(keys))
+			for i, key := range keys {
+				names[i] = rules[0].KeyEncoding.Name(key)
+			}
+			answers, err := filter.Check(cmd.Context(), names...)
 			if err != nil {
 				return err
 			}

@@ -13,9 +13,10 @@ func newExplainCommand(a *app) *cobra.Command {
 		Short: "Show a key's rule, and its cached value beside the true one",
 		Long: `explain shows the rule that owns a key, the SQL for its rows, the value in Redis
 beside the one that MySQL gives, and its TTL, lock and bloom filter answer. It
-writes nothing, and it prints row data.
+writes nothing, and it prints row data. A rule's loader is called once. Give a
+Java key by its text.
 
-It exits 1 if the key is wrong or belongs to no rule.`,
+It exits 1 if the key is wrong, it belongs to no rule, or its loader fails.`,
 		Example:           `  rebuilder explain shop:product:42`,
 		Args:              oneArg("key", "quote a key that has spaces"),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -27,7 +28,7 @@ It exits 1 if the key is wrong or belongs to no rule.`,
 			return err
 		}
 		return withParts(cmd, cfg, func(p *service.Parts) error {
-			report, err := explain.Key(cmd.Context(), p.Worker, p.Redis, args[0])
+			report, err := explain.Key(cmd.Context(), p.Plan, p.Worker, p.Redis, args[0])
 			if err != nil {
 				return err
 			}

@@ -116,7 +116,7 @@ func printVerdict(w io.Writer, v rebuild.Verdict) {
 	}
 	fmt.Fprintf(w, "; keys checked: %d in Redis, %d from the table\n", v.Keys, v.Rows)
 	if v.NotComparable > 0 {
-		fmt.Fprintf(w, "  %d not comparable: the rule only deletes, or the key does not tell its row\n", v.NotComparable)
+		fmt.Fprintf(w, "  %d not comparable: the application makes the value, or the key does not tell its row\n", v.NotComparable)
 	}
 	if v.FilterUnknown > 0 {
 		fmt.Fprintf(w, "  %d not checked against the bloom filter, which answered unknown\n", v.FilterUnknown)

@@ -23,15 +23,16 @@ var partMayImport = map[string][]string{
 	"write":     {"plan", "telemetry"},
 	"store":     {"plan", "telemetry", "write"},
 	"sqldb":     {"plan", "telemetry", "write"},
+	"loader":    {"plan", "telemetry", "write"},
 	"lane":      {"plan", "telemetry", "write"},
 	"repair":    {"plan", "telemetry", "write", "store", "index"},
 	"index":     {"plan", "telemetry"},
-	"verify":    {"plan", "telemetry", "write", "store"},
+	"verify":    {"plan", "telemetry", "write", "store", "loader"},
 }
 
 // partMayNotImport lists the libraries that a part is kept from.
 var partMayNotImport = map[string][]string{
-	"plan":  {"context", "database/sql/...", "math/rand/...", "net/...", "os/...", "github.com/go-sql-driver/...", "github.com/redis/..."},
+	"plan":  {"context", "database/sql/...", "math/rand/...", "net", "net/http/...", "os/...", "github.com/go-sql-driver/...", "github.com/redis/..."},
 	"write": {"database/sql/...", "github.com/go-sql-driver/..."},
 }
 

@@ -53,7 +53,8 @@ func describeMetrics(scrape string) map[string]string {
 func TestTheManualDashboardAndAlertsAgreeWithARunningProcess(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Options{Schema: shop, Rules: shopRules + `
-- {name: inbox, table: users, key: "inbox:{id}:*"}`, Kafka: true})
+- {name: inbox, table: users, key: "inbox:{id}:*", notify: evictions}
+- {name: card, table: users, key: "card:{id}", rebuild: hot, loader: {url: "http://` + testenv.FreeAddr(t) + `"}}`, Kafka: true})
 	reader, worker := r.Launch(t, "run", "--role", "reader"), r.Launch(t, "run", "--role", "worker")
 	reader.AwaitReady(t)
 	worker.AwaitReady(t)

@@ -120,3 +120,11 @@
   change: UPDATE visits_a SET v = 1 WHERE id = 1; UPDATE visits_b SET n = 1; UPDATE visits SET v = 1 WHERE id = 3
   gone: [visit:1, visit:2, visit:3, visit-a:1, visit-a:3]
   kept: [visit:4, visit-a:2, visit-a:4]
+
+- name: a UUID in CHAR(32) gets its dashes, and a number its zeros
+  schema: CREATE TABLE parcels (id CHAR(32) PRIMARY KEY, n INT, z INT(6) ZEROFILL)
+  rules: |
+    - {name: parcel, table: parcels, key: ["parcel:{id|uuid}", "parcel-n:{n|pad:4}", "parcel-z:{z|pad:3}"]}
+  change: INSERT INTO parcels VALUES ('FEEDFACEcafe40008000beef00000000', 42, 7), ('not a uuid', -7, NULL), ('', 12345, NULL)
+  gone: [parcel:feedface-cafe-4000-8000-beef00000000, parcel-n:0042, parcel-n:-007, parcel-n:12345, parcel-z:007]
+  kept: [parcel:feedfacecafe40008000beef00000000, parcel-n:42, parcel-z:7, parcel-z:000007]

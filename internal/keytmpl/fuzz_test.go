@@ -37,12 +37,12 @@ func FuzzRender(f *testing.F) {
 		var row []cdc.Value
 		for _, c := range k.columns {
 			switch {
-			case c.Type == schema.Text:
+			case c.Type == schema.Text && !c.Char32:
 				row = append(row, text(strings.ToValidUTF8(data, "?")))
 			case c.Type == schema.Enum || c.Type == schema.Set:
 				row = append(row, text(c.Labels[uint64(n)%uint64(len(c.Labels))]))
 			case c.Type == schema.Binary && c.Length == 0 && !strings.Contains(template, "uuid"):
-				row = append(row, binary(data))
+				row = append(row, blob(data))
 			case c.Type == schema.Integer && (n >= 0 || !c.Unsigned):
 				row = append(row, number(strconv.FormatInt(n, 10)))
 			default:

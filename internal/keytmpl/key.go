@@ -32,7 +32,12 @@ func (t *Template) Bind(columns []schema.Column) (*Key, error) {
 		return nil, t.refuse(fmt.Errorf("has %d columns, but was given %d", len(t.columns), len(columns)))
 	}
 	k := &Key{template: t, columns: slices.Clone(columns)}
-	k.padded = slices.ContainsFunc(columns, func(c schema.Column) bool { return c.Zerofill > 0 })
+	for i := range k.columns {
+		if t.pads(i) { // The application has it as a number.
+			k.columns[i].Zerofill = 0
+		}
+	}
+	k.padded = slices.ContainsFunc(k.columns, func(c schema.Column) bool { return c.Zerofill > 0 })
 	if err := k.compile(); err != nil {
 		return nil, t.refuse(err)
 	}
@@ -75,8 +80,8 @@ func anchor(expression string) (*regexp.Regexp, error) {
 }
 
 // Render makes a row's key from values in the order of Columns; for a wildcard,
-// its pattern. A row has no key if a value is Null or Absent, or is not the 16
-// bytes that uuid needs.
+// its pattern. A row has no key if a value is Null or Absent, or is not what
+// uuid needs.
 func (k *Key) Render(values []cdc.Value) (key string, ok bool) {
 	if k.template.wildcard {
 		return k.template.renderPattern(values)
@@ -90,7 +95,7 @@ func (k *Key) Render(values []cdc.Value) (key string, ok bool) {
 		}
 		buf = append(buf, p.suffix...)
 	}
-	return string(buf), true
+	return k.template.encoding.Name(string(buf)), true
 }
 
 // Split returns a Key that owns KEY:0 to KEY:n-1 in place of each KEY. Render
@@ -107,7 +112,12 @@ func (k *Key) Split(n int) *Key {
 }
 
 // Pattern returns a glob for SCAN MATCH. It matches every key that k owns, and others.
-func (k *Key) Pattern() string {
+func (k *Key) Pattern() string { return k.template.encoding.Glob(k.textPattern()) }
+
+// ACLPattern is Pattern for an ACL.
+func (k *Key) ACLPattern() string { return k.template.encoding.ACLGlob(k.textPattern()) }
+
+func (k *Key) textPattern() string {
 	pattern := keyspace.Escape(k.template.prefix)
 	for _, p := range k.template.placeholders {
 		pattern = strings.TrimSuffix(pattern, "*") + "*" + keyspace.Escape(p.suffix)
@@ -119,10 +129,16 @@ func (k *Key) Pattern() string {
 }
 
 // Overlaps reports whether some key can be owned by both, going by the types.
-func (k *Key) Overlaps(other *Key) bool { return k.Meets(other.expression) }
+func (k *Key) Overlaps(other *Key) bool { return k.Meets(other.Expression()) }
 
-// Expression returns a regular expression, without anchors, for the keys that k may own.
-func (k *Key) Expression() string { return k.expression }
+// Expression returns a regular expression, without anchors, for the text of the keys that k may own.
+// That of Java keys begins with a mark, so that it meets only its like.
+func (k *Key) Expression() string {
+	if k.template.encoding == Java {
+		return `\xac\xed\x00\x05` + k.expression
+	}
+	return k.expression
+}
 
 // Meets is Overlaps for a key of which only the Expression is known.
-func (k *Key) Meets(expression string) bool { return intersect(k.expression, expression) }
+func (k *Key) Meets(expression string) bool { return intersect(k.Expression(), expression) }

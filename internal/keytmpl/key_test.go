@@ -15,7 +15,7 @@ import (
 
 func text(s string) cdc.Value   { return cdc.Value{Kind: cdc.Text, Data: s} }
 func number(s string) cdc.Value { return cdc.Value{Kind: cdc.Number, Data: s} }
-func binary(s string) cdc.Value { return cdc.Value{Kind: cdc.Binary, Data: s} }
+func blob(s string) cdc.Value   { return cdc.Value{Kind: cdc.Binary, Data: s} }
 
 func textColumn() schema.Column { return schema.Column{Type: schema.Text} }
 
@@ -26,6 +26,8 @@ func columnsByName() map[string]schema.Column {
 		"uint":   {Type: schema.Integer, Unsigned: true},
 		"text":   textColumn(),
 		"text2":  textColumn(),
+		"char32": {Type: schema.Text, Char32: true},
+		"filled": {Type: schema.Integer, Unsigned: true, Zerofill: 6},
 		"price":  {Type: schema.Decimal, Scale: 2},
 		"date":   {Type: schema.Date},
 		"time":   {Type: schema.Time},
@@ -62,7 +64,7 @@ func bind(t require.TestingT, template string) *Key {
 func TestBindRefusesWhatHasNoStableKey(t *testing.T) {
 	for template, want := range map[string]string{
 		"a:{double}": "floating-point", "a:{json|md5}": "JSON column",
-		"a:{text|uuid}": "not BINARY(16)", "a:{bin4|uuid}": "not BINARY(16)",
+		"a:{text|uuid}": "not BINARY(16)", "a:{bin4|uuid}": "not BINARY(16)", "a:{text|pad:4}": "not an integer",
 		"re{text}": "own keys", "mutex:{text}:x": "own keys",
 	} {
 		_, err := tryBind(template)
@@ -72,7 +74,7 @@ func TestBindRefusesWhatHasNoStableKey(t *testing.T) {
 }
 
 func TestRenderSpellsValuesAsApplicationsDo(t *testing.T) {
-	id := binary("\x12\x3e\x45\x67\xe8\x9b\x12\xd3\xa4\x56\x42\x66\x14\x17\x40\x00")
+	id := blob("\x12\x3e\x45\x67\xe8\x9b\x12\xd3\xa4\x56\x42\x66\x14\x17\x40\x00")
 	for _, c := range []struct {
 		template string
 		value    cdc.Value
@@ -83,11 +85,17 @@ func TestRenderSpellsValuesAsApplicationsDo(t *testing.T) {
 		{"a:*:{text}:*?", text("x"), `a:*:x:*\?`},
 		{"a:{text|lower}", text("AÉ-Z"), "a:aé-z"},
 		{"a:{text|upper}", text("aé-z"), "a:AÉ-Z"},
-		{"a:{bytes}", binary("\xab\x00"), "a:ab00"},
-		{"a:{bytes|upper}", binary("\xab\x00"), "a:AB00"},
+		{"a:{bytes}", blob("\xab\x00"), "a:ab00"},
+		{"a:{bytes|upper}", blob("\xab\x00"), "a:AB00"},
 		{"a:{bin16|uuid}", id, "a:123e4567-e89b-12d3-a456-426614174000"},
+		{"a:{char32|uuid}", text("123E4567e89b12d3a456426614174000"), "a:123e4567-e89b-12d3-a456-426614174000"},
+		{"a:{int|pad:4}", number("42"), "a:0042"},
+		{"a:{int | pad: 4}", number("-7"), "a:-007"},
+		{"a:{int|pad:4}", number("12345"), "a:12345"},
+		{"a:{price|pad:6}", text("0.50"), "a:000.50"},
+		{"a:{int|pad:3|md5}", number("7"), "a:9e94b15ed312fa42232fd87a55db0d39"},
 		{"a:{text|lower|md5}", text("ABC"), "a:900150983cd24fb0d6963f7d28e17f72"},
-		{"a:{bytes|md5}", binary("abc"), "a:900150983cd24fb0d6963f7d28e17f72"},
+		{"a:{bytes|md5}", blob("abc"), "a:900150983cd24fb0d6963f7d28e17f72"},
 		{"a:{text|sha1}", text("abc"), "a:a9993e364706816aba3e25717850c26c9cd0d89d"},
 		{"a:{text|sha256}", text("abc"), "a:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"},
 	} {
@@ -98,7 +106,7 @@ func TestRenderSpellsValuesAsApplicationsDo(t *testing.T) {
 }
 
 func TestARowWithoutAValueHasNoKey(t *testing.T) {
-	for _, v := range []cdc.Value{{}, {Kind: cdc.Null}, binary("short")} {
+	for _, v := range []cdc.Value{{}, {Kind: cdc.Null}, blob("short"), text("0123456789abcdef"), text(strings.Repeat("g", 32))} {
 		_, ok := bind(t, "a:{bytes|uuid}").Render([]cdc.Value{v})
 		assert.False(t, ok)
 	}
@@ -106,27 +114,31 @@ func TestARowWithoutAValueHasNoKey(t *testing.T) {
 
 func TestRenderAllocatesOnlyTheKey(t *testing.T) {
 	k := bind(t, "shop:{int}:{text|lower|md5}:{bin16|uuid}:{bin16}")
-	values := []cdc.Value{number("42"), text("Ann@Example.com"), binary("0123456789abcdef")}
+	values := []cdc.Value{number("42"), text("Ann@Example.com"), blob("0123456789abcdef")}
 	assert.InDelta(t, 1, testing.AllocsPerRun(100, func() { k.Render(values) }), 0)
 }
 
 func TestOwnsGoesByColumnTypes(t *testing.T) {
 	for template, c := range map[string]struct{ owned, foreign []string }{
-		"i:{int}":        {[]string{"i:0", "i:-5"}, []string{"i:", "i:01", "i:-0", "i:1:views", "i:count", "i:1\n", "xi:1"}},
-		"i:{uint}":       {[]string{"i:18446744073709551615"}, []string{"i:-1", "i:18446744073709551616"}},
-		"i:{int}:*":      {[]string{"i:1:", "i:1:\xff\n"}, []string{"i:1", "i:x:1"}},
-		"i:{int}:{int}":  {[]string{"i:1:1"}, []string{"i:1:2"}},
-		"i:{text}":       {[]string{"i:", "i:a:b\n", "i:\xff"}, []string{"i"}},
-		"i:{text|lower}": {[]string{"i:é"}, []string{"i:A", "i:É"}},
-		"i:{text|md5}":   {[]string{"i:" + strings.Repeat("a", 32)}, []string{"i:abc", "i:" + strings.Repeat("A", 32)}},
-		"i:{price}":      {[]string{"i:0.50", "i:-12.00"}, []string{"i:1", "i:1.5", "i:01.50"}},
-		"i:{date}":       {[]string{"i:0000-00-00"}, []string{"i:2024-13-01", "i:today"}},
-		"i:{time}":       {[]string{"i:-838:59:59", "i:00:00:00"}, []string{"i:1:00:00"}},
-		"i:{bin4}":       {[]string{"i:00ff00ff"}, []string{"i:00ff", "i:00FF00FF"}},
-		"i:{enum}":       {[]string{"i:x.l", "i:"}, []string{"i:xxl"}},
-		"i:{lossy}":      {[]string{"i:😀"}, nil},
-		"i:{set}":        {[]string{"i:new,Sale", "i:"}, []string{"i:new,", "i:old"}},
-		"i.[x]":          {[]string{"i.[x]"}, []string{"i-x", "i.[x]y"}},
+		"i:{int}":          {[]string{"i:0", "i:-5"}, []string{"i:", "i:01", "i:-0", "i:1:views", "i:count", "i:1\n", "xi:1"}},
+		"i:{uint}":         {[]string{"i:18446744073709551615"}, []string{"i:-1", "i:18446744073709551616"}},
+		"i:{int|pad:4}":    {[]string{"i:0000", "i:0042", "i:-007", "i:-1234", "i:12345"}, []string{"i:42", "i:00042", "i:-0007", "i:-000", "i:004x"}},
+		"i:{int|pad:1}":    {[]string{"i:0", "i:-7", "i:10"}, []string{"i:07", "i:-0"}},
+		"i:{filled|pad:4}": {[]string{"i:0042"}, []string{"i:000042", "i:42"}},
+		"i:{char32|uuid}":  {[]string{"i:123e4567-e89b-12d3-a456-426614174000"}, []string{"i:123e4567e89b12d3a456426614174000"}},
+		"i:{int}:*":        {[]string{"i:1:", "i:1:\xff\n"}, []string{"i:1", "i:x:1"}},
+		"i:{int}:{int}":    {[]string{"i:1:1"}, []string{"i:1:2"}},
+		"i:{text}":         {[]string{"i:", "i:a:b\n", "i:\xff"}, []string{"i"}},
+		"i:{text|lower}":   {[]string{"i:é"}, []string{"i:A", "i:É"}},
+		"i:{text|md5}":     {[]string{"i:" + strings.Repeat("a", 32)}, []string{"i:abc", "i:" + strings.Repeat("A", 32)}},
+		"i:{price}":        {[]string{"i:0.50", "i:-12.00"}, []string{"i:1", "i:1.5", "i:01.50"}},
+		"i:{date}":         {[]string{"i:0000-00-00"}, []string{"i:2024-13-01", "i:today"}},
+		"i:{time}":         {[]string{"i:-838:59:59", "i:00:00:00"}, []string{"i:1:00:00"}},
+		"i:{bin4}":         {[]string{"i:00ff00ff"}, []string{"i:00ff", "i:00FF00FF"}},
+		"i:{enum}":         {[]string{"i:x.l", "i:"}, []string{"i:xxl"}},
+		"i:{lossy}":        {[]string{"i:😀"}, nil},
+		"i:{set}":          {[]string{"i:new,Sale", "i:"}, []string{"i:new,", "i:old"}},
+		"i.[x]":            {[]string{"i.[x]"}, []string{"i-x", "i.[x]y"}},
 	} {
 		k := bind(t, template)
 		for _, key := range c.owned {

@@ -48,9 +48,10 @@ type matcher struct {
 	visit func(texts []string)
 }
 
-func (k *Key) match(key string, want int) matcher {
+func (k *Key) match(name string, want int) matcher {
 	m := matcher{Key: k, want: want}
-	if !strings.HasPrefix(key, k.template.prefix) || !k.whole.MatchString(key) {
+	key, ok := k.template.encoding.Text(name)
+	if !ok || !strings.HasPrefix(key, k.template.prefix) || !k.whole.MatchString(key) {
 		return m
 	}
 	if k.split {
@@ -98,8 +99,8 @@ func (m *matcher) record() {
 		if p.isStar() || p.digestSize() > 0 {
 			continue
 		}
-		v, ok := parseValue(m.texts[i], m.columns[p.column])
-		if !ok || m.losesCase(&p) && !p.gives(v, m.texts[i]) {
+		v, ok := p.parseValue(m.texts[i], m.columns[p.column])
+		if !ok || (m.losesCase(&p) || p.pad > 0) && !p.gives(v, m.texts[i]) {
 			return
 		}
 		if values[p.column].Kind == cdc.Absent || !m.losesCase(&p) {
@@ -121,7 +122,7 @@ func (m *matcher) repeatsAgree(values []cdc.Value) bool {
 			}
 			exact := p.digestSize() == 0 && !m.losesCase(&p)
 			if exact && !q.gives(values[p.column], m.texts[j]) ||
-				slices.Equal(p.transforms, q.transforms) && m.texts[i] != m.texts[j] {
+				p.pad == q.pad && slices.Equal(p.transforms, q.transforms) && m.texts[i] != m.texts[j] {
 				return false
 			}
 		}
@@ -129,7 +130,9 @@ func (m *matcher) repeatsAgree(values []cdc.Value) bool {
 	return true
 }
 
-func (k *Key) losesCase(p *placeholder) bool { return p.foldsCase() && isWords(k.columns[p.column]) }
+func (k *Key) losesCase(p *placeholder) bool {
+	return (p.foldsCase() || p.isUUID()) && isWords(k.columns[p.column])
+}
 
 func (p *placeholder) gives(v cdc.Value, text string) bool {
 	made, ok := p.appendValue(nil, v)
@@ -137,10 +140,15 @@ func (p *placeholder) gives(v cdc.Value, text string) bool {
 }
 
 // parseValue reads unhashed text that has the column's shape.
-func parseValue(text string, c schema.Column) (cdc.Value, bool) {
+func (p *placeholder) parseValue(text string, c schema.Column) (cdc.Value, bool) {
+	if p.pad > 0 {
+		text = unpad(text)
+	} else if p.isUUID() {
+		text = strings.ToLower(strings.ReplaceAll(text, "-", ""))
+	}
 	switch {
 	case c.Type == schema.Binary:
-		raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+		raw, err := hex.DecodeString(text)
 		return cdc.Value{Kind: cdc.Binary, Data: string(raw)}, err == nil
 	case isInteger(c):
 		v := cdc.Value{Kind: cdc.Number, Data: text}

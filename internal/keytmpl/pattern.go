@@ -10,6 +10,7 @@ import (
 )
 
 // A pattern is what a template with a * gives for one row: a glob, as for SCAN MATCH, in which only those * are special.
+// It is text, whatever the template's encoding.
 
 // AnyPattern stands for the patterns of a key that has too many to list. No template gives it.
 const AnyPattern = "*"
@@ -49,9 +50,10 @@ func (t *Template) renderPattern(values []cdc.Value) (pattern string, ok bool) {
 
 // Patterns returns every pattern of the template that matches a key: card:a:b:c is one of card:*:b:c and of card:*:c.
 // It returns none for a key that k does not own, and only [AnyPattern] where there are too many to list.
-func (k *Key) Patterns(key string) (patterns []string) {
+func (k *Key) Patterns(name string) (patterns []string) {
+	key, encoded := k.template.encoding.Text(name)
 	rest, ok := strings.CutPrefix(key, k.template.prefix)
-	if !ok || !k.template.wildcard {
+	if !encoded || !ok || !k.template.wildcard {
 		return nil
 	}
 	m := &matcher{Key: k, want: math.MaxInt, texts: make([]string, len(k.shapes))}
@@ -65,7 +67,7 @@ func (k *Key) Patterns(key string) (patterns []string) {
 		}
 	}
 	switch m.divide(0, rest); {
-	case m.effort > maxEffort && k.Owns(key):
+	case m.effort > maxEffort && k.Owns(name):
 		return []string{AnyPattern}
 	case m.found == 0:
 		return nil
@@ -109,9 +111,9 @@ func CommonPattern(patterns []string) string {
 
 // Example returns a name with the template's literal text, for asking what an ACL allows.
 func (t *Template) Example() string {
-	name := t.prefix
+	text := t.prefix
 	for _, p := range t.placeholders {
-		name += "1" + p.suffix
+		text += "1" + p.suffix
 	}
-	return name
+	return t.encoding.Name(text)
 }

@@ -30,6 +30,7 @@ func drawKey(t *rapid.T) *Key {
 	placeholders := rapid.SampledFrom([]string{
 		"{int}", "{uint}", "{text}", "{text2}", "{text|lower}", "{text|upper}", "{text|md5}", "{int|sha1|upper}",
 		"{price}", "{date}", "{at}", "{bytes}", "{bytes|upper}", "{bin16|uuid}", "{bin16}", "{enum}", "{enum|upper}", "{set}",
+		"{int|pad:5}", "{uint|pad:25}", "{price|pad:8}", "{char32|uuid}", "{char32|uuid|upper}",
 	})
 	literals := rapid.SampledFrom([]string{":", ":", ":", "", "-", ":a", "1", "{{", "[?]", `\`, "é"})
 	template := "k" + literals.Draw(t, "prefix")
@@ -59,9 +60,11 @@ func drawValue(t *rapid.T, column string) cdc.Value {
 	case "at":
 		return text(moment.Format(time.DateTime + ".000"))
 	case "bytes":
-		return binary(string(rapid.SliceOfN(rapid.Byte(), 0, 4).Draw(t, column)))
+		return blob(string(rapid.SliceOfN(rapid.Byte(), 0, 4).Draw(t, column)))
 	case "bin16":
-		return binary(string(rapid.SliceOfN(rapid.Byte(), 16, 16).Draw(t, column)))
+		return blob(string(rapid.SliceOfN(rapid.Byte(), 16, 16).Draw(t, column)))
+	case "char32":
+		return text(rapid.StringMatching("[0-9a-f]{32}").Draw(t, column))
 	case "enum":
 		return text(rapid.SampledFrom([]string{"", "a", "A", "x.l"}).Draw(t, column))
 	case "set":

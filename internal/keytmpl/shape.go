@@ -36,6 +36,8 @@ func (p *placeholder) shape(c schema.Column) (string, error) {
 	switch {
 	case p.digestSize() > 0:
 		return fmt.Sprintf("%s{%d}", digit, 2*p.digestSize()), nil
+	case p.pad > 0:
+		return padShape(c, p.pad), nil
 	case p.isUUID():
 		return fmt.Sprintf("%[1]s{8}(?:-%[1]s{4}){3}-%[1]s{12}", digit), nil
 	case c.Type == schema.Binary && c.Length > 0:
@@ -55,11 +57,21 @@ func (p *placeholder) check(c schema.Column) error {
 		return fmt.Errorf("uses %q, a floating-point column, which each language prints differently; use an integer or DECIMAL column", c.Name)
 	case c.Type == schema.JSON:
 		return fmt.Errorf("uses %q, a JSON column, which has no one spelling; use a generated column that extracts the part you need", c.Name)
-	case p.isUUID() && (c.Type != schema.Binary || c.Length != 0 && c.Length != uuidSize):
-		return fmt.Errorf("applies uuid to %q, which is not BINARY(16); leave out |uuid, which a UUID stored as text does not need", c.Name)
+	case p.isUUID() && !TakesUUID(c):
+		return fmt.Errorf("applies uuid to %q, which is not BINARY(16) or CHAR(32); leave out |uuid, which a UUID stored with its dashes does not need", c.Name)
+	case p.pad > 0 && !TakesPad(c):
+		return fmt.Errorf("applies pad to %q, which is not an integer or a DECIMAL; leave out |pad, or use a generated column with LPAD()", c.Name)
 	}
 	return nil
 }
+
+// TakesUUID reports whether uuid can read a column: as 16 bytes, or as 32 hex digits.
+func TakesUUID(c schema.Column) bool {
+	return c.Char32 || c.Type == schema.Binary && (c.Length == 0 || c.Length == uuidSize)
+}
+
+// TakesPad reports whether pad can read a column.
+func TakesPad(c schema.Column) bool { return isInteger(c) || c.Type == schema.Decimal }
 
 func isWords(c schema.Column) bool {
 	return c.Type == schema.Text || c.Type == schema.Enum || c.Type == schema.Set

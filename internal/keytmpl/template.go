@@ -2,7 +2,8 @@
 //
 // A [Template] is the parsed text, such as "user:{id}". Bound to the types of
 // its columns it becomes a [Key], which also knows which keys it can never
-// make, and so must never touch.
+// make, and so must never touch. A Key takes and gives keys by name: as Redis
+// holds them, after their [Encoding].
 package keytmpl
 
 import (
@@ -22,12 +23,15 @@ type Template struct {
 	placeholders []placeholder
 	columns      []string
 	wildcard     bool
+	encoding     Encoding
 }
 
 // placeholder is one {column|transform} or *, with the literal text that follows it.
 type placeholder struct {
 	// column is noColumn for a *.
-	column     int
+	column int
+	// pad is the width to which a number is padded before the transforms, or 0.
+	pad        int
 	transforms []transform
 	suffix     string
 }
@@ -38,8 +42,11 @@ func (p *placeholder) isStar() bool { return p.column == noColumn }
 
 // Parse reads a template: literal text, {column} and {column|transform|...}
 // placeholders, {{ and }} for braces, and * for any text.
-func Parse(text string) (*Template, error) {
-	t := &Template{text: text}
+func Parse(text string) (*Template, error) { return Plain.Parse(text) }
+
+// Parse reads a template whose keys are in this encoding.
+func (e Encoding) Parse(text string) (*Template, error) {
+	t := &Template{text: text, encoding: e}
 	if err := t.parse(); err != nil {
 		return nil, t.refuse(err)
 	}
@@ -110,7 +117,7 @@ func (t *Template) parsePlaceholder(text string) (rest string, err error) {
 		t.columns = append(t.columns, name)
 	}
 	p := placeholder{column: t.index(name)}
-	if p.transforms, err = parseTransforms(words[1:]); err != nil {
+	if err := p.parseTransforms(words[1:]); err != nil {
 		return "", err
 	}
 	p.suffix, rest, err = cutLiteral(rest)
@@ -159,13 +166,27 @@ func (t *Template) Columns() []string { return slices.Clone(t.columns) }
 // Wildcard reports whether the template has a *.
 func (t *Template) Wildcard() bool { return t.wildcard }
 
-// Start returns the literal text that all of its keys begin with.
-func (t *Template) Start() string { return t.prefix }
+// Encoding returns that of its keys.
+func (t *Template) Encoding() Encoding { return t.encoding }
+
+// Start returns what the names of all its keys begin with.
+func (t *Template) Start() string {
+	if t.encoding == Java { // The length comes before the text.
+		return javaStart
+	}
+	return t.prefix
+}
 
 // FoldsCase reports whether values of the column that differ only in case give the same key.
 func (t *Template) FoldsCase(column string) bool {
+	return t.always(column, func(p *placeholder) bool { return p.foldsCase() || p.isUUID() })
+}
+
+// IsUUID reports whether the column appears only as a UUID.
+func (t *Template) IsUUID(column string) bool { return t.always(column, (*placeholder).isUUID) }
+
+// always reports whether the template has a column, and all of its placeholders pass a test.
+func (t *Template) always(column string, test func(*placeholder) bool) bool {
 	index := t.index(column)
-	return index >= 0 && !slices.ContainsFunc(t.placeholders, func(p placeholder) bool {
-		return p.column == index && !p.foldsCase()
-	})
+	return index >= 0 && !slices.ContainsFunc(t.placeholders, func(p placeholder) bool { return p.column == index && !test(&p) })
 }

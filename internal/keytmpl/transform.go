@@ -6,7 +6,6 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,23 +30,28 @@ const (
 
 const uuidSize = 16
 
-func parseTransforms(words []string) ([]transform, error) {
-	known := []string{"lower", "upper", "uuid", "md5", "sha1", "sha256"}
-	var chain []transform
+func (p *placeholder) parseTransforms(words []string) (err error) {
+	known := []string{"lower", "upper", "uuid", "pad:N", "md5", "sha1", "sha256"}
 	for i, word := range words {
 		word = strings.TrimSpace(word)
-		switch t := transform(word); {
-		case !slices.Contains(known, word):
-			return nil, fmt.Errorf("has the unknown transform %q%s; use %s",
-				word, suggest.DidYouMean(word, known), strings.Join(known, ", "))
-		case t == toUUID && i > 0:
-			return nil, errors.New("has uuid after another transform; it reads the column's bytes, so put it first")
-		case i > 0 && t.setsCase() && chain[i-1].setsCase():
-			return nil, fmt.Errorf("has %s straight after %s; keep one", t, chain[i-1])
+		name, _, _ := strings.Cut(word, ":")
+		t, pads := transform(word), strings.TrimSpace(name) == "pad"
+		switch last := len(p.transforms) - 1; {
+		case !pads && !slices.Contains(known, word):
+			return fmt.Errorf("has the unknown transform %q%s; use %s", word, suggest.DidYouMean(word, known), strings.Join(known, ", "))
+		case i > 0 && (pads || t == toUUID):
+			return fmt.Errorf("has %s after another transform; it reads the column's own value, so put it first", name)
+		case last >= 0 && t.setsCase() && p.transforms[last].setsCase():
+			return fmt.Errorf("has %s straight after %s; keep one", t, p.transforms[last])
+		case !pads:
+			p.transforms = append(p.transforms, t)
+		default:
+			if p.pad, err = parsePad(word); err != nil {
+				return err
+			}
 		}
-		chain = append(chain, transform(word))
 	}
-	return chain, nil
+	return nil
 }
 
 func (t transform) setsCase() bool { return t == toLower || t == toUpper }
@@ -92,15 +96,25 @@ func (t transform) applyCase(buf []byte, start int) []byte {
 
 // appendValue appends the placeholder's text for v, or reports that it has none.
 func (p *placeholder) appendValue(buf []byte, v cdc.Value) ([]byte, bool) {
-	if v.Kind == cdc.Absent || v.Kind == cdc.Null || p.isUUID() && len(v.Data) != uuidSize {
-		return buf, false
-	}
 	start := len(buf)
+	switch {
+	case v.Kind == cdc.Absent || v.Kind == cdc.Null:
+		return buf, false
+	case p.pad > 0:
+		buf = appendPadded(buf, v.Data, p.pad)
+	case p.isUUID() && v.Kind == cdc.Text:
+		var err error
+		if buf, err = hex.AppendDecode(buf, []byte(v.Data)); err != nil {
+			return buf, false
+		}
 	// A hash takes a binary column's bytes, as MySQL's own MD5() does, and so does uuid.
-	if v.Kind == cdc.Binary && (len(p.transforms) == 0 || p.transforms[0].setsCase()) {
+	case v.Kind == cdc.Binary && (len(p.transforms) == 0 || p.transforms[0].setsCase()):
 		buf = hex.AppendEncode(buf, []byte(v.Data))
-	} else {
+	default:
 		buf = append(buf, v.Data...)
+	}
+	if p.isUUID() && len(buf)-start != uuidSize {
+		return buf, false
 	}
 	for _, t := range p.transforms {
 		buf = t.apply(buf, start)

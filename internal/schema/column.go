@@ -84,6 +84,8 @@ type Column struct {
 	Length, Scale int
 	// Zerofill is the number of characters to which a SELECT pads a ZEROFILL integer or DECIMAL, and otherwise 0.
 	Zerofill int
+	// Char32 says that it is a CHAR(32) or VARCHAR(32), which may hold a UUID's hex digits.
+	Char32 bool
 	// Labels are the members of an ENUM or SET, in order.
 	Labels []string
 	// DoubtfulLabels indexes the Labels in which "?" may stand for a character

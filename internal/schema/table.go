@@ -119,7 +119,7 @@ func scanColumn(rows *sql.Rows) (Column, error) {
 	if c.Type == Enum || c.Type == Set {
 		c.Labels = parseLabels(definition)
 	} else {
-		c.Unsigned = strings.Contains(definition, " unsigned")
+		c.Unsigned, c.Char32 = strings.Contains(definition, " unsigned"), strings.Contains(definition, "char(32)")
 	}
 	if (c.Type == Integer || c.Type == Decimal) && strings.HasSuffix(definition, " zerofill") {
 		_, _ = fmt.Sscanf(definition, c.DataType+"(%d", &c.Zerofill) // Such a type always shows its width.

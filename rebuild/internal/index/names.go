@@ -111,12 +111,13 @@ func (n *names) findUnlisted(patterns []string) (found []string) {
 	if n.each(hash, "", func(string) bool { some = true; return false }); !some {
 		return nil
 	}
-	set, starts := keytmpl.NewPatternSet(patterns), plan.Map(patterns, func(pattern string) string { return keytmpl.Pieces(pattern)[0] })
+	set, encoding := keytmpl.NewPatternSet(patterns), n.templates[0].Text.Encoding()
+	starts := plan.Map(patterns, func(pattern string) string { return keytmpl.Pieces(encoding.Glob(pattern))[0] })
 	slices.Sort(starts)
 	for _, start := range slices.Compact(starts) {
 		n.each(hash, start, func(name string) bool {
 			within := strings.HasPrefix(name, start)
-			if within && set.Matches(name) {
+			if text, _ := encoding.Text(name); within && set.Matches(text) {
 				found = append(found, name)
 			}
 			return within

@@ -14,6 +14,8 @@ import (
 const (
 	// patience is the longest that the stream waits for a lane. Most passes take far less, and a rebuild is given up a little sooner.
 	patience = 1100 * time.Millisecond
+	// loaderPatience is the same for a rule whose values the application makes, since that may hang at any call.
+	loaderPatience = 50 * time.Millisecond
 	// A lane that handles fewer than steadyKeys in that time is not waited for when it has no room.
 	steadyKeys = 1000
 	// passUnits is the room that a pass takes beside its keys.
@@ -71,6 +73,9 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 	letGo := sync.OnceFunc(func() { close(over) })
 	l.router.start(func(ctx context.Context) error {
 		defer letGo()
+		if work.Rule.Loader != nil {
+			defer time.AfterFunc(loaderPatience, letGo).Stop()
+		}
 		left, err := l.firstPass(ctx, t, work, letGo)
 		if err == nil && left != nil {
 			l.leaveStage(p)
@@ -128,7 +133,7 @@ func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, troubl
 			l.progress.Add(0, 0, len(lookup.Lists))
 		}
 	}
-	if work.Rule.Loads() && len(work.Keys) > 0 && l.recent.Load() == nil {
+	if work.Rule.Loads() && work.Rule.Compares() && len(work.Keys) > 0 && l.recent.Load() == nil {
 		l.recent.Store(new(slices.Clone(work.Keys[:min(len(work.Keys), recentSample)])))
 	}
 	return left, l.scheduleRecheck(ctx, t, work)

@@ -168,3 +168,17 @@ func TestAfterAFailoverARecheckWaitsForOtherProcessesToLeaveTheOldServer(t *test
 		f.send("a1")
 	}))
 }
+
+func TestALoaderThatHangsHoldsTheStreamOnlyForAMoment(t *testing.T) {
+	assert.Equal(t, []string{"50ms b1", "50ms ack b1", "1m0s a1", "1m0s ack a1"}, follow(t, []time.Duration{0, 0}, func(f *fixture) {
+		f.plan.Rules[0].Loader = &plan.Loader{}
+		f.write = func(work *plan.Work, _ write.Pass) error {
+			if work.Rule.Loader != nil {
+				time.Sleep(time.Minute)
+			}
+			return nil
+		}
+		f.send("a1")
+		f.send("b1")
+	}))
+}

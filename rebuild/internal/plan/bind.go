@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/suggest"
 )
@@ -172,7 +171,7 @@ func (b *binder) findColumns(field string, in relation, names ...string) ([]sche
 
 func (b *binder) bindTemplates() {
 	for i, text := range b.Keys {
-		parsed, err := keytmpl.Parse(text)
+		parsed, err := b.KeyEncoding.Parse(text)
 		if err != nil {
 			continue // Validate has reported it.
 		}

@@ -142,7 +142,9 @@ func (b *binder) bindPayload(from relation) []string {
 	payload = append(payload, b.Columns...)
 
 	b.source.payload = schema.Quote(b.Definition.Name) + ".*"
-	if len(payload) > 0 {
+	if b.Loader != nil { // Only whether there is a row matters.
+		b.source.payload = "1"
+	} else if len(payload) > 0 {
 		b.source.payload = quoteAll(payload)
 	}
 	for _, c := range b.Definition.Columns {

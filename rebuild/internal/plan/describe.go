@@ -65,7 +65,7 @@ func (b *Rule) Statements() (all []Statement) {
 	if b.Partial {
 		return nil
 	}
-	if t := b.Templates[0]; b.Rebuilds() && len(t.Columns) > 0 {
+	if t := b.Templates[0]; b.Rebuilds() && (b.Loader == nil || b.ChecksRows()) && len(t.Columns) > 0 {
 		keys := []Key{{Rows: &Rows{Values: sampleValues(t.Columns, 0)}}, {Rows: &Rows{Values: sampleValues(t.Columns, 1)}}}
 		load := Statement{Field: "key"}
 		if b.Query != "" {
@@ -84,6 +84,19 @@ func (b *Rule) Statements() (all []Statement) {
 		}
 	}
 	return all
+}
+
+// SampleKey returns a made-up key of the rule's first template.
+func (b *Rule) SampleKey() Key {
+	t := b.Templates[0]
+	values := sampleValues(t.Columns, 0)
+	for i, c := range t.Columns {
+		if t.Text.IsUUID(c.Name) {
+			values[i] = cdc.Value{Kind: cdc.Binary, Data: strings.Repeat("1", 16)}
+		}
+	}
+	name, _ := t.Render(values)
+	return Key{name, &Rows{Values: values}}
 }
 
 func sampleValues(columns []schema.Column, n int) []cdc.Value {

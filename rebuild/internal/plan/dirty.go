@@ -146,7 +146,7 @@ func (w *Work) values(t *Trigger, values []cdc.Value, member cdc.Value, isNew bo
 // anyKeyOf returns one of the keys that a template's result stands for.
 func (b *Rule) anyKeyOf(t *Template, rendered string) string {
 	if t.Text.Wildcard() {
-		return strings.Join(keytmpl.Pieces(rendered), "")
+		return b.KeyEncoding.Name(strings.Join(keytmpl.Pieces(rendered), ""))
 	}
 	return b.PartKey(rendered, cdc.Value{})
 }

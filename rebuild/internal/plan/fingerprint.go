@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/sqltext"
 )
 
@@ -17,6 +18,7 @@ func (b *Rule) Fingerprint() (ofValues, ofIdentity string) {
 		b.Definition.String(), fmt.Sprintf("%q %q", b.Keys, b.Columns), b.Where, b.Type,
 		b.Value, b.Member, b.Score, b.OrderBy, strconv.Itoa(b.Split), b.Query,
 	}
+	values = slices.Concat(values, b.keyForm(), b.valueForm())
 	for _, d := range b.DependsOn {
 		values = append(values, d.Table, d.Keys)
 		for _, column := range slices.Sorted(maps.Keys(d.Map)) {
@@ -29,6 +31,22 @@ func (b *Rule) Fingerprint() (ofValues, ofIdentity string) {
 		identity = append(identity, "every key")
 	}
 	return shortHash(values...), shortHash(identity...)
+}
+
+// keyForm is empty for keys that are text.
+func (b *Rule) keyForm() []string {
+	if b.KeyEncoding == keytmpl.Java {
+		return []string{"java keys"}
+	}
+	return nil
+}
+
+// valueForm is empty without a loader. A loader that has only moved makes the same values.
+func (b *Rule) valueForm() []string {
+	if b.Loader != nil {
+		return []string{"a loader"}
+	}
+	return nil
 }
 
 // agreed lists what workers must agree on beside keys and values.
@@ -61,7 +79,7 @@ func (b *Rule) Meaning() Meaning {
 		return b.database + " " + sqltext.Canonical(text, b.database)
 	}
 	columns := b.Columns
-	if !b.Rebuilds() {
+	if !b.Compares() {
 		columns = slices.Sorted(slices.Values(Map(columns, strings.ToLower)))
 	}
 	var dependencies []string
@@ -74,10 +92,14 @@ func (b *Rule) Meaning() Meaning {
 	if b.Rebuilds() {
 		unnamed, _ = Divide(b.source.results, func(name string) bool { return !slices.Equal(sqltext.Names(name), []string{name}) })
 	}
+	values := []string{
+		b.Definition.String(), fmt.Sprintf("%q %q %q", columns, dependencies, unnamed), sql(b.Where), b.Type,
+		b.Value, b.Member, b.Score, sql(b.OrderBy), strconv.Itoa(b.Split), sql(b.Query),
+	}
+	templates := Map(b.Keys, func(text string) string { return shortHash(append(b.keyForm(), text)...) })
 	return Meaning{
-		Values: shortHash(b.Definition.String(), fmt.Sprintf("%q %q %q", columns, dependencies, unnamed), sql(b.Where), b.Type,
-			b.Value, b.Member, b.Score, sql(b.OrderBy), strconv.Itoa(b.Split), sql(b.Query)),
-		Templates: slices.Compact(slices.Sorted(slices.Values(Map(b.Keys, func(text string) string { return shortHash(text) })))),
+		Values:    shortHash(append(values, b.valueForm()...)...),
+		Templates: slices.Compact(slices.Sorted(slices.Values(templates))),
 		Rest:      shortHash(b.agreed()...),
 	}
 }

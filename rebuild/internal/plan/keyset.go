@@ -2,8 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
 )
@@ -89,7 +87,7 @@ func (s *KeySet) AddRow(b *Rule, key string, values []cdc.Value, member cdc.Valu
 		s.Add(Key{b.PartKey(key, member), rows})
 	case b.Split > 0:
 		for shard := range b.Split {
-			s.Add(Key{key + ":" + strconv.Itoa(shard), rows})
+			s.Add(Key{b.part(key, shard), rows})
 		}
 	default:
 		s.Add(Key{key, rows})
@@ -102,7 +100,7 @@ func (b *Rule) Incomplete(loaded []Key) []Key {
 	var first KeySet
 	for _, k := range loaded {
 		if b.Split > 0 && k.Rows.Members != nil {
-			first.Add(Key{wholeOf(k.Name) + ":0", k.Rows})
+			first.Add(Key{b.part(b.wholeOf(k.Name), 0), k.Rows})
 		}
 	}
 	return first.Keys
@@ -114,11 +112,9 @@ func (b *Rule) Parts(k Key) []Key {
 		return []Key{k}
 	}
 	var parts KeySet
-	parts.AddRow(b, wholeOf(k.Name), k.Rows.Values, cdc.Value{}, true)
+	parts.AddRow(b, b.wholeOf(k.Name), k.Rows.Values, cdc.Value{}, true)
 	return parts.Keys
 }
-
-func wholeOf(part string) string { return part[:strings.LastIndexByte(part, ':')] }
 
 // Parse finds a key's rows from its text, where that can be done.
 func (t *Template) Parse(key string) Key {

@@ -61,6 +61,10 @@ func (b *Rule) Loads() bool { return b.Rebuilds() && b.Fits() }
 // Fits reports whether the rule's queries can be run.
 func (b *Rule) Fits() bool { return b.Broken == "" && !b.Partial }
 
+// ChecksRows reports whether a loader is asked only for the keys that MySQL has a row for. The application knows nothing of
+// the rule's where, and a collation may find it the row of another key, whose changes would then miss this one.
+func (b *Rule) ChecksRows() bool { return b.Where != "" || len(b.CaseInsensitive()) > 0 }
+
 // HasTemplates reports whether the rule can tell its keys from others. Without its table, it cannot.
 func (b *Rule) HasTemplates() bool { return len(b.Templates) == len(b.Keys) }
 
@@ -72,7 +76,7 @@ func (b *Rule) Owns(key string) bool {
 // Wildcards returns the rule's templates that have a *, which are known even without its table.
 func (r Spec) Wildcards() (templates []*keytmpl.Template) {
 	for _, text := range r.Keys {
-		if t, err := keytmpl.Parse(text); err == nil && t.Wildcard() {
+		if t, err := r.KeyEncoding.Parse(text); err == nil && t.Wildcard() {
 			templates = append(templates, t)
 		}
 	}
@@ -100,7 +104,17 @@ func (b *Rule) PartKey(key string, member cdc.Value) string {
 	if b.Split == 0 {
 		return key
 	}
-	return key + ":" + strconv.Itoa(keytmpl.Shard(keytmpl.Text(member), b.Split))
+	return b.part(key, keytmpl.Shard(keytmpl.Text(member), b.Split))
+}
+
+func (b *Rule) part(key string, n int) string {
+	return b.KeyEncoding.Name(b.Text(key) + ":" + strconv.Itoa(n))
+}
+
+// wholeOf is the inverse of part.
+func (b *Rule) wholeOf(part string) string {
+	text := b.Text(part)
+	return b.KeyEncoding.Name(text[:strings.LastIndexByte(text, ':')])
 }
 
 // Overlaps refuses keys that two rules own, where one would overwrite what the other means.

@@ -17,7 +17,8 @@ func (s TableScan) Order() []schema.Column {
 	if len(columns) == 0 {
 		return nil
 	}
-	if len(table.PrimaryKey) > 0 && !s.Rule.IsGroup() {
+	grouped := s.Rule.IsGroup() || s.Rule.Loader != nil && !s.Rule.isUnique(ColumnNames(columns))
+	if len(table.PrimaryKey) > 0 && !grouped {
 		return columnsOf(table, table.PrimaryKey)
 	}
 	for _, index := range table.Indexes {

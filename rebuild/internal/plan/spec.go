@@ -2,9 +2,12 @@ package plan
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
 // The values of Spec.Rebuild.
@@ -37,6 +40,16 @@ type Spec struct {
 	Jitter                        float64
 	Bloom                         *Bloom
 	IgnoreCascades                bool
+	KeyEncoding                   keytmpl.Encoding
+	Loader                        *Loader
+	Notify                        string
+}
+
+// Loader is the application's endpoint, which makes a rule's values.
+type Loader struct {
+	URL, Token string
+	Timeout    time.Duration
+	TLS        *tls.Config
 }
 
 // Dependency says which of a rule's keys a change in another table dirties.
@@ -55,6 +68,11 @@ type Bloom struct {
 // WithDefaults fills in what the spec leaves open, and turns what is switched off by a negative number into zero.
 func (r Spec) WithDefaults() Spec {
 	r.Rebuild = cmp.Or(r.Rebuild, Never)
+	r.KeyEncoding = cmp.Or(r.KeyEncoding, keytmpl.Plain)
+	if r.Loader != nil {
+		r.Loader = new(*r.Loader)
+		r.Loader.Timeout, r.Type = cmp.Or(r.Loader.Timeout, 5*time.Second), cmp.Or(r.Type, String)
+	}
 	r.Type = cmp.Or(r.Type, JSON)
 	r.HotWithin = cmp.Or(r.HotWithin, time.Minute)
 	r.TTL = max(0, cmp.Or(r.TTL, time.Hour))
@@ -65,6 +83,16 @@ func (r Spec) WithDefaults() Spec {
 
 // Rebuilds reports whether the rule does more than delete.
 func (r Spec) Rebuilds() bool { return r.Rebuild != Never }
+
+// Compares reports whether a cached value can be compared with what a rebuild would store.
+// Two serialisations of one object may differ, so a loader's cannot.
+func (r Spec) Compares() bool { return r.Rebuilds() && r.Loader == nil }
+
+// Text returns that of one of the rule's keys, before its encoding.
+func (r Spec) Text(name string) string {
+	text, _ := r.KeyEncoding.Text(name)
+	return text
+}
 
 // IsCollection reports whether Redis holds the value as something other than a string.
 func (r Spec) IsCollection() bool { return r.Type != JSON && r.Type != String }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/loadcall"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -19,8 +20,11 @@ const (
 	LookupKeys = 10_000
 )
 
-// KeysPerQuery is the most keys that one query loads.
+// KeysPerQuery is the most keys that one query, or one call of a loader, loads.
 func (r Spec) KeysPerQuery() int {
+	if r.Loader != nil {
+		return loadcall.MaxKeys
+	}
 	if r.IsGroup() {
 		return max(groupsPerQuery, r.Split) // The parts of a split key are loaded by one query.
 	}
@@ -155,7 +159,8 @@ type matcher struct {
 
 func (t *Template) matchers() []matcher {
 	return Map(t.Columns, func(c schema.Column) matcher {
-		return matcher{Column: c, fold: t.Text.FoldsCase(c.Name) && c.Collation != "" && !c.CaseInsensitive()}
+		// A UUID is looked for in lower case, as frameworks store it, so that its index is used.
+		return matcher{Column: c, fold: t.Text.FoldsCase(c.Name) && !t.Text.IsUUID(c.Name) && c.Collation != "" && !c.CaseInsensitive()}
 	})
 }
 

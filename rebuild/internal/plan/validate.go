@@ -2,11 +2,14 @@ package plan
 
 import (
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/suggest"
 )
@@ -44,8 +47,14 @@ func (r Spec) validate(report *reporter) {
 		report.add("table", "a rule needs a table, such as table: users")
 	}
 	modeKnown := oneOf(report, "rebuild", r.Rebuild, Never, Hot, Cached, Always)
-	if oneOf(report, "type", r.Type, JSON, String, Hash, Set, ZSet, List) {
+	if typeKnown := oneOf(report, "type", r.Type, JSON, String, Hash, Set, ZSet, List); r.Loader != nil {
+		r.validateLoader(report)
+	} else if typeKnown {
 		r.validateShape(report)
+	}
+	oneOf(report, "key_encoding", string(r.KeyEncoding), string(keytmpl.Plain), string(keytmpl.Java))
+	if strings.HasPrefix(r.Notify, keyspace.OwnPrefix) || strings.HasPrefix(r.Notify, "__") {
+		report.add("notify", "channels that start with %q or %q are rebuilder's and Redis's own; name another, such as cache-evictions", keyspace.OwnPrefix, "__")
 	}
 	if !modeKnown {
 		r.Rebuild = Never
@@ -113,6 +122,38 @@ func (r Spec) validateShape(report *reporter) {
 		case !f.set && f.needed && r.Rebuilds():
 			report.add("type", "type %s needs %s; add it", r.Type, f.name)
 		}
+	}
+}
+
+// validateLoader never repeats the URL or the token, which may hold secrets.
+func (r Spec) validateLoader(report *reporter) {
+	if !r.Rebuilds() {
+		report.add("loader", "a rule that only deletes calls no loader; add rebuild: hot, cached or always, or remove loader")
+	}
+	for _, f := range []struct {
+		name string
+		set  bool
+	}{
+		{"type", r.IsCollection()}, {"query", r.Query != ""}, {"value", r.Value != ""}, {"member", r.Member != ""},
+		{"score", r.Score != ""}, {"order_by", r.OrderBy != ""}, {"split", r.Split != 0},
+	} {
+		if f.set {
+			report.add(f.name, "a loader makes the whole value, which is stored as a string; remove %s", f.name)
+		}
+	}
+	switch u, err := url.Parse(r.Loader.URL); {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		report.add("loader.url", `a loader needs an http:// or https:// URL, such as url: "http://shop.internal/cache/load"`)
+	case u.User != nil:
+		report.add("loader.url", "a loader's URL takes no login; give it a token instead")
+	case r.Loader.TLS != nil && u.Scheme == "http":
+		report.add("loader.tls", "the loader has tls, but its URL starts with http://; write https://, or remove tls")
+	}
+	if strings.ContainsFunc(r.Loader.Token, unicode.IsControl) {
+		report.add("loader.token", "the token has a line break or another control character in it; remove that")
+	}
+	if r.Loader.Timeout < 0 {
+		report.add("loader.timeout", "the timeout must be positive, such as 5s")
 	}
 }
 

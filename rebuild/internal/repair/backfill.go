@@ -199,15 +199,26 @@ func (b *backfill) load(ctx context.Context, span string, orphaned bool) error {
 	if err := b.jobs.Writer.Write(ctx, b.scan.Rule, keys, p); err != nil {
 		return err
 	}
+	// The service's own fills follow a sweep or renew TTLs, and so change nothing that was not told.
+	if b.fill != serviceFill && b.fill != sweepFill {
+		if err := b.jobs.Writer.NotifyKeys(ctx, b.scan.Rule, keys); err != nil {
+			return err
+		}
+	}
 	b.completed.Add(int64(len(keys)))
 	return b.shared.Complete(ctx, span, len(keys))
+}
+
+func isLasting(err error) bool {
+	endpoint, _ := errors.AsType[write.EndpointError](err)
+	return endpoint.Refused || schema.Refusal(err) != nil || isFatal(err) || redis.IsOOMError(err) || redis.IsPermissionError(err)
 }
 
 // persist repeats a call until it succeeds, or fails in a way that waiting does not cure.
 func persist(ctx context.Context, progress *telemetry.Progress, call func() error) error {
 	for pauses, waited := outage.NewBackoff(), false; ; waited = true {
 		err := call()
-		if err == nil || ctx.Err() != nil || schema.Refusal(err) != nil || isFatal(err) || redis.IsOOMError(err) || redis.IsPermissionError(err) {
+		if err == nil || ctx.Err() != nil || isLasting(err) {
 			if waited {
 				progress.Hold("")
 			}

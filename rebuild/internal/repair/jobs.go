@@ -83,7 +83,9 @@ type Jobs struct {
 func OpenState(all *state.Store, rule *plan.Rule) *state.Rule {
 	values, identity := rule.Fingerprint()
 	stored := all.Rule(rule.Name, state.Version{Text: state.Fingerprint{Values: values, Identity: identity}, Meaning: state.Meaning(rule.Meaning())})
-	if rule.HasTemplates() {
+	if rule.Loader != nil { // No key's format is checked, so it must be if the loader is taken away.
+		stored.Pattern = "none"
+	} else if rule.HasTemplates() {
 		stored.Pattern = rule.Templates[0].Pattern()
 	}
 	return stored

@@ -23,7 +23,10 @@ func (j *Jobs) IsWorthWaiting(spilled bool) bool {
 // then reports true. It returns no confirm if the index has no answer, or with an error.
 func (j *Jobs) RemoveIndexed(ctx context.Context, rule *plan.Rule, patterns []string, p write.Pass) (confirm func(context.Context) bool, err error) {
 	names, confirm := j.Names.Find(ctx, rule, patterns)
-	if err := j.Writer.Write(ctx, rule, plan.Map(names, plan.Opaque), p); err != nil {
+	if err := j.Writer.Write(ctx, rule, plan.Map(names, plan.Opaque), p); err != nil || confirm == nil {
+		return nil, err
+	}
+	if err := j.Writer.NotifyPatterns(ctx, rule, patterns); err != nil {
 		return nil, err
 	}
 	return confirm, nil
@@ -51,5 +54,9 @@ func (j *Jobs) RemoveMatching(ctx context.Context, patterns []string, p write.Pa
 // walkFor removes the keys of some patterns in one scan.
 func (j *Jobs) walkFor(ctx context.Context, patterns []string, p write.Pass) error {
 	rule, dirty := j.rule(), keytmpl.NewPatternSet(patterns)
-	return j.removeChosen(ctx, rule, keytmpl.CommonPattern(patterns), func(name string) bool { return dirty.Matches(name) && rule.Owns(name) }, p)
+	chosen := func(name string) bool { return dirty.Matches(rule.Text(name)) && rule.Owns(name) }
+	if err := j.removeChosen(ctx, rule, rule.KeyEncoding.Glob(keytmpl.CommonPattern(patterns)), chosen, p); err != nil {
+		return err
+	}
+	return j.Writer.NotifyPatterns(ctx, rule, patterns)
 }

@@ -120,7 +120,7 @@ func (j *Jobs) sweep(ctx context.Context, reason string, p *telemetry.Progress) 
 			return err
 		}
 	}
-	return troubles.First
+	return troubles.End(j.Writer.NotifyAll(ctx, rule))
 }
 
 // cleanUp is a sweep after an unlogged cascade. It spares the keys that can be shown to be right.
@@ -147,8 +147,9 @@ func (j *Jobs) cleanUp(ctx context.Context, p *telemetry.Progress) error {
 			return err
 		}
 	}
-	if !opaque {
-		return nil
+	// A cache inside the application may hold keys that Redis does not.
+	if err := j.Writer.NotifyAll(ctx, rule); err != nil || !opaque {
+		return err
 	}
 	if err := j.askFill(ctx, "a cleanup deleted keys that do not name their rows"); !errors.Is(err, state.ErrMissing) {
 		return err

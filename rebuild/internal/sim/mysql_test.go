@@ -122,10 +122,12 @@ func changeOf(old, next row, origin cdc.Origin) cdc.Change {
 	return c
 }
 
+type queries = write.Database
+
 // database is one process's connection to the table. A method that it leaves to the embedded interfaces panics.
 type database struct {
 	repair.Database
-	write.Loader
+	queries
 	w    *world
 	from *process
 }

@@ -80,7 +80,7 @@ func (w *world) startWorker(name string) *worker {
 	stored.Outage, stored.Log = outage.New("Redis", log), log
 	// A shelf with three rows is a bigkey.
 	limits := write.Limits{StringBytes: 100, Members: 2, MaxBytes: 100, MaxMembers: 100}
-	path := write.NewPath(write.Options{Loader: db, Outage: stored.Outage, Queries: 4, Limits: limits})
+	path := write.NewPath(write.Options{DB: db, Outage: stored.Outage, Queries: 4, Limits: limits})
 	servers := repair.Servers{Redis: rdb, State: stored, DB: db, Store: store.New(rdb, store.Options{Name: deployment, Limits: limits})}
 	servers.Names = index.New(index.Options{Open: w.opener(k.process), Cache: servers.Store, Plan: db.Plan, Bytes: w.tracker.bytes, Metrics: metrics, Log: log})
 	var (
@@ -96,7 +96,7 @@ func (w *world) startWorker(name string) *worker {
 		if rule.Index == 0 {
 			cache = stalling{cache, w, k.process}
 		}
-		j.Writer = path.Writer(rule, cache, j.Telemetry, repair.RetryLater(j.Stored))
+		j.Writer = path.Writer(rule, cache, db, j.Telemetry, repair.RetryLater(j.Stored))
 		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry, j)), append(jobs, j)
 	}
 	router := lane.NewRouter(db, stored, stored.Outage, metrics, lanes)

@@ -106,7 +106,7 @@ func (b *Binder) Refresh(ctx context.Context, db *sql.DB, depth Depth, which []*
 
 	c, bound, bindings := newCatalog(db, b.database, depth), make([]*plan.Rule, len(known)), make([]binding, len(known))
 	err := write.InParallel(ctx, which, bindsAtOnce, func(ctx context.Context, r *plan.Rule) error {
-		release, err := acquire(ctx, b.slots[depth])
+		release, err := write.Acquire(ctx, b.slots[depth])
 		if err != nil {
 			return err
 		}

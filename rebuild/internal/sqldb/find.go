@@ -29,7 +29,7 @@ type finder struct {
 	spill    func(*plan.Work) error
 }
 
-// Find implements [write.Loader].
+// Find implements [write.Database].
 func (db *DB) Find(ctx context.Context, work *plan.Work, priority write.Priority, spill func(*plan.Work) error) error {
 	f := finder{db, work, priority, spill}
 	for ; len(work.Unread) > 0; work.Unread = work.Unread[1:] {
@@ -67,7 +67,7 @@ func (f finder) each(ctx context.Context, reads, query string, args []any, visit
 	if limited = schema.Hasty(limited); f.priority == write.Background { // Its time begins when it has a slot.
 		limited, limits = ctx, nil
 	}
-	release, err := acquire(limited, limits...)
+	release, err := write.Acquire(limited, limits...)
 	if err != nil {
 		return write.QueryError{Err: err}
 	}
@@ -111,7 +111,7 @@ func (f finder) lookUp(ctx context.Context, t *plan.Trigger, lists [][]cdc.Value
 // stream writes the keys of a lookup as its rows come. Reading it in ranges instead would have MySQL sort the whole result for each.
 func (f finder) stream(ctx context.Context, t *plan.Trigger, query string, args []any) error {
 	rule, share := f.work.Rule, f.db.shares[f.work.Rule.Index]
-	release, err := acquire(ctx, share.stream, f.db.streams)
+	release, err := write.Acquire(ctx, share.stream, f.db.streams)
 	if err != nil {
 		return err
 	}

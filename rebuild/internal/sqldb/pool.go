@@ -173,7 +173,7 @@ func (p *Pool) Answers(ctx context.Context) bool {
 // Slot waits for a slot, in which the caller may run one query at a time until it calls leave.
 func (p *Pool) Slot(ctx context.Context, priority write.Priority) (leave func(), err error) {
 	if priority == write.Live {
-		return acquire(ctx, p.slots)
+		return write.Acquire(ctx, p.slots)
 	}
 	if err := p.background.Acquire(ctx, 1); err != nil {
 		return nil, err
@@ -184,23 +184,6 @@ func (p *Pool) Slot(ctx context.Context, priority write.Priority) (leave func(),
 		return nil, err
 	}
 	return func() { p.slots.Release(1); p.background.Release(1) }, nil
-}
-
-// acquire takes one of each semaphore, in order, or else none.
-func acquire(ctx context.Context, limits ...*semaphore.Weighted) (release func(), err error) {
-	held := 0
-	release = func() {
-		for _, limit := range limits[:held] {
-			limit.Release(1)
-		}
-	}
-	for ; held < len(limits); held++ {
-		if err := limits[held].Acquire(ctx, 1); err != nil {
-			release()
-			return nil, err
-		}
-	}
-	return release, nil
 }
 
 // query runs a query in a slot that the caller holds, and hands its rows to read.

@@ -54,7 +54,7 @@ func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priorit
 	if priority == write.Live {
 		limits = limits[1:]
 	}
-	release, err := acquire(ctx, limits...)
+	release, err := write.Acquire(ctx, limits...)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priorit
 	if priority == write.Live && time.Since(time.Unix(0, s.slowAt.Load())) < suspicion {
 		suspect = append(suspect, db.suspects)
 	}
-	absolve, err := acquire(ctx, suspect...)
+	absolve, err := write.Acquire(ctx, suspect...)
 	if err != nil {
 		release()
 		return nil, err

@@ -12,7 +12,7 @@ import (
 // Metrics are a worker's series. Each vector's first label is the rule.
 type Metrics struct {
 	Keys, Queries, Fallbacks, Bigkeys, Uncacheable, Jobs, Verified, Wrong *prometheus.CounterVec
-	Dirty, Found                                                          *prometheus.CounterVec
+	Dirty, Found, LoaderCalls, Notified                                   *prometheus.CounterVec
 	Watermark, Missing, Unmet, Broken, Aside, Pending                     *prometheus.GaugeVec
 	BloomAnswering, BloomFill, BloomRate, BloomBytes                      *prometheus.GaugeVec
 	IndexReady, IndexNames, IndexBytes                                    *prometheus.GaugeVec
@@ -39,9 +39,11 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 		Dirty:       counters("rebuilder_dirty_keys_total", "Keys that changes made dirty, without rechecks."),
 		Found:       counters("rebuilder_found_keys_total", "Dirty keys that were in Redis, without rechecks."),
 		Queries:     counters("rebuilder_queries_total", "Queries that loaded or looked up keys."),
-		Fallbacks:   counters("rebuilder_fallbacks_total", "Keys deleted because a rebuild did not finish, by reason: slow, mysql, redis or refused.", "reason"),
+		LoaderCalls: counters("rebuilder_loader_calls_total", "Calls of the application's loader, by outcome: answered or failed.", "outcome"),
+		Notified:    counters("rebuilder_notify_messages_total", "Messages for the rule's notify channel, by outcome: published or refused.", "outcome"),
+		Fallbacks:   counters("rebuilder_fallbacks_total", "Keys deleted because a rebuild did not finish, by reason: slow, mysql, loader, redis or refused.", "reason"),
 		Bigkeys:     counters("rebuilder_bigkeys_total", "Values stored that are bigkeys."),
-		Uncacheable: counters("rebuilder_uncacheable_total", "Keys deleted because they have no value to store, by reason: several_rows, too_big or query_failed.", "reason"),
+		Uncacheable: counters("rebuilder_uncacheable_total", "Keys deleted because they have no value to store, by reason: several_rows, too_big, query_failed or no_entry.", "reason"),
 		Jobs:        counters("rebuilder_jobs_total", "Sweeps and other background jobs finished.", "kind"),
 		Verified:    counters("rebuilder_verified_keys_total", "Keys that continuous verification compared with MySQL."),
 		Wrong:       counters("rebuilder_wrong_keys_total", "Keys that continuous verification found wrong."),

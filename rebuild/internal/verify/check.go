@@ -21,17 +21,41 @@ type check struct {
 	live bool
 }
 
-// examine finds the faults in values. Under a rule that only deletes, a value can only lack its row.
-func (q check) examine(ctx context.Context, keys []plan.Key) ([]comparison, error) {
-	if q.rule.Rebuilds() {
+// examine finds the faults in values. One that cannot be compared can only lack its row, or be missing.
+func (q check) examine(ctx context.Context, keys []plan.Key) (faulty []comparison, err error) {
+	if q.rule.Compares() {
 		return q.compare(ctx, q.rule, keys)
 	}
+	if q.rule.IsRowKey(q.template) {
+		if faulty, err = q.rowless(ctx, keys); err != nil {
+			return nil, err
+		}
+	}
+	if q.rule.Rebuild != plan.Always {
+		return faulty, nil
+	}
+	missing, err := q.missing(ctx, keys)
+	return append(faulty, missing...), err
+}
+
+// rowless returns the keys that are cached and have no row.
+func (q check) rowless(ctx context.Context, keys []plan.Key) ([]comparison, error) {
 	rowless, err := q.DB.WithoutRow(ctx, q.rule, q.template, keys, false)
 	if err != nil {
 		return nil, err
 	}
 	_, cached, err := q.divideByPresence(ctx, rowless)
 	return plan.Map(cached, func(k plan.Key) comparison { return comparison{key: k, fault: NoRow, cached: 1} }), err
+}
+
+// missing returns the keys that are not cached, and for which the rule's loader has a value.
+func (q check) missing(ctx context.Context, keys []plan.Key) ([]comparison, error) {
+	absent, _, err := q.divideByPresence(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	faulty, err := q.compare(ctx, q.rule, absent)
+	return plan.Map(keysWith(faulty, Missing), func(k plan.Key) comparison { return comparison{key: k, fault: Missing, truth: 1} }), err
 }
 
 func (q check) divideByPresence(ctx context.Context, keys []plan.Key) (absent, present []plan.Key, err error) {

@@ -2,6 +2,8 @@ package verify
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 
 	"github.com/rebuilder/rebuilder/internal/schema"
@@ -64,7 +66,11 @@ func judge(rule plan.Spec, cached, truth sum) Fault {
 
 // load reads the rows of keys from where the write path does, but leaves it the rule's share of the slots.
 func (v *Verifier) load(ctx context.Context, rule *plan.Rule, keys []plan.Key, visit func(at int, items []string) error) error {
-	leave, err := v.DB.Slot(ctx, write.Background)
+	enter := v.DB.Slot
+	if v.Endpoint != nil {
+		enter = func(ctx context.Context, p write.Priority) (func(), error) { return v.Endpoint.Enter(ctx, rule, p) }
+	}
+	leave, err := enter(ctx, write.Background)
 	if err != nil {
 		return err
 	}
@@ -81,6 +87,9 @@ func (v *Verifier) truths(ctx context.Context, rule *plan.Rule, keys []plan.Key)
 		}
 		return nil
 	})
+	if errors.Is(err, write.ErrTooMuch) {
+		return v.truthsInHalves(ctx, rule, keys)
+	}
 	sums := make(map[string]sum, len(keys))
 	for i, k := range keys {
 		// Of a key that is listed twice, only one place has the rows.
@@ -91,10 +100,28 @@ func (v *Verifier) truths(ctx context.Context, rule *plan.Rule, keys []plan.Key)
 	return sums, err
 }
 
+// truthsInHalves is for keys that are too much for one load. A key that is so alone has no value.
+func (v *Verifier) truthsInHalves(ctx context.Context, rule *plan.Rule, keys []plan.Key) (map[string]sum, error) {
+	sums := map[string]sum{}
+	if len(keys) == 1 {
+		return sums, nil
+	}
+	for half := range slices.Chunk(keys, (len(keys)+1)/2) {
+		some, err := v.truths(ctx, rule, half)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(sums, some)
+	}
+	return sums, nil
+}
+
 // Unproven returns the keys that cannot be shown to be right after a cascade. It fails if they could be later.
 func (v *Verifier) Unproven(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key) (unproven []plan.Key, err error) {
 	opaque, readable := plan.Divide(keys, plan.Key.IsOpaque)
 	switch {
+	case rule.Loader != nil:
+		return keys, nil
 	case rule.Loads():
 		var faulty []comparison
 		faulty, err = v.compare(ctx, rule, readable)

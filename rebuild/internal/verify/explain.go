@@ -25,6 +25,7 @@ type Explanation struct {
 	Items                             []string
 	Cut                               bool
 	Fault                             Fault
+	Loader                            *LoaderCall
 }
 
 // Explain finds the rows of a key that the rule owns, and compares them with Redis. It writes nothing.
@@ -47,6 +48,8 @@ func (v *Verifier) Explain(ctx context.Context, owner *plan.Rule, name string) (
 		}
 	case k.IsOpaque():
 		e.Note = "the key does not say which row it is for, as when a column appears only hashed"
+	case rule.Loader != nil:
+		err = v.explainCall(ctx, rule, k, &e)
 	default:
 		err = v.explainRows(ctx, rule, k, &e)
 	}
@@ -62,6 +65,25 @@ func (v *Verifier) Explain(ctx context.Context, owner *plan.Rule, name string) (
 		e.Fault = Denied
 	}
 	return e, err
+}
+
+// explainCall makes one call of the rule's loader.
+func (v *Verifier) explainCall(ctx context.Context, rule *plan.Rule, k plan.Key, e *Explanation) error {
+	e.Loader, e.Items = v.call(ctx, rule, k)
+	if len(e.Items) > 0 && rule.ChecksRows() {
+		rows, err := v.Endpoint.WithRows(ctx, rule, []plan.Key{k})
+		if err != nil {
+			return err
+		}
+		if len(rows) == 0 {
+			e.Items, e.Note = nil, "the loader has a value, but no row that passes the rule's where gives exactly this key, so it is deleted instead of rebuilt"
+		}
+	}
+	found, err := v.Store.Peek(ctx, plan.Spec{}, []plan.Key{k})
+	if err == nil && rule.Rebuild == plan.Always && len(e.Items) > 0 && !found[0].Cached {
+		e.Fault = Missing
+	}
+	return err
 }
 
 func (v *Verifier) explainRows(ctx context.Context, rule *plan.Rule, k plan.Key, e *Explanation) error {

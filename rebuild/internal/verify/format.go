@@ -27,13 +27,13 @@ const (
 // errEnough ends a scan early.
 var errEnough = errors.New("enough")
 
-// CheckFormats samples the keys of the rules that rebuild, unless their status shows that they have rebuilt those keys before.
+// CheckFormats samples the keys of the rules that rebuild by SQL, unless their status shows that they have rebuilt those keys before.
 // If some hold another type or format, whose readers a rebuild would break, the error is [plan.Problems].
 func CheckFormats(ctx context.Context, rules []*Verifier, statuses []state.Status) error {
 	var problems plan.Problems
 	for i, v := range rules {
 		rule := v.bound()
-		if s := statuses[i]; !rule.Rebuilds() || !rule.HasTemplates() || rule.Broken != "" || len(rule.Mistakes) > 0 || s.Registered && s.Rebuilds && (s.Pattern == "" || s.Pattern == v.Stored.Pattern) {
+		if s := statuses[i]; !rule.Compares() || !rule.HasTemplates() || rule.Broken != "" || len(rule.Mistakes) > 0 || s.Registered && s.Rebuilds && (s.Pattern == "" || s.Pattern == v.Stored.Pattern) {
 			continue
 		}
 		found, err := v.foreignFormat(ctx, rule)

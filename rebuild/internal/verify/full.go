@@ -91,10 +91,10 @@ func (v *fullCheck) checkCached(ctx context.Context, keys []plan.Key) error {
 	v.verdict.Keys += int64(len(keys))
 	v.progress.Add(0, 0, len(keys))
 	opaque, readable := plan.Divide(keys, plan.Key.IsOpaque)
-	if v.rule.Rebuilds() {
+	if v.rule.Compares() {
 		v.remember(opaque)
-	} else if v.verdict.NotComparable += int64(len(keys)); !v.rule.IsRowKey(v.template) {
-		return nil
+	} else {
+		v.verdict.NotComparable += int64(len(keys))
 	}
 	faulty, err := v.examine(ctx, readable)
 	if err != nil {
@@ -188,13 +188,13 @@ func (v *fullCheck) settle(ctx context.Context) error {
 }
 
 func (v *fullCheck) report(ctx context.Context, wrong []comparison) error {
-	if !v.rule.Rebuilds() {
+	if !v.rule.Compares() {
 		v.verdict.NotComparable -= int64(len(keysWith(wrong, NoRow)))
 	}
 	v.verdict.Wrong += int64(len(wrong))
 	for _, l := range wrong {
 		if v.options.Found != nil {
-			v.options.Found(l.key.Name, l.fault)
+			v.options.Found(v.rule.Text(l.key.Name), l.fault)
 		}
 	}
 	if !v.options.Repair {

@@ -31,7 +31,7 @@ func (v *Verifier) Preview(ctx context.Context, work *plan.Work, withCost bool) 
 	loads := 0
 	visit := func(keys []plan.Key) error {
 		e.Dirty += len(keys)
-		e.Keys = append(e.Keys, plan.Names(keys[:min(len(keys), ListedKeys-len(e.Keys))])...)
+		e.Keys = append(e.Keys, plan.Map(plan.Names(keys[:min(len(keys), ListedKeys-len(e.Keys))]), work.Rule.Text)...)
 		if !withCost {
 			return nil
 		}

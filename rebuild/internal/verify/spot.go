@@ -17,10 +17,10 @@ import (
 // spotInterval is the time from one round of continuous verification to the next.
 const spotInterval = 10 * time.Second
 
-// Continuously compares up to rate keys a second of the rebuilding rules with MySQL, round after
+// Continuously compares up to rate keys a second of the rules that rebuild by SQL with MySQL, round after
 // round: some that changed recently, and the rest from a SCAN that takes a step in each round.
 func Continuously(ctx context.Context, all []*Verifier, rate int) error {
-	rules, _ := plan.Divide(all, func(v *Verifier) bool { return v.bound().Rebuilds() })
+	rules, _ := plan.Divide(all, func(v *Verifier) bool { return v.bound().Compares() })
 	budget := rate * int(spotInterval/time.Second)
 	if budget <= 0 || len(rules) == 0 {
 		return nil
@@ -35,7 +35,7 @@ func Continuously(ctx context.Context, all []*Verifier, rate int) error {
 	for err := outage.Sleep(ctx, spotInterval); err == nil; err = round() {
 		// After a failure it starts over, and the scheduler reports the outage.
 		_ = keyspace.Scan(ctx, rules[0].Redis, "*", func(page []string) error {
-			sample = append(sample, slices.DeleteFunc(page, func(name string) bool { return loaderOf(rules, name) == nil })...)
+			sample = append(sample, slices.DeleteFunc(page, func(name string) bool { return verifierOf(rules, name) == nil })...)
 			if pages++; len(sample) < budget && pages < 20 {
 				return nil
 			}
@@ -45,8 +45,8 @@ func Continuously(ctx context.Context, all []*Verifier, rate int) error {
 	return ctx.Err()
 }
 
-// loaderOf returns the rule that loads a key, or nil.
-func loaderOf(rules []*Verifier, name string) *Verifier {
+// verifierOf returns that of the rule which loads a key, or nil.
+func verifierOf(rules []*Verifier, name string) *Verifier {
 	for _, v := range rules {
 		if rule := v.bound(); rule.Loads() && rule.Owns(name) {
 			return v
@@ -71,7 +71,7 @@ func choose(rules []*Verifier, cached []string, budget int) map[*Verifier][]plan
 		}
 	}
 	for _, i := range rand.Perm(len(cached)) {
-		if v := loaderOf(rules, cached[i]); v != nil && len(seen) < budget {
+		if v := verifierOf(rules, cached[i]); v != nil && len(seen) < budget {
 			add(v, v.bound().Templates[0].Parse(cached[i]))
 		}
 	}

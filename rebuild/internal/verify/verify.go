@@ -12,6 +12,7 @@ import (
 	"github.com/rebuilder/rebuilder/bloomsync"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/rebuild/internal/loader"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/store"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
@@ -36,9 +37,11 @@ type Verifier struct {
 	Store *store.Store
 	DB    Database
 	// Index is the rule's place in the plan.
-	Index     int
-	Stored    *state.Rule
-	Writer    *write.Writer
+	Index  int
+	Stored *state.Rule
+	Writer *write.Writer
+	// Endpoint is nil unless the rule has a loader.
+	Endpoint  *loader.Endpoint
 	Filter    *bloomsync.Filter
 	Telemetry *telemetry.Rule
 	// Recent returns some keys that have changed since the last call.

@@ -50,11 +50,13 @@ func (a *attempt) run(ctx context.Context) error {
 	if a.pass.Fill != "" {
 		return a.fill(ctx)
 	}
-	if a.w.Loader.Down() {
+	if down := a.w.Loader.Down(); down && a.rule.Loader != nil {
+		return a.fallBack(ctx, fellLoader)
+	} else if down {
 		return a.fallBack(ctx, fellMySQL)
 	}
 	// Slow loads keep their slots. Waiting a second for one, batch after batch, would hold up the stream.
-	if queries := int32(a.w.Queries); a.w.lateOwn.Load() >= max(1, queries/2) || a.w.late.Load() >= queries {
+	if queries := int32(a.w.Queries); a.w.lateOwn.Load() >= max(1, queries/2) || a.rule.Loader == nil && a.w.lateQueries.Load() >= queries {
 		return a.fallBack(ctx, fellSlow)
 	}
 
@@ -88,7 +90,9 @@ func (a *attempt) countLate(passed bool) {
 	}
 	a.late, a.finished = a.late || passed, a.finished || !passed
 	a.w.lateOwn.Add(step)
-	a.w.late.Add(step)
+	if a.w.late.Add(step); a.rule.Loader == nil {
+		a.w.lateQueries.Add(step)
+	}
 }
 
 func (a *attempt) fill(ctx context.Context) error {

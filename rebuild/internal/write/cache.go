@@ -31,7 +31,12 @@ type Cache interface {
 
 	// AddToFilter adds keys to the rule's bloom filter.
 	AddToFilter(ctx context.Context, keys []string) error
+	// Publish sends a message on a channel. Its error may be [ErrNoChannel].
+	Publish(ctx context.Context, channel, message string) error
 }
+
+// ErrNoChannel says that Redis will not let this user publish on a channel.
+var ErrNoChannel = errors.New("the channel is closed to this user")
 
 // Stage is a collection being built in chunks under another name, where no reader sees it.
 // It ends with Finish or Abandon.

@@ -16,6 +16,7 @@ import (
 const (
 	fellSlow    = "slow"
 	fellMySQL   = "mysql"
+	fellLoader  = "loader"
 	fellRedis   = "redis"
 	fellRefused = "refused"
 )
@@ -73,6 +74,8 @@ func (a *attempt) classify(err error) string {
 	switch {
 	case err == nil:
 		return fellRefused
+	case errors.As(err, new(EndpointError)):
+		return fellLoader
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return fellSlow
 	case errors.Is(err, ErrDown):

@@ -15,9 +15,6 @@ const (
 	stageItems = 2000
 )
 
-// errTooMuch ends a query whose rows do not fit in loadBytes.
-var errTooMuch = errors.New("the values do not fit in memory at once")
-
 // partial is a value being loaded.
 type partial struct {
 	Size
@@ -27,7 +24,7 @@ type partial struct {
 	lost  bool
 }
 
-// load loads and stores the whole values of claimed keys. It calls leave once it needs MySQL no more.
+// load loads and stores the whole values of claimed keys. It calls leave once it needs the loader no more.
 func (a *attempt) load(ctx context.Context, token string, places []int, leave func()) error {
 	if len(places) == 0 {
 		return nil
@@ -47,7 +44,10 @@ func (a *attempt) load(ctx context.Context, token string, places []int, leave fu
 		a.w.telemetry.WarnOnce("MySQL cannot compute a key's value from its rows, so the key is deleted", "error", err)
 		partials[0].Uncacheable, err = QueryFailed, nil
 	}
-	if errors.Is(err, errTooMuch) || BlamesRows(err) {
+	if errors.Is(err, ErrTooMuch) && len(places) == 1 {
+		partials[0].Uncacheable, err = TooBig, nil
+	}
+	if errors.Is(err, ErrTooMuch) || BlamesRows(err) {
 		abandon()
 		half := len(places) / 2
 		if err := a.load(ctx, token, places[:half], func() {}); err != nil {
@@ -91,7 +91,7 @@ func (a *attempt) gather(ctx context.Context, token string, keys []plan.Key, par
 		d.items, held = append(d.items, items...), held+bytes
 		switch {
 		case !b.IsGroup() && held > loadBytes && len(keys) > 1:
-			return errTooMuch
+			return ErrTooMuch
 		case !b.IsGroup():
 		case held > loadBytes:
 			for at := range partials {
@@ -150,11 +150,16 @@ func (a *attempt) report(d *partial) {
 	switch {
 	case d.Uncacheable == SeveralRows:
 		t.WarnOnce("a key has several rows, so it is deleted instead of rebuilt; make the key unique, or give the rule a type that holds a group")
+	case d.Uncacheable == NoEntry:
+		t.WarnOnce("the loader's reply has neither base64 nor null for a key, so the key is deleted instead of rebuilt")
 	case d.Uncacheable == TooBig:
 		t.WarnOnce("a value is too big to cache, so its key is deleted; narrow the rule, or raise bigkeys.max_bytes or bigkeys.max_members",
 			"max_bytes", limits.MaxBytes, "max_members", limits.MaxMembers)
 	case b.IsGroup() && d.Rows > limits.Members:
 		t.WarnOnce("the rule makes bigkeys; spread a hash or set with split, or put more columns in the key", "members", d.Rows)
+		t.Counter(t.Bigkeys).Inc()
+	case b.Loader != nil && d.Bytes > limits.StringBytes:
+		t.WarnOnce("the rule's loader makes bigkeys; have it serialise less", "bytes", d.Bytes)
 		t.Counter(t.Bigkeys).Inc()
 	case !b.IsCollection() && d.Bytes > limits.StringBytes:
 		t.WarnOnce("the rule makes bigkeys; list fewer columns, or use type: hash so that readers can fetch single fields", "bytes", d.Bytes)

@@ -17,10 +17,10 @@ import (
 
 // Options configures a [Path].
 type Options struct {
-	Loader Loader
+	DB Database
 	// Outage waits for a Redis that is down.
 	Outage *outage.Server
-	// Queries is the number of the loader's slots.
+	// Queries is the number of MySQL's slots, and of each endpoint's.
 	Queries int
 	Limits  Limits
 	// BackgroundRate limits [Path.Throttle], in keys a second. Zero lifts it.
@@ -34,11 +34,11 @@ type Path struct {
 	// step is the most keys that background work handles at once: a tenth of a second's.
 	step int
 
-	// life is the context of loads, which may outlast the call that began them. late counts those that have.
-	life    context.Context
-	endLife context.CancelFunc
-	loads   sync.WaitGroup
-	late    atomic.Int32
+	// life is the context of loads, which may outlast the call that began them. late counts those that have, and lateQueries those of them that MySQL is asked for.
+	life              context.Context
+	endLife           context.CancelFunc
+	loads             sync.WaitGroup
+	late, lateQueries atomic.Int32
 }
 
 // NewPath returns a path, which the caller closes.

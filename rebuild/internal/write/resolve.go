@@ -10,7 +10,7 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
-// Resolve asks the loader for the keys that the changes themselves do not give. It adds them to the work or, where they are many,
+// Resolve asks MySQL for the keys that the changes themselves do not give. It adds them to the work or, where they are many,
 // hands them to spill. If they could be found later, the error is an [outage.Trouble]. If they never can, the work asks for a sweep.
 func (w *Writer) Resolve(ctx context.Context, work *plan.Work, p Priority, spill func(*plan.Work) error) (err error) {
 	if len(work.Unread)+len(work.Lookups) == 0 {
@@ -20,10 +20,10 @@ func (w *Writer) Resolve(ctx context.Context, work *plan.Work, p Priority, spill
 		return outage.Trouble(work.Rule.Trouble)
 	}
 	for try := range 3 {
-		if err = w.Loader.Find(ctx, work, p, spill); !errors.As(err, new(QueryError)) || ctx.Err() != nil {
+		if err = w.DB.Find(ctx, work, p, spill); !errors.As(err, new(QueryError)) || ctx.Err() != nil {
 			return err
 		}
-		if w.Loader.Down() || work.Rule.Broken != "" || schema.IsLocked(err) || errors.Is(err, context.DeadlineExceeded) {
+		if w.DB.Down() || work.Rule.Broken != "" || schema.IsLocked(err) || errors.Is(err, context.DeadlineExceeded) {
 			break
 		}
 		_ = outage.Sleep(ctx, time.Duration(try)*50*time.Millisecond) // The next try sees that ctx has ended.

@@ -43,6 +43,8 @@ type Pass struct {
 type Writer struct {
 	*Path
 	tally
+	// Loader is the rule's endpoint, or else MySQL.
+	Loader    Loader
 	cache     Cache
 	telemetry *telemetry.Rule
 	// retry stores the keys of an always rule that are left without a value.
@@ -53,25 +55,40 @@ type Writer struct {
 }
 
 // Writer returns that of a rule. It hands to retry the keys of an always rule that it must leave without a value.
-func (p *Path) Writer(rule *plan.Rule, cache Cache, t *telemetry.Rule, retry func(context.Context, []plan.Key) error) *Writer {
-	if rule.Rebuilds() {
-		for _, reason := range []string{fellSlow, fellMySQL, fellRedis, fellRefused} {
-			t.Counter(t.Fallbacks, reason)
-		}
-		for _, reason := range []Uncacheable{SeveralRows, TooBig, QueryFailed} {
-			t.Counter(t.Uncacheable, string(reason))
-		}
-		t.Counter(t.Bigkeys)
-		t.Counter(t.Verified)
-		t.Counter(t.Wrong)
-	}
+func (p *Path) Writer(rule *plan.Rule, cache Cache, loader Loader, t *telemetry.Rule, retry func(context.Context, []plan.Key) error) *Writer {
+	startCounters(rule, t)
 	return &Writer{
-		Path: p, cache: cache, telemetry: t, retry: retry, tally: tally{dirtyMetric: t.Counter(t.Dirty), foundMetric: t.Counter(t.Found)},
+		Path: p, Loader: loader, cache: cache, telemetry: t, retry: retry,
+		tally:   tally{dirtyMetric: t.Counter(t.Dirty), foundMetric: t.Counter(t.Found)},
 		deleted: t.Counter(t.Keys, "deleted"), rebuilt: t.Counter(t.Keys, "rebuilt"), patched: t.Counter(t.Keys, "patched"),
 	}
 }
 
-// Apply finds all of the work's keys and writes them. It hands the patterns to handle, and leaves the requests to the caller.
+// startCounters starts at zero the series that the rule can raise.
+func startCounters(rule *plan.Rule, t *telemetry.Rule) {
+	if rule.Notify != "" {
+		t.Counter(t.Notified, notifyPublished)
+		t.Counter(t.Notified, notifyRefused)
+	}
+	if !rule.Rebuilds() {
+		return
+	}
+	if rule.Loader != nil {
+		t.Counter(t.Fallbacks, fellLoader)
+		t.Counter(t.Uncacheable, string(NoEntry))
+	}
+	for _, reason := range []string{fellSlow, fellMySQL, fellRedis, fellRefused} {
+		t.Counter(t.Fallbacks, reason)
+	}
+	for _, reason := range []Uncacheable{SeveralRows, TooBig, QueryFailed} {
+		t.Counter(t.Uncacheable, string(reason))
+	}
+	t.Counter(t.Bigkeys)
+	t.Counter(t.Verified)
+	t.Counter(t.Wrong)
+}
+
+// Apply finds all of the work's keys, writes them, and tells the rule's channel. It hands the patterns to handle, and leaves the requests to the caller.
 // All but the last call of handle are for patterns that a lookup has spilled, whose query may still be open.
 // With an [outage.Trouble] it has done all that it could, and the work must be done again later.
 func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass, handle func(patterns []string, spilled bool) error) error {
@@ -80,6 +97,9 @@ func (w *Writer) Apply(ctx context.Context, work *plan.Work, p Pass, handle func
 		err := troubles.Pass(w.Write(ctx, work.Rule, found.Keys, p))
 		if p.Tallied {
 			w.Count(found.Count(), 0)
+		}
+		if err == nil {
+			err = troubles.Pass(w.NotifyKeys(ctx, work.Rule, found.Keys))
 		}
 		if err != nil || len(found.Patterns.Keys) == 0 {
 			return err

@@ -106,7 +106,7 @@ func newScript() *script {
 func (s *script) play(t *testing.T, rebuild string, work *plan.Work, p Pass) string {
 	synctest.Test(t, func(t *testing.T) {
 		log := slog.New(slog.DiscardHandler)
-		path := NewPath(Options{Loader: s, Outage: outage.New("Redis", log), Queries: 4, Limits: Limits{100, 100, 100, 100}})
+		path := NewPath(Options{DB: s, Outage: outage.New("Redis", log), Queries: 4, Limits: Limits{100, 100, 100, 100}})
 		defer path.Close()
 		work.Rule = &plan.Rule{Spec: plan.Spec{Rebuild: rebuild, Type: plan.String}}
 		retry := func(ctx context.Context, keys []plan.Key) error {
@@ -117,7 +117,7 @@ func (s *script) play(t *testing.T, rebuild string, work *plan.Work, p Pass) str
 		}
 		var ctx context.Context
 		ctx, s.cancel = context.WithCancel(t.Context())
-		if err := path.Writer(work.Rule, s, telemetry.NewMetrics(nil).Rule("item", log), retry).Apply(ctx, work, p, nil); err != nil {
+		if err := path.Writer(work.Rule, s, s, telemetry.NewMetrics(nil).Rule("item", log), retry).Apply(ctx, work, p, nil); err != nil {
 			s.record("error")
 		}
 		s.record("|")

@@ -17,6 +17,7 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/internal/testenv"
+	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -255,4 +256,19 @@ func TestARedisThatGoesAwayIsAnError(t *testing.T) {
 	fill(t, server.Client, 300, false, "SET", "shop:product:#", "v")
 	_, err := audit.Run(t.Context(), server.Client, audit.Options{Progress: func(int64, int64) { server.Kill(t) }})
 	assert.ErrorContains(t, err, "scan Redis")
+}
+
+func TestJavaKeysAreGroupedAndJudgedByTheirText(t *testing.T) {
+	t.Parallel()
+	rdb := start(t).Client
+	fill(t, rdb, 5, true, "SET", "shop:user:#", "x")
+	fill(t, rdb, 7, false, "SET", rebuild.JavaKeys.Name("shop:user:#"), "x")
+	r := run(t, rdb, audit.Options{})
+	keys := map[audit.Subject]int64{}
+	for _, g := range r.Groups {
+		keys[g.Subject] = g.Keys
+	}
+	assert.Equal(t, map[audit.Subject]int64{{Pattern: "shop:user:{n}"}: 5, {Pattern: "shop:user:{n}", KeyEncoding: "java"}: 7}, keys)
+	assert.Equal(t, map[string]int64{"no_ttl shop:user:{n} (Java)": 7}, found(r))
+	assert.Regexp(t, `shop:user:\d \(Java\)`, printed(t, r))
 }

@@ -103,21 +103,21 @@ func expiringTogether(groups []*group) []Case {
 
 // fieldsAsKeys finds patterns of tiny strings that differ only in a word after the id.
 func fieldsAsKeys(groups []*group) []Case {
-	var objects []string
-	fields := map[string][]*group{}
+	var objects []Subject
+	fields := map[Subject][]*group{}
 	for _, g := range groups {
 		end := strings.LastIndex(g.Pattern, "}") + 1
 		if end == 0 || strings.IndexAny(g.Pattern[end:], ":/|._") != 0 || g.noted[TinyStrings].keys < manyObjects {
 			continue
 		}
-		object := g.Pattern[:end+1] // with the separator
+		object := Subject{Pattern: g.Pattern[:end+1] + keypattern.Text, KeyEncoding: g.KeyEncoding} // after the separator
 		if fields[object] = append(fields[object], g); len(fields[object]) == severalFields {
 			objects = append(objects, object)
 		}
 	}
 	var cases []Case
 	for _, object := range objects {
-		c := Case{Subject: Subject{Pattern: object + keypattern.Text}, Detail: display.Count(len(fields[object]), "field")}
+		c := Case{Subject: object, Detail: display.Count(len(fields[object]), "field")}
 		for _, g := range fields[object] {
 			c.Count += g.noted[TinyStrings].keys
 			c.Example = g.noted[TinyStrings].example

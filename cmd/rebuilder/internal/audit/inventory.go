@@ -9,6 +9,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
 // add counts a key in its group.
@@ -48,7 +49,7 @@ func (a *auditor) groupNamed(subject Subject) *group {
 func (a *auditor) groups() []*group {
 	groups := slices.Collect(maps.Values(a.named))
 	for _, g := range a.patterns.List() {
-		g.Value.Pattern = cmp.Or(g.Pattern, `""`)
+		g.Value.Pattern, g.Value.KeyEncoding = cmp.Or(g.Pattern, `""`), keypattern.KeyEncoding(g.Encoding)
 		groups = append(groups, g.Value)
 	}
 	slices.SortFunc(groups, func(a, b *group) int {
@@ -100,9 +101,10 @@ func (g *group) judge(k *key, needsNoTTL bool) {
 	note(BigKeys, k.big, size, sizeOf)
 	note(BigKeysWithTTL, k.big && !k.expires.IsZero(), size, sizeOf)
 	note(NoTTL, k.persistent && !needsNoTTL, size, nil)
-	note(OddNames, k.name == "" || display.Odd(k.name), 0, nil)
+	text, _ := keytmpl.Decode(k.name)
+	note(OddNames, text == "" || display.Odd(text), 0, nil)
 	note(LongNames, len(k.name) > longName, int64(len(k.name)), nameLength)
-	note(StrayNames, strays(k.name), 0, nil)
+	note(StrayNames, strays(text), 0, nil)
 	note(TinyStrings, k.encoding == "int" || k.encoding == "embstr", 0, nil)
 	note(LooseEncoding, k.loose() && 0 < k.length && k.length <= compactMembers, size, sizeOf)
 }

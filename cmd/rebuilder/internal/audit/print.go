@@ -26,6 +26,9 @@ func (s Subject) String() string {
 	if s.Rule != "" {
 		return "rule " + s.Rule
 	}
+	if s.KeyEncoding != "" {
+		return s.Pattern + display.JavaMark
+	}
 	return s.Pattern
 }
 

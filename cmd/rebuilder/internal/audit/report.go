@@ -67,6 +67,8 @@ type Case struct {
 type Subject struct {
 	Rule    string `json:"rule,omitempty"`
 	Pattern string `json:"pattern,omitempty"`
+	// KeyEncoding is java for a pattern of Java keys.
+	KeyEncoding string `json:"key_encoding,omitempty"`
 }
 
 // Group sums up the keys of a rule or a pattern.

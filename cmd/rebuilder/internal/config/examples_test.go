@@ -42,7 +42,7 @@ func TestEveryExampleInTheManualLoads(t *testing.T) {
 }
 
 func TestEveryDeployedConfigLoads(t *testing.T) {
-	paths := filesUnder(t, "deploy", "rebuilder.yaml")
+	paths := append(filesUnder(t, "deploy", "rebuilder.yaml"), filesUnder(t, "examples", "rebuilder.yaml")...)
 	assert.NotEmpty(t, paths)
 	for _, path := range paths {
 		text, err := readText(path)
@@ -98,6 +98,8 @@ func exampleVariable(name string) (string, bool) {
 	switch {
 	case strings.Contains(name, "REDIS") && strings.HasSuffix(name, "URL"):
 		return "redis://cache", true
+	case name == "LOADER_URL":
+		return "http://shop/cache/load", true
 	case strings.HasSuffix(name, "URL"):
 		return "mysql://u:p@db/shop", true
 	case strings.HasSuffix(name, "PORT"):
@@ -105,6 +107,6 @@ func exampleVariable(name string) (string, bool) {
 	case strings.HasSuffix(name, "ADDR"), name == "LISTEN":
 		return "host:1234", true
 	default:
-		return "value", regexp.MustCompile("PASSWORD|USER|HOST|BROKERS").MatchString(name)
+		return "value", regexp.MustCompile("PASSWORD|TOKEN|USER|HOST|BROKERS").MatchString(name)
 	}
 }

@@ -98,6 +98,10 @@ func TestEveryFieldIsRead(t *testing.T) {
 				Name: "top", Table: "reviews", Keys: []string{"shop:top:{product_id}"}, Rebuild: rebuild.Cached, TTL: 7 * 24 * time.Hour,
 				Type: rebuild.ZSet, Member: "id", Score: "stars",
 			},
+			{
+				Name: "card", Table: "users", Keys: []string{"cards::{id|pad:8}"}, KeyEncoding: rebuild.JavaKeys, Rebuild: rebuild.Hot,
+				Loader: &rebuild.Loader{URL: "https://shop/cache/load", Token: "t0ken", Timeout: 2 * time.Second}, Notify: "cache-evictions",
+			},
 		},
 	}, mustLoad(t, fullExample(t), nil))
 }

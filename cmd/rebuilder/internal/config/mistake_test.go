@@ -240,3 +240,28 @@ func TestPlaceMergesLaterProblemsWithoutRepeatsOrFollowOns(t *testing.T) {
 	require.NoError(t, err)
 	assert.NoError(t, clean.Place(nil))
 }
+
+func TestALoadersMistakesAreNamedWithoutItsSecrets(t *testing.T) {
+	const good = "rebuild: hot, loader: {url: 'http://app/load'}"
+	for fields, want := range map[string]string{
+		"loader: {url: 'http://app/load'}":                                    "a rule that only deletes calls no loader",
+		"rebuild: hot, loader: 'http://app/load?s3cret'":                      "loader must be a mapping",
+		"rebuild: hot, loader: {token: s3cret}":                               "loader.url is missing",
+		"rebuild: hot, loader: {url: 'app/load?s3cret'}":                      "needs an http:// or https:// URL",
+		"rebuild: hot, loader: {url: 'http://a b/?s3cret'}":                   "needs an http:// or https:// URL",
+		"rebuild: hot, loader: {url: 'http://u:s3cret@app'}":                  "takes no login",
+		"rebuild: hot, loader: {url: 'http://app', tls: true}":                "write https://",
+		"rebuild: hot, loader: {url: 'http://app', token: \"s3cret\\nX: 1\"}": "line break",
+		"rebuild: hot, loader: {url: 'http://app', token: ''}":                "loader.token",
+		"rebuild: hot, loader: {url: 'http://app', timeout: 0s}":              "loader.timeout is zero",
+		good + ", type: hash":                                                 "remove type",
+		good + ", query: SELECT 1":                                            "remove query",
+		good + ", key_encoding: jav":                                          `did you mean "java"`,
+		good + ", notify: 'rebuilder:index'":                                  "name another",
+		good + ", notify: ''":                                                 "notify",
+	} {
+		_, err := loadText(t, "mysql: {url: 'mysql://u@db/shop'}\nredis: {url: 'redis://cache'}\nrules: [{name: a, table: a, key: 'a:{id}', "+fields+"}]", nil)
+		assertMistakes(t, err, want)
+		assert.NotContains(t, fmt.Sprint(err), "s3cret")
+	}
+}

@@ -71,7 +71,7 @@ func (s *source) followsOn(p rebuild.Problem, affects func(unread, field string)
 // affectsValidate reports whether, without a field that could not be read,
 // rebuild.Validate may find a false problem in another.
 func affectsValidate(unread, field string) bool {
-	shape := []string{"rebuild", "type", "member", "value", "score", "order_by"}
+	shape := []string{"rebuild", "type", "member", "value", "score", "order_by", "loader"}
 	return unread == field ||
 		slices.Contains(shape, unread) && slices.Contains(append(shape, "columns", "split"), field)
 }

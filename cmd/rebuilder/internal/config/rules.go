@@ -61,6 +61,10 @@ func (d *decoder) ruleFields(r *rebuild.Rule) fields {
 		"recheck":    parsed(d, &r.Recheck, "a duration such as 2s", zeroIsOff(ParseDuration)),
 		"bloom":      func(f field) { r.Bloom = d.bloom(f) },
 		"on_cascade": d.either(&r.IgnoreCascades, "sweep", "ignore"),
+
+		"key_encoding": d.choice([]string{"text", "java"}, func(word string) { r.KeyEncoding = rebuild.KeyEncoding(word) }),
+		"loader":       func(f field) { r.Loader = d.loader(f) },
+		"notify":       parsed(d, &r.Notify, "the name of a Redis channel", parseNonEmpty),
 	}
 }
 
@@ -123,6 +127,18 @@ func (d *decoder) bloom(f field) *rebuild.Bloom {
 		return nil
 	}
 	return &rebuild.Bloom{Capacity: uint64(max(0, capacity)), Rate: rate}
+}
+
+func (d *decoder) loader(f field) *rebuild.Loader {
+	l := &rebuild.Loader{}
+	read := d.mapping(f, fields{
+		"url":     parsed(d, &l.URL, "a URL", parseNonEmpty),
+		"token":   parsed(d, &l.Token, "text", parseNonEmpty),
+		"timeout": parsed(d, &l.Timeout, "a duration such as 5s", notZero(ParseDuration, "so no call could succeed; try 5s")),
+		"tls":     d.tls(&l.TLS),
+	})
+	d.require(f, read, "url", "http://shop.internal/cache/load")
+	return l
 }
 
 // zeroIsOff keeps a zero in the file from asking for a Rule's default.

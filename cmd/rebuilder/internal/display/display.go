@@ -9,11 +9,19 @@ import (
 	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
+// JavaMark follows the text of a key, or of a pattern, that Redis holds in Java's serialisation.
+const JavaMark = " (Java)"
+
 // Key returns a key in a form that is safe for a terminal and for JSON:
-// quoted and escaped if it is odd or empty, and cut short if it is very long.
+// quoted and escaped if it is odd or empty, and cut short if it is very long. A Java key is shown by its text.
 func Key(key string) string {
+	if text, encoding := keytmpl.Decode(key); encoding == keytmpl.Java {
+		return Key(text) + JavaMark
+	}
 	const longest = 200
 	switch {
 	case len(key) > longest:

@@ -7,6 +7,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -73,6 +74,12 @@ func (c *checker) checks(ctx context.Context) {
 	c.check(ctx, "templates", c.checkTemplates, c.hasPlan(), c.hasRedis())
 	c.check(ctx, "key_index", c.checkKeyIndex, c.hasPlan(), c.hasRedis(), unless(c.sample != nil, "needs a sample of the keys"))
 	c.check(ctx, "existing_values", c.checkValues, c.hasPlan(), c.hasRedis())
+	if slices.ContainsFunc(c.cfg.Rules, func(r rebuild.Rule) bool { return r.Loader != nil }) {
+		c.check(ctx, "loader", c.checkLoaders, c.hasPlan(), c.hasRedis())
+	}
+	if slices.ContainsFunc(c.cfg.Rules, func(r rebuild.Rule) bool { return r.Notify != "" }) {
+		c.check(ctx, "notify", c.checkChannels, c.hasRedis())
+	}
 	c.check(ctx, "owner", c.checkOwner, c.hasPlan(), c.hasRedis())
 	c.check(ctx, "first_start", c.checkFirstStart, c.hasRedis())
 	c.check(ctx, "redis_access", c.checkAccess, c.hasRedis())

@@ -73,7 +73,7 @@ func (c *checker) wildcardRules() (rules []wildcardRule) {
 	for i, info := range c.plan.Describe() {
 		r := wildcardRule{place: i}
 		for _, template := range info.Templates {
-			parsed, err := keytmpl.Parse(template.Text)
+			parsed, err := c.encoding(i).Parse(template.Text)
 			if err != nil || !parsed.Wildcard() {
 				continue
 			}

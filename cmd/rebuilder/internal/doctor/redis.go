@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
@@ -78,53 +77,4 @@ func withheld(command string, err error) error {
 		return fmt.Errorf("the server withholds %s", command)
 	}
 	return err
-}
-
-// grant returns the command that gives the Redis user some rights.
-func (c *checker) grant(rights string) string {
-	return fmt.Sprintf("ACL SETUSER %s %s", cmp.Or(c.cfg.Redis.User, "default"), rights)
-}
-
-//go:embed access.lua
-var accessLua string
-
-// checkAccess asks whether the Redis user may write the keys that rebuilder will.
-func (c *checker) checkAccess(ctx context.Context) ([]Finding, error) {
-	var closed []string
-	for _, pattern := range append([]string{keyspace.Prefix(c.cfg.Name) + "*", keyspace.LockPrefix + "*"}, c.rulePatterns()...) {
-		key := strings.NewReplacer(`\\`, `\`, `\`, "", "*", "1").Replace(pattern)
-		allowed, err := c.masters[0].Eval(ctx, accessLua, nil, "UNLINK", key).Bool()
-		if redis.IsPermissionError(err) {
-			return []Finding{{
-				Severity: Problem, Found: "the Redis user may not run scripts", Follows: "no key can be removed or rebuilt",
-				Fix: c.grant("+eval +evalsha"),
-			}}, nil
-		}
-		if err != nil {
-			return nil, withheld("what a user may do", err)
-		}
-		if !allowed {
-			closed = append(closed, pattern)
-		}
-	}
-	if len(closed) == 0 {
-		return []Finding{fine("the user may run scripts and remove keys")}, nil
-	}
-	return []Finding{{
-		Severity: Problem, Found: "the Redis user may not remove " + strings.Join(closed, ", "), Follows: "dirty keys stay stale",
-		Fix: c.grant("+unlink ~" + strings.Join(closed, " ~")),
-	}}, nil
-}
-
-// rulePatterns returns a glob for each template.
-func (c *checker) rulePatterns() (patterns []string) {
-	if c.plan == nil {
-		return nil
-	}
-	for _, rule := range c.plan.Describe() {
-		for _, template := range rule.Templates {
-			patterns = append(patterns, template.Pattern)
-		}
-	}
-	return patterns
 }

@@ -91,13 +91,13 @@ func (c *checker) checkKeyCase(context.Context) ([]Finding, error) {
 func (c *checker) newWorker() (*rebuild.Worker, error) {
 	return rebuild.NewWorker(rebuild.Options{
 		Plan: c.plan, Name: c.cfg.Name, MySQL: c.mysql, Redis: c.rdb,
-		Queries: c.cfg.Limits.Queries, BackgroundRate: c.cfg.Limits.BackgroundRate, Logger: slog.New(slog.DiscardHandler),
+		Queries: c.cfg.Limits.Queries, BackgroundRate: c.cfg.Limits.BackgroundRate, Bigkeys: c.cfg.Bigkeys, Logger: slog.New(slog.DiscardHandler),
 	})
 }
 
 func (c *checker) checkValues(ctx context.Context) ([]Finding, error) {
-	if !slices.ContainsFunc(c.cfg.Rules, func(r rebuild.Rule) bool { return r.Rebuild != "" && r.Rebuild != rebuild.Never }) {
-		return []Finding{fine("the rules only delete")}, nil
+	if !slices.ContainsFunc(c.cfg.Rules, func(r rebuild.Rule) bool { return r.Rebuild != "" && r.Rebuild != rebuild.Never && r.Loader == nil }) {
+		return []Finding{fine("the application makes all values")}, nil
 	}
 	worker, err := c.newWorker()
 	if err != nil {

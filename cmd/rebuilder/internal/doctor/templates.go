@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -46,16 +48,21 @@ func (c *checker) checkTemplates(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
 	for i, rule := range c.plan.Describe() {
 		for j, template := range rule.Templates {
-			findings = append(findings, c.about(i, fmt.Sprintf("key[%d]", j), c.judgeTemplate(ctx, template, s)))
+			findings = append(findings, c.about(i, fmt.Sprintf("key[%d]", j), c.judgeTemplate(ctx, template, c.encoding(i), s)))
 		}
 	}
 	return orFine(findings, "there is no template"), nil
 }
 
-func (c *checker) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo, s keySample) Finding {
+// encoding returns that of a rule's keys.
+func (c *checker) encoding(rule int) keytmpl.Encoding {
+	return cmp.Or(keytmpl.Encoding(c.cfg.Rules[rule].KeyEncoding), keytmpl.Plain)
+}
+
+func (c *checker) judgeTemplate(ctx context.Context, template rebuild.TemplateInfo, encoding keytmpl.Encoding, s keySample) Finding {
 	owned := slices.DeleteFunc(slices.Clone(s.Keys), func(key string) bool { return !template.Owns(key) })
 	if len(owned) == 0 {
-		return s.noMatch(template)
+		return s.noMatch(template, encoding)
 	}
 	wide := Finding{
 		Severity: Advice, Follows: "a sweep deletes them all, and some may not be caches of this table",
@@ -78,24 +85,32 @@ func (c *checker) judgeTemplate(ctx context.Context, template rebuild.TemplateIn
 
 // extendsAnother reports a key that is one of the template's with more behind it, as user:ann:cart is for user:{name}.
 func extendsAnother(template rebuild.TemplateInfo, key string) bool {
-	cut := strings.LastIndexByte(key, ':')
-	return cut > 0 && !strings.Contains(template.Text, "*") && template.Owns(key[:cut])
+	text, encoding := keytmpl.Decode(key)
+	cut := strings.LastIndexByte(text, ':')
+	return cut > 0 && !strings.Contains(template.Text, "*") && template.Owns(encoding.Name(text[:cut]))
 }
 
-func (s keySample) noMatch(template rebuild.TemplateInfo) Finding {
+func (s keySample) noMatch(template rebuild.TemplateInfo, encoding keytmpl.Encoding) Finding {
 	f := Finding{
 		Severity: Advice, Found: fmt.Sprintf("%q matches no key%s", template.Text, s.extent()),
 		Follows: "if the application spells its keys otherwise, they stay stale",
 		Fix:     "compare the template with a real key, prefix and database number included; `rebuilder audit` lists the patterns",
 	}
-	if near := s.nearest(template.Text); near != "" {
-		f.Found += "; Redis has " + near
+	near := s.nearest(template.Text)
+	if near.Pattern == "" {
+		return f
+	}
+	if f.Found += "; Redis has " + near.Pattern; near.Encoding == keytmpl.Java {
+		f.Found += display.JavaMark
+	}
+	if near.Encoding != encoding {
+		f.Fix = fmt.Sprintf("if those are the rule's keys, give it key_encoding: %s", near.Encoding)
 	}
 	return f
 }
 
 // nearest returns the unowned pattern that differs least from a template, if by little or only by a prefix.
-func (s keySample) nearest(template string) (near string) {
+func (s keySample) nearest(template string) (near keypattern.Group[struct{}]) {
 	blank := func(text string) string { return strings.ToLower(placeholder.ReplaceAllString(text, "#")) }
 	want := blank(template)
 	least := max(2, len(want)/3) + 1
@@ -105,7 +120,7 @@ func (s keySample) nearest(template string) (near string) {
 			distance = min(distance, 1)
 		}
 		if distance < least {
-			near, least = group.Pattern, distance
+			near, least = group, distance
 		}
 	}
 	return near

@@ -24,9 +24,11 @@ const (
 
 // Report is all that is known of a key. Its JSON is described in docs/operations.md.
 type Report struct {
-	Key     string `json:"key"`
-	Verdict string `json:"verdict"`
-	// OK is false if the key is wrong, or no rule owns it.
+	// Key is the text, and KeyEncoding is set unless Redis holds the key as that.
+	Key         string              `json:"key"`
+	KeyEncoding rebuild.KeyEncoding `json:"key_encoding,omitempty"`
+	Verdict     string              `json:"verdict"`
+	// OK is false if the key is wrong, no rule owns it, or its loader fails.
 	OK       bool     `json:"ok"`
 	Rules    []string `json:"rules"`
 	Template string   `json:"template,omitempty"`
@@ -44,15 +46,24 @@ type Report struct {
 	Lock    string  `json:"lock"`
 	LockTTL float64 `json:"lock_ttl_seconds,omitempty"`
 	Filter  string  `json:"filter,omitempty"`
+	// Loader is set if one was called.
+	Loader *Call `json:"loader,omitempty"`
 }
 
-// Key explains a key.
-func Key(ctx context.Context, worker *rebuild.Worker, rdb redis.UniversalClient, key string) (Report, error) {
-	r := Report{Key: key, Rules: []string{}}
+// Call says how the call of a rule's loader went.
+type Call struct {
+	URL     string  `json:"url"`
+	Seconds float64 `json:"seconds"`
+	Failure string  `json:"failure,omitempty"`
+}
+
+// Key explains the key with this text.
+func Key(ctx context.Context, plan *rebuild.Plan, worker *rebuild.Worker, rdb redis.UniversalClient, text string) (Report, error) {
+	r := Report{Key: text, KeyEncoding: encodingOf(ctx, plan, rdb, text), Rules: []string{}}
 	if err := r.readRedis(ctx, rdb); err != nil {
 		return r, fmt.Errorf("read the key from Redis: %w", err)
 	}
-	e, err := worker.Explain(ctx, key)
+	e, err := worker.Explain(ctx, r.name())
 	if err != nil {
 		return r, err
 	}
@@ -63,7 +74,27 @@ func Key(ctx context.Context, worker *rebuild.Worker, rdb redis.UniversalClient,
 	r.True = trueValue(e)
 	r.Verdict = verdict(e, r.Cached != nil)
 	r.OK = e.Fault == "" && r.Verdict != noRule
+	if call := e.Loader; call != nil {
+		r.Loader, r.OK = &Call{URL: call.URL, Seconds: call.Took.Seconds(), Failure: call.Failure}, r.OK && call.Failure == ""
+	}
 	return r, nil
+}
+
+// name returns the key as Redis holds it.
+func (r *Report) name() string { return r.KeyEncoding.Name(r.Key) }
+
+// encodingOf returns JavaKeys or "", by which form a rule owns. If both or neither are owned, it goes by which is cached.
+func encodingOf(ctx context.Context, plan *rebuild.Plan, rdb redis.UniversalClient, text string) rebuild.KeyEncoding {
+	java := rebuild.JavaKeys.Name(text)
+	_, textOwned := plan.Owner(text)
+	_, isJava := plan.Owner(java)
+	if textOwned == isJava { // An error shows when the key is read.
+		isJava = rdb.Exists(ctx, text).Val() == 0 && rdb.Exists(ctx, java).Val() > 0
+	}
+	if isJava {
+		return rebuild.JavaKeys
+	}
+	return ""
 }
 
 func verdict(e rebuild.Explanation, cached bool) string {
@@ -94,8 +125,9 @@ func literal(arg any) string {
 
 func (r *Report) readRedis(ctx context.Context, rdb redis.UniversalClient) (err error) {
 	// The idle time comes first: before Redis 7.2, reading the value resets it.
-	pipe, lock := rdb.Pipeline(), lease.Lock(r.Key)
-	idle, kind, ttl := pipe.ObjectIdleTime(ctx, r.Key), pipe.Type(ctx, r.Key), pipe.PTTL(ctx, r.Key)
+	key := r.name()
+	pipe, lock := rdb.Pipeline(), lease.Lock(key)
+	idle, kind, ttl := pipe.ObjectIdleTime(ctx, key), pipe.Type(ctx, key), pipe.PTTL(ctx, key)
 	token, lockTTL := pipe.Get(ctx, lock), pipe.PTTL(ctx, lock)
 	_, _ = pipe.Exec(ctx) // Each reply has its own error.
 	for _, reply := range []redis.Cmder{kind, ttl, token, lockTTL} {
@@ -110,7 +142,7 @@ func (r *Report) readRedis(ctx context.Context, rdb redis.UniversalClient) (err 
 		r.TTL = new(ttl.Val().Seconds())
 	}
 	r.Lock, r.LockTTL = holder(token.Val()), max(time.Duration(0), lockTTL.Val()).Seconds()
-	r.Cached, err = cachedValue(ctx, rdb, r.Key, kind.Val())
+	r.Cached, err = cachedValue(ctx, rdb, key, kind.Val())
 	return err
 }
 

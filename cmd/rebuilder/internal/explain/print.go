@@ -24,7 +24,7 @@ const (
 
 // Print writes the report for a terminal.
 func (r Report) Print(w io.Writer) {
-	fmt.Fprintf(w, "%s %s\n\n", display.Key(r.Key), r.sentence())
+	fmt.Fprintf(w, "%s %s\n\n", display.Key(r.name()), r.sentence())
 	line := func(label, text string) {
 		if text != "" {
 			fmt.Fprintf(w, "%-7s %s\n", label, text)
@@ -35,9 +35,10 @@ func (r Report) Print(w io.Writer) {
 	}
 	line("sql", show(display.OneLine(r.SQL), 10*shownText))
 	line("args", strings.Join(r.Args, ", "))
+	line("loader", r.Loader.summary())
 	line("note", show(r.Note, shownText))
 	line("cached", r.Cached.summary())
-	if r.SQL != "" {
+	if r.SQL != "" || r.Loader != nil && r.Loader.Failure == "" {
 		line("true", r.True.summary())
 	}
 	if r.Cached != nil {
@@ -57,6 +58,9 @@ func (r Report) sentence() string {
 	case notCached:
 		return "is not cached."
 	case unchecked:
+		if r.Loader != nil {
+			return "is cached. Its value is the application's own and is not compared, since two serialisations of one object may differ."
+		}
 		if r.Note == "" && r.True == nil {
 			return "is cached, and MySQL has no row for it. It is stale, unless the application caches that there is none."
 		}
@@ -75,6 +79,16 @@ func (r Report) sentence() string {
 	default:
 		return "has a row, but the bloom filter calls it absent." + unless
 	}
+}
+
+func (c *Call) summary() string {
+	switch {
+	case c == nil:
+		return ""
+	case c.Failure != "":
+		return c.URL + " failed: " + display.Plain(c.Failure)
+	}
+	return fmt.Sprintf("%s answered in %.0f ms", c.URL, 1000*c.Seconds)
 }
 
 func (r Report) lockText() string {

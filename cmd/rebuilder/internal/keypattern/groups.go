@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
 const (
@@ -19,9 +21,25 @@ const (
 
 // Group is the keys of one pattern.
 type Group[T any] struct {
-	Pattern string
-	Keys    int64
-	Value   *T
+	// Pattern is that of their text.
+	Pattern  string
+	Encoding keytmpl.Encoding
+	Keys     int64
+	Value    *T
+}
+
+// KeyEncoding returns the key_encoding that a rule needs for keys in an encoding, or "" if it needs none.
+func KeyEncoding(e keytmpl.Encoding) string {
+	if e == keytmpl.Java {
+		return string(e)
+	}
+	return ""
+}
+
+// root is what keys must share to be in one tree.
+type root struct {
+	separator string
+	encoding  keytmpl.Encoding
 }
 
 // Groups sorts any number of keys into a bounded number of patterns, and keeps
@@ -29,7 +47,7 @@ type Group[T any] struct {
 // that have many keys behind them keep patterns of their own.
 type Groups[T any] struct {
 	merge func(into, from *T)
-	roots map[string]*node[T] // by separator
+	roots map[root]*node[T]
 	nodes int
 }
 
@@ -44,7 +62,7 @@ type node[T any] struct {
 
 // New returns empty groups. Merge combines the values of two patterns that become one.
 func New[T any](merge func(into, from *T)) *Groups[T] {
-	return &Groups[T]{merge: merge, roots: map[string]*node[T]{}}
+	return &Groups[T]{merge: merge, roots: map[root]*node[T]{}}
 }
 
 // Add counts a key, and returns its group's value, which is valid until the next call.
@@ -55,11 +73,13 @@ func (g *Groups[T]) Add(key string) *T {
 			g.generalise(limit)
 		}
 	}
-	separator, segments := split(key)
-	if g.roots[separator] == nil {
-		g.roots[separator] = &node[T]{}
+	text, encoding := keytmpl.Decode(key)
+	separator, segments := split(text)
+	at := root{separator, encoding}
+	if g.roots[at] == nil {
+		g.roots[at] = &node[T]{}
 	}
-	n := g.roots[separator]
+	n := g.roots[at]
 	for _, segment := range segments {
 		n.below++
 		n = g.child(n, segment)
@@ -76,20 +96,20 @@ func (g *Groups[T]) Add(key string) *T {
 func (g *Groups[T]) List() []Group[T] {
 	g.generalise(fanout)
 	var groups []Group[T]
-	var walk func(n *node[T], path []string, separator string)
-	walk = func(n *node[T], path []string, separator string) {
+	var walk func(n *node[T], path []string, at root)
+	walk = func(n *node[T], path []string, at root) {
 		if n.keys > 0 {
-			groups = append(groups, Group[T]{Pattern: strings.Join(path, separator), Keys: n.keys, Value: n.value})
+			groups = append(groups, Group[T]{Pattern: strings.Join(path, at.separator), Encoding: at.encoding, Keys: n.keys, Value: n.value})
 		}
 		for segment, child := range n.children {
-			walk(child, append(path, segment), separator)
+			walk(child, append(path, segment), at)
 		}
 	}
-	for separator, root := range g.roots {
-		walk(root, nil, separator)
+	for at, n := range g.roots {
+		walk(n, nil, at)
 	}
 	slices.SortFunc(groups, func(a, b Group[T]) int {
-		return cmp.Or(cmp.Compare(b.Keys, a.Keys), cmp.Compare(a.Pattern, b.Pattern))
+		return cmp.Or(cmp.Compare(b.Keys, a.Keys), cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Encoding, b.Encoding))
 	})
 	return groups
 }
@@ -110,8 +130,8 @@ func (g *Groups[T]) child(n *node[T], segment string) *node[T] {
 
 func (g *Groups[T]) generalise(limit int) {
 	g.nodes = 0
-	for _, root := range g.roots {
-		g.nodes += g.fold(root, limit)
+	for _, n := range g.roots {
+		g.nodes += g.fold(n, limit)
 	}
 }
 

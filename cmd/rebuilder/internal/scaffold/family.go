@@ -22,6 +22,8 @@ type family struct {
 	words    []string
 	// wordsBefore counts the words before each hole.
 	wordsBefore []int
+	// widths has for each hole that to which its numbers are padded, or 0.
+	widths []int
 }
 
 // familiesOf returns the largest first.
@@ -45,10 +47,11 @@ func newFamily(pattern string, keys int64, samples []string) *family {
 	literals := keypattern.Literals(pattern)
 	f.literals = []string{literals[0]}
 	for hole, literal := range literals[1:] {
-		if value, fixed := f.constant(hole); fixed {
+		values := f.valuesOf(hole)
+		if value, fixed := f.constant(hole, values, hole == len(literals)-2); fixed {
 			f.literals[len(f.literals)-1] += value + literal
 		} else {
-			f.literals = append(f.literals, literal)
+			f.literals, f.widths = append(f.literals, literal), append(f.widths, padWidth(values))
 		}
 	}
 	for _, literal := range f.literals {
@@ -59,19 +62,36 @@ func newFamily(pattern string, keys int64, samples []string) *family {
 	return f
 }
 
-// constant returns the one value of a hole that never varies, as a version does. The last is taken for an id.
-func (f *family) constant(hole int) (value string, fixed bool) {
+// valuesOf returns the texts of one of the pattern's placeholders in the samples.
+func (f *family) valuesOf(hole int) (values []string) {
 	shape := keypattern.Regexp(f.pattern)
-	var values []string
 	for _, key := range f.samples {
 		if parts := shape.FindStringSubmatch(key); parts != nil {
 			values = append(values, parts[hole+1])
 		}
 	}
+	return values
+}
+
+// padWidth returns the length of the numbers that have leading zeros, or 0 unless that is the least length of all.
+func padWidth(numbers []string) (width int) {
+	for _, n := range numbers {
+		if len(n) > 1 && n[0] == '0' {
+			width = max(width, len(n))
+		}
+	}
+	if slices.ContainsFunc(numbers, func(n string) bool { return len(n) < width }) {
+		return 0
+	}
+	return width
+}
+
+// constant returns the one value of a hole that never varies, as a version does. The last is taken for an id.
+func (f *family) constant(hole int, values []string, last bool) (value string, fixed bool) {
 	// Django puts a version before every key.
 	isVersion := hole == 0 && strings.HasPrefix(f.pattern, ":"+keypattern.Number+":")
-	enough := isVersion || len(values) > 1 && hole < shape.NumSubexp()-1
-	if !enough || len(slices.Compact(values)) != 1 {
+	enough := isVersion || len(values) > 1 && !last
+	if !enough || len(slices.Compact(slices.Clone(values))) != 1 {
 		return "", false
 	}
 	return strings.NewReplacer("{", "{{", "}", "}}").Replace(values[0]), true

@@ -24,6 +24,8 @@ type guess struct {
 	// labelled counts the columns that the key names.
 	labelled int
 
+	// template and key are for the keys' text, which Redis holds in the encoding.
+	encoding keytmpl.Encoding
 	template string
 	key      *keytmpl.Key
 	// hits counts the samples that a row gives. None is looked for where that would read the whole table.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -15,6 +16,8 @@ import (
 type matcher struct {
 	*catalog
 	rdb redis.UniversalClient
+	// encoding is that in which Redis holds the families' keys.
+	encoding keytmpl.Encoding
 }
 
 func (m *matcher) matchAll(ctx context.Context, families []*family) ([]*guess, error) {
@@ -81,7 +84,7 @@ func (m *matcher) match(ctx context.Context, f *family) (*guess, error) {
 	if err != nil || len(candidates) == 0 {
 		return &guess{family: f}, err
 	}
-	stored, err := inspect(ctx, m.rdb, f.samples)
+	stored, err := inspect(ctx, m.rdb, m.encoding, f.samples)
 	if err != nil {
 		return nil, fmt.Errorf("look at keys in Redis: %w", err)
 	}

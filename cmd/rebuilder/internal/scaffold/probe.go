@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,12 +39,14 @@ func (g *guess) try(ctx context.Context, db *sql.DB, columns []string) error {
 	return nil
 }
 
-// bind applies a transform to the columns that take it. The key is nil unless it owns most samples.
+// bind applies a transform to the columns that take it, and pads the numbers that the keys do. The key is nil unless it owns most samples.
 func (g *guess) bind(transform string) (string, *keytmpl.Key) {
 	placeholders := g.columnNames()
 	for i, c := range g.columns {
-		if transform == "lower" && c.Type == schema.Text || transform == "uuid" && c.Type == schema.Binary {
+		if transform == "lower" && c.Type == schema.Text || transform == "uuid" && keytmpl.TakesUUID(c) {
 			placeholders[i] += "|" + transform
+		} else if width := g.widths[i]; width > 0 && keytmpl.TakesPad(c) {
+			placeholders[i] += "|pad:" + strconv.Itoa(width)
 		}
 	}
 	text := g.family.template(placeholders)

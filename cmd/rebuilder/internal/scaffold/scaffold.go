@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
 // maxFamilies bounds the queries made, and the length of the file.
@@ -42,18 +43,21 @@ type Draft struct {
 
 // Rule is a guess at a rule that only deletes.
 type Rule struct {
-	Name     string `json:"name"`
-	Table    string `json:"table"`
-	Key      string `json:"key"`
-	Evidence string `json:"evidence"`
+	Name  string `json:"name"`
+	Table string `json:"table"`
+	Key   string `json:"key"`
+	// KeyEncoding is java, or empty for keys that are text.
+	KeyEncoding string `json:"key_encoding,omitempty"`
+	Evidence    string `json:"evidence"`
 	// Doubts are the reasons why the rule is left commented out.
 	Doubts []string `json:"doubts,omitempty"`
 }
 
 // Pattern counts the sampled keys of one shape.
 type Pattern struct {
-	Pattern string `json:"pattern"`
-	Keys    int64  `json:"keys"`
+	Pattern     string `json:"pattern"`
+	KeyEncoding string `json:"key_encoding,omitempty"`
+	Keys        int64  `json:"keys"`
 }
 
 // Guess samples Redis, and looks for the table and columns behind each family of keys.
@@ -77,19 +81,34 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 			return owned
 		})
 	}
-	m := &matcher{catalog: tables, rdb: rdb}
-	guesses, err := m.matchAll(ctx, familiesOf(sample.Keys))
-	if err != nil {
-		return nil, err
-	}
-	for _, g := range guesses {
-		g.doubtOverreach(guesses, sample.Keys, taken)
+	var guesses []*guess
+	for _, encoding := range []keytmpl.Encoding{keytmpl.Plain, keytmpl.Java} {
+		m, texts := &matcher{catalog: tables, rdb: rdb, encoding: encoding}, textsIn(encoding, sample.Keys)
+		found, err := m.matchAll(ctx, familiesOf(texts))
+		if err != nil {
+			return nil, err
+		}
+		for _, g := range found {
+			g.encoding = encoding
+			g.doubtOverreach(found, texts, textsIn(encoding, taken))
+		}
+		guesses = append(guesses, found...)
 	}
 	d.add(guesses, o.Taken)
 	if len(d.Rules) == 0 && o.Owner == nil {
 		d.Examples, err = tables.examples(ctx)
 	}
 	return d, err
+}
+
+// textsIn returns the text of those keys that are in an encoding. Keys are guessed at by their text.
+func textsIn(encoding keytmpl.Encoding, keys []string) (texts []string) {
+	for _, key := range keys {
+		if text, in := keytmpl.Decode(key); in == encoding {
+			texts = append(texts, text)
+		}
+	}
+	return texts
 }
 
 func (d *Draft) add(guesses []*guess, taken []string) {
@@ -99,12 +118,14 @@ func (d *Draft) add(guesses []*guess, taken []string) {
 	taken = slices.Clone(taken)
 	for _, g := range guesses {
 		if g.table == nil {
-			d.Unmatched = append(d.Unmatched, Pattern{g.pattern, g.keys})
+			d.Unmatched = append(d.Unmatched, Pattern{Pattern: g.pattern, KeyEncoding: keypattern.KeyEncoding(g.encoding), Keys: g.keys})
 			continue
 		}
 		name := freeName(g.name(), taken)
 		taken = append(taken, name)
-		d.Rules = append(d.Rules, Rule{Name: name, Table: g.table.Name, Key: g.template, Evidence: g.evidence(), Doubts: g.doubts})
+		d.Rules = append(d.Rules, Rule{
+			Name: name, Table: g.table.Name, Key: g.template, KeyEncoding: keypattern.KeyEncoding(g.encoding), Evidence: g.evidence(), Doubts: g.doubts,
+		})
 	}
 }
 

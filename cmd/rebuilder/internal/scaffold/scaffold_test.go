@@ -32,6 +32,7 @@ CREATE TABLE order_items (order_id INT, line INT, PRIMARY KEY (order_id, line));
 CREATE TABLE wp_categories (id INT PRIMARY KEY);
 CREATE TABLE devices (id BINARY(16) PRIMARY KEY);
 CREATE TABLE coupons (id INT PRIMARY KEY);
+CREATE TABLE parcels (id CHAR(32) PRIMARY KEY);
 CREATE TABLE ` + "`odd: #$'\"table`" + ` (id INT PRIMARY KEY);
 CREATE VIEW offers AS SELECT id FROM products;
 INSERT INTO shops VALUES (1), (2), (3);
@@ -41,6 +42,7 @@ INSERT INTO products SELECT id, CONCAT(ELT(id, 'AB', 'CD', 'EF'), '-', id), id, 
 INSERT INTO reviews SELECT id, id, id FROM shops;
 INSERT INTO order_items SELECT id, 10 + id FROM shops;
 INSERT INTO wp_categories SELECT id FROM shops;
+INSERT INTO parcels SELECT CONCAT('123e4567e89b12d3a45642661417400', id) FROM shops;
 INSERT INTO devices SELECT UNHEX(CONCAT('123e4567e89b12d3a45642661417400', id)) FROM shops;
 INSERT INTO ` + "`odd: #$'\"table`" + ` SELECT id FROM shops`
 
@@ -50,7 +52,7 @@ func fill(t *testing.T, rdb *redis.Client, commands ...string) {
 	for _, command := range commands {
 		for i := 1; i <= 3; i++ {
 			var args []any
-			for word := range strings.FieldsSeq(strings.ReplaceAll(command, "#", fmt.Sprint(i))) {
+			for word := range strings.SplitSeq(strings.ReplaceAll(command, "#", fmt.Sprint(i)), " ") {
 				args = append(args, word)
 			}
 			require.NoError(t, rdb.Do(t.Context(), args...).Err())
@@ -86,7 +88,8 @@ func guess(t *testing.T, db *testenv.Database, commands ...string) (*scaffold.Dr
 		rules := load(t, file).Rules
 		require.Len(t, rules, want, file)
 		for i, rule := range rules[:min(want, len(draft.Rules))] {
-			assert.Equal(t, rebuild.Rule{Name: draft.Rules[i].Name, Table: draft.Rules[i].Table, Keys: []string{draft.Rules[i].Key}}, rule)
+			d := draft.Rules[i]
+			assert.Equal(t, rebuild.Rule{Name: d.Name, Table: d.Table, Keys: []string{d.Key}, KeyEncoding: rebuild.KeyEncoding(d.KeyEncoding)}, rule)
 		}
 		_, err = rebuild.Compile(t.Context(), pool, db.Name, rules)
 		require.NoError(t, err, file)
@@ -132,6 +135,23 @@ func TestGuess(t *testing.T) {
 		}, got)
 		assert.Empty(t, draft.Unmatched)
 		assert.Contains(t, text, "  # GUESS: 3 sampled, such as users::1; 3 of 3 tried have a row in users(id).\n  - name: users")
+	})
+
+	t.Run("knows Java keys, padded numbers and UUIDs in CHAR(32)", func(t *testing.T) {
+		java := rebuild.JavaKeys.Name
+		draft, text := guess(t, db, append(cached(
+			"users::#", java("users::#"), java("product:en:#"), java("product:de:#"), java("shop:00#"), java("zebra:#"),
+			":1:parcel:123e4567-e89b-12d3-a456-42661417400#", "orderitem:#:001#", "user:1", "user:2", "user:3", "user:01",
+		), "SET "+java("app:product:#")+" 7 EX 60")...)
+		got := map[string]bool{}
+		for _, rule := range draft.Rules {
+			got[strings.TrimSpace(rule.Key+" "+rule.KeyEncoding)] = len(rule.Doubts) == 0
+		}
+		assert.Equal(t, map[string]bool{
+			"users::{id}": true, "users::{id} java": true, "product:*:{id} java": true, "shop:{id|pad:3} java": true, "app:product:{id} java": false,
+			":1:parcel:{id|uuid}": true, "orderitem:{order_id}:{line|pad:4}": true, "user:{id}": false,
+		}, got, text)
+		assert.Contains(t, text, "#   zebra:{n} (Java) (3 sampled)")
 	})
 
 	t.Run("puts a * for the part that varies beside an id", func(t *testing.T) {

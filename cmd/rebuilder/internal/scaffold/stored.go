@@ -8,6 +8,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/jsonpeek"
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
 // These say how much of a value is read. None of it is shown.
@@ -34,7 +35,11 @@ type peek struct {
 	members        []*redis.StringSliceCmd
 }
 
-func inspect(ctx context.Context, rdb redis.UniversalClient, keys []string) (s stored, err error) {
+func inspect(ctx context.Context, rdb redis.UniversalClient, encoding keytmpl.Encoding, texts []string) (s stored, err error) {
+	keys := make([]string, len(texts))
+	for i, text := range texts {
+		keys[i] = encoding.Name(text)
+	}
 	if s.types, err = keypattern.Types(ctx, rdb, keys); err != nil {
 		return s, err
 	}
@@ -59,10 +64,10 @@ func inspect(ctx context.Context, rdb redis.UniversalClient, keys []string) (s s
 	s.index = most(func(p peek) bool { return p.listsKeys(ctx, rdb) })
 	s.objects = map[string]map[string]string{}
 	for i, p := range peeks {
-		s.objects[keys[i]] = jsonpeek.Fields(p.value())
+		s.objects[texts[i]] = jsonpeek.Fields(p.value())
 		pairs, _ := p.fields.Val()
 		for pair := range slices.Chunk(pairs, 2) {
-			s.objects[keys[i]][pair[0]] = pair[1]
+			s.objects[texts[i]][pair[0]] = pair[1]
 		}
 	}
 	return s, nil

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 // The environment variables that a written config takes its passwords from.
@@ -92,6 +93,9 @@ func (d *Draft) WriteRules(w io.Writer) {
 		fmt.Fprint(w, "\n# Keys that fit no table, or are a cache library's own lists of keys:\n")
 	}
 	for _, p := range d.Unmatched[:min(len(d.Unmatched), maxUnmatched)] {
+		if p.KeyEncoding != "" {
+			p.Pattern += display.JavaMark
+		}
 		fmt.Fprintf(w, "#   %s (%d sampled)\n", p.Pattern, p.Keys)
 	}
 	if len(d.Unmatched) > maxUnmatched {
@@ -105,6 +109,9 @@ func (r Rule) write(w io.Writer, on bool) {
 		margin += "# "
 	}
 	fmt.Fprintf(w, "%[1]s- name: %[2]s\n%[1]s  table: %[3]s\n%[1]s  key: %[4]s\n", margin, scalar(r.Name), scalar(r.Table), scalar(r.Key))
+	if r.KeyEncoding != "" {
+		fmt.Fprintf(w, "%s  key_encoding: %s\n", margin, r.KeyEncoding)
+	}
 }
 
 // scalar writes text so that the config reads it back the same.

@@ -79,3 +79,11 @@ rules:
     member: id
     score: stars
     bloom: false
+
+  - name: card
+    table: users
+    key: "cards::{id|pad:8}"
+    key_encoding: java
+    rebuild: hot
+    loader: {url: "https://shop/cache/load", token: "${LOADER_TOKEN:-t0ken}", timeout: 2s}
+    notify: cache-evictions

@@ -20,7 +20,7 @@ test_by_address = $(go_test) -tags byaddress ./integration/...
 compose = $(DOCKER_COMPOSE) --file deploy/compose.yaml
 on = $(filter-out 0,$(1))
 
-.PHONY: build servers test-binary test test-long test-release sim fuzz chaos test-matrix test-by-address test-docker bench lint demo demo-docker dist
+.PHONY: build servers test-binary test test-long test-clients test-java test-python test-release sim fuzz chaos test-matrix test-by-address test-docker bench lint demo demo-docker dist
 
 build:
 	$(go_build) -o bin/rebuilder ./cmd/rebuilder
@@ -33,10 +33,10 @@ servers:
 
 # Compiling costs more than testing, and these flags cut it. -trimpath lets checkouts share the build cache.
 # Inlining go-redis adds seconds to each package that imports it. Stack traces and race reports need no DWARF.
-test test-long: export GOFLAGS := $(shell go env GOFLAGS) -trimpath '-toolexec=env GOGC=400' \
+test test-long test-clients: export GOFLAGS := $(shell go env GOFLAGS) -trimpath '-toolexec=env GOGC=400' \
 	-gcflags=all=-dwarf=false '-gcflags=github.com/redis/...=-dwarf=false -l'
 # The race detector otherwise waits a second at every exit.
-test test-long: export GORACE ?= atexit_sleep_ms=0
+test test-long test-clients: export GORACE ?= atexit_sleep_ms=0
 
 # The packages in integration/ share one binary. Without it, each builds its own.
 ifneq ($(filter ./... ./integration/...,$(PACKAGES)),)
@@ -68,6 +68,14 @@ chaos: servers
 sim:
 	go test -count=1 -timeout 0 $(if $(SEED),-v -run '^TestThePromiseHolds$$') ./rebuild/internal/sim \
 		-args $(if $(SEED),-seed $(SEED),-seeds $(or $(SEEDS),2000) -from $(or $(FROM),0))
+
+# The Java and Python libraries' own tests, and then the two applications in examples/ beside the service.
+test-clients: servers test-binary
+	$(with_servers) -kafka=false $(MAKE) --no-print-directory -j2 test-java test-python
+	REBUILDER_TEST_BINARY=$(CURDIR)/bin/test/rebuilder $(go_test) -tags clients ./integration/clients
+
+test-java test-python:
+	@$(MAKE) --no-print-directory -C clients/$(@:test-%=%) test example
 
 # Compares the checkout with the released commit, which integration/release/main_test.go names.
 test-release: servers
@@ -115,11 +123,13 @@ lint:
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)) && test -z "$$unformatted" || \
 		{ echo "run gofmt -w on: $$unformatted" >&2; exit 1; }
 	go vet ./...
-	go vet -tags long ./...
+	go vet -tags long,clients ./...
 	go vet -tags byaddress ./...
 	go vet -tags release ./integration/release
-	lint=$$(deploy/servers.sh lint) && "$$lint" run --build-tags long,release ./...
+	lint=$$(deploy/servers.sh lint) && "$$lint" run --build-tags long,release,clients ./...
 	compose=$$(deploy/servers.sh compose) && "$$compose" --file deploy/compose.yaml --profile monitoring config --quiet
+	@$(MAKE) --no-print-directory -C clients/java lint
+	@$(MAKE) --no-print-directory -C clients/python lint
 
 # KAFKA=1 sends the changes through Kafka. KEEP=1 leaves everything up until Ctrl-C.
 demo:

@@ -7,6 +7,8 @@ mvn = JAVA_HOME='$(java_home)' MAVEN_OPTS="-XX:TieredStopAtLevel=1 -Djansi.nores
 	'$(shell $(servers) maven)' --batch-mode --quiet -Dmaven.compiler.failOnWarning $(MVNFLAGS)
 
 .PHONY: lint test example
+.SILENT:
+.NOTPARALLEL:
 
 # Both poms compile with -Xlint:all, and failOnWarning is -Werror. Classes that are left would not be looked at again.
 lint:

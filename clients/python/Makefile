@@ -3,6 +3,7 @@ PIP := .venv/bin/pip --quiet --disable-pip-version-check
 
 .PHONY: lint test example
 .SILENT:
+.NOTPARALLEL:
 
 lint: .venv/.dev
 	.venv/bin/ruff check --quiet --config pyproject.toml . $(EXAMPLE)

@@ -73,3 +73,7 @@ def test_the_function_bypasses_the_cache(caches, local_backend, rdb):
 
     assert pickle.loads(loaded(load)) == [None, {}, False, "new", "new", "new"]
     assert cache.get_many(["product:7", "plain"]) == {"product:7": "old"}
+
+
+def test_does_not_exist_means_no_row(caches):
+    assert post(lambda key: Product.objects.get(pk=8)).json() == {"values": {":1:product:7": None}}

@@ -2,7 +2,7 @@
 // variables that package testenv reads, and stops them. A server whose variable is set already is
 // not started.
 //
-//	withservers [-redis] COMMAND [ARGUMENT...]
+//	withservers [-redis] [-kafka=false] COMMAND [ARGUMENT...]
 package main
 
 import (
@@ -27,8 +27,12 @@ type starter func(context.Context) (address string, stop func(), err error)
 
 func main() {
 	shareRedis := flag.Bool("redis", false, "start a shared Redis too, in place of a process for each test")
+	withKafka := flag.Bool("kafka", true, "start Kafka")
 	flag.Parse()
-	starters := map[string]starter{testenv.MySQLVariable: startMySQL, testenv.KafkaVariable: startKafka}
+	starters := map[string]starter{testenv.MySQLVariable: startMySQL}
+	if *withKafka {
+		starters[testenv.KafkaVariable] = startKafka
+	}
 	if *shareRedis {
 		starters[testenv.RedisVariable] = startRedis
 	}
@@ -44,7 +48,7 @@ func main() {
 
 func run(starters map[string]starter, command []string) error {
 	if len(command) == 0 {
-		return errors.New("usage: withservers [-redis] COMMAND [ARGUMENT...]")
+		return errors.New("usage: withservers [-redis] [-kafka=false] COMMAND [ARGUMENT...]")
 	}
 	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer cancel()

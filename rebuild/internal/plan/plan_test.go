@@ -246,3 +246,17 @@ func TestAKeyColumnThatGrowsMissesNoKey(t *testing.T) {
 	assert.NotEmpty(t, enum("b", "a").Misses(enum("a", "b")))
 	assert.NotEmpty(t, with(schema.Column{DataType: "int", Zerofill: 5}).Misses(with(schema.Column{DataType: "int"})))
 }
+
+func TestALoaderAndAnEncodingMakeAnotherVersionAndTheirDetailsDoNot(t *testing.T) {
+	version := func(edit func(*Spec)) string {
+		spec := Spec{Keys: []string{"item:{id}"}, Rebuild: Hot, Type: String, Loader: &Loader{URL: "http://a", Token: "a"}}
+		edit(&spec)
+		rule := planOf(t, shop(), spec).Rules[0]
+		values, identity := rule.Fingerprint()
+		return fmt.Sprint(values, identity, rule.Meaning())
+	}
+	first := version(func(*Spec) {})
+	assert.Equal(t, first, version(func(s *Spec) { s.Loader, s.Notify, s.KeyEncoding = &Loader{URL: "https://b"}, "channel", "text" }))
+	assert.NotEqual(t, first, version(func(s *Spec) { s.KeyEncoding = "java" }))
+	assert.NotEqual(t, first, version(func(s *Spec) { s.Loader = nil }))
+}

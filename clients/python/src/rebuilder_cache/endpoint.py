@@ -120,12 +120,12 @@ class LoaderEndpoint:
 
 
 def one_by_one(
-    load: Callable[[RequestedKey], V | None],
+    load: Callable[[RequestedKey], V | None], *no_row: type[Exception]
 ) -> Callable[[Sequence[RequestedKey]], Mapping[str, V | None]]:
     def row(key: RequestedKey) -> V | None:
         try:
             return load(key)
-        except NotFound:
+        except (NotFound, *no_row):
             return None
 
     return lambda keys: {each.key: row(each) for each in keys}

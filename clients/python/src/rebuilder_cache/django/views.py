@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from django.core.cache import DEFAULT_CACHE_ALIAS, caches
-from django.core.exceptions import ImproperlyConfigured
+from django.core.exceptions import ImproperlyConfigured, ObjectDoesNotExist
 from django.db import connections, transaction
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
@@ -24,7 +24,7 @@ class Loader:
         self._endpoint = LoaderEndpoint(token)
 
     def register(self, rule: str, load: Callable[[RequestedKey], object]) -> None:
-        self.register_batch(rule, one_by_one(load))
+        self.register_batch(rule, one_by_one(load, ObjectDoesNotExist))
 
     def register_batch(
         self, rule: str, load: Callable[[Sequence[RequestedKey]], Mapping[str, object]]

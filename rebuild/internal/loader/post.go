@@ -34,7 +34,7 @@ func (e *Endpoint) post(ctx context.Context, rule *plan.Rule, keys []plan.Key, v
 	if err != nil {
 		return e.blame(e.plain(err), false)
 	}
-	defer reply.Body.Close() //nolint:errcheck // It was only read.
+	defer reply.Body.Close()
 	switch status := reply.StatusCode; {
 	case status == http.StatusRequestEntityTooLarge, status == http.StatusOK && reply.ContentLength > MaxReply:
 		return write.ErrTooMuch

@@ -19,6 +19,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/loadcall"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 	"github.com/rebuilder/rebuilder/rebuild/internal/loader"
 )
@@ -255,15 +256,47 @@ func TestABackfillGoesThroughTheLoaderInBoundedBatches(t *testing.T) {
 	assert.Equal(t, 1500, b.count("item:*"))
 }
 
-func TestALoaderIsNotAskedForAKeyThatOnlyACollationGivesARow(t *testing.T) {
+func TestALoaderIsAskedOnlyForKeysThatARowGivesExactly(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ column, key, where, other string }{
+		"case":            {"VARCHAR(9)", "item:{name}", "", "E"},
+		"an accent":       {"VARCHAR(9)", "item:{name|lower}", "", "é"},
+		"a final space":   {"VARCHAR(9) COLLATE utf8mb4_bin", "item:{name}", "", "e "},
+		"the rule's rows": {"ENUM('e', 'f')", "item:{name}", "id = 1", "f"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rule := newApplication(t).rule("item", Always)
+			rule.Keys, rule.Where = []string{c.key}, c.where
+			b := newFixture(t, "CREATE TABLE items (id INT PRIMARY KEY, name "+c.column+") CHARSET utf8mb4; INSERT INTO items VALUES (1, 'e'), (2, 'f')", rule)
+			w := b.running(Options{})
+			b.plant("item:e", "item:"+c.other)
+			renamed := b.updated("items", "name=e")
+			renamed.Before = []cdc.Value{{Kind: cdc.Text, Data: c.other}}
+			b.rebuilt(w, renamed)
+			assert.Equal(t, []string{"made item:e", ""}, []string{b.get("item:e"), b.get("item:" + c.other)})
+		})
+	}
+}
+
+func TestASweepDoesNotHoldTheWatermarkForALoaderThatIsDown(t *testing.T) {
 	app := newApplication(t)
-	rule := app.rule("item", Always)
-	rule.Keys, rule.Where = []string{"item:{name}"}, "id = 1"
-	b := newFixture(t, itemsTable, rule)
+	b := newFixture(t, itemsTable, app.rule("item", Always))
 	w := b.running(Options{})
-	b.plant("item:A", "item:b")
-	b.rebuilt(w, b.updated("items", "name=A"), b.updated("items", "name=a"), b.updated("items", "name=b"))
-	assert.Equal(t, []string{"item:a"}, b.present("item:A", "item:a", "item:b"))
+	app.answers(replies(503, ""))
+	swept := make(chan error)
+	go func() {
+		_, err := w.Sweep(b.Context(), "item", nil)
+		swept <- err
+	}()
+	testenv.Eventually(t, "the sweep's job to end", func() bool {
+		job := b.status(w, 0).Jobs[state.Sweep]
+		return !job.DoneAt.IsZero() && !job.Pending()
+	})
+	assert.Zero(t, b.count("item:*"))
+	app.answers(makeValues)
+	b.ok(<-swept)
+	b.settle(w)
+	assert.Equal(t, 2, b.count("item:*"))
 }
 
 func TestAReplyPastTheLimitCostsOnlyItsOwnKey(t *testing.T) {

@@ -95,6 +95,17 @@ func TestJavaKeysWithAStarAreFoundAndToldByTheirText(t *testing.T) {
 	}
 }
 
+func TestAWalkFindsJavaKeysWhosePatternsPartWithinACharacter(t *testing.T) {
+	rule := starRule("tag", "tag:{name}:*")
+	rule.KeyEncoding = JavaKeys
+	b := newStarFixture(t, itemsTable, rule)
+	w := b.running(Options{IndexBytes: -1})
+	keys := []string{JavaKeys.Name("tag:🙂:1"), JavaKeys.Name("tag:🙁:1")}
+	b.plant(keys...)
+	b.rebuilt(w, b.updated("items", "name=🙂"), b.updated("items", "name=🙁"))
+	assert.Empty(t, b.present(keys...))
+}
+
 func TestManyKeysAreToldInSeveralMessages(t *testing.T) {
 	rule := nameRule(Cached)
 	rule.Notify = channel

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"io"
+	"log"
 	"log/slog"
 	"slices"
 
@@ -22,7 +24,19 @@ type app struct {
 func (a *app) load(cmd *cobra.Command, optional ...config.Optional) (*config.Config, error) {
 	cfg, err := config.Load(a.configPath, optional...)
 	slog.SetDefault(newLogger(cmd.ErrOrStderr(), cfg.Log))
+	log.SetOutput(withoutSurplus{log.Writer()})
 	return cfg, err
+}
+
+// withoutSurplus rewords the line in which net/http quotes what a loader has sent past the end of its reply. That is row data.
+type withoutSurplus struct{ io.Writer }
+
+func (w withoutSurplus) Write(line []byte) (int, error) {
+	if !bytes.Contains(line, []byte("Unsolicited response")) {
+		return w.Writer.Write(line)
+	}
+	_, err := io.WriteString(w.Writer, "a loader sent more than its reply's Content-Length")
+	return len(line), err
 }
 
 // loadAll is load for a command that uses the rules. A config with mistakes is checked against MySQL too, to show them all at once.

@@ -4,9 +4,11 @@ package clients_test
 
 import (
 	"fmt"
+	"net/http/httptrace"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,11 +48,20 @@ func (s *shop) misses(t *testing.T) int {
 func (s *shop) stampede(t *testing.T) {
 	const requests = 200
 	queries, misses, open := s.queries(t), s.misses(t), s.closeGate(t)
-	var all sync.WaitGroup
+	var (
+		all            sync.WaitGroup
+		sent, answered atomic.Int32
+	)
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { sent.Add(1) }})
 	for range requests {
-		all.Go(func() { assert.Regexp(t, "^200 .*teapot", s.product(t, 2)) })
+		all.Go(func() {
+			assert.Regexp(t, "^200 .*teapot", s.get(ctx, "/products/%d", 2))
+			answered.Add(1)
+		})
 	}
-	testenv.Eventually(t, "the requests to miss", func() bool { return s.held(t) > 0 && s.misses(t) >= misses+requests })
+	// Each request misses once at first, and once more after it has asked for the lock.
+	testenv.Eventually(t, "the requests to miss", func() bool { return sent.Load() >= requests && s.held(t) > 0 && s.misses(t) >= misses+2*requests })
+	assert.Zero(t, answered.Load())
 	assert.Equal(t, 1, s.held(t))
 	open()
 	all.Wait()

@@ -12,22 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rebuilder/rebuilder/internal/localserver"
+	"github.com/rebuilder/rebuilder/integration/internal/rig"
 )
-
-func checkoutPath(t *testing.T, path string) string {
-	t.Helper()
-	root, err := localserver.Checkout()
-	require.NoError(t, err)
-	return filepath.Join(root, path)
-}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(checkoutPath(t, path))
-	require.NoError(t, err)
-	return string(content)
-}
 
 // squeezed drops indentation and blank lines, and the comments that start with a mark.
 func squeezed(text, comment string) string {
@@ -42,13 +28,13 @@ func squeezed(text, comment string) string {
 
 func TestTheManualAndTheLibrariesHaveTheScriptsThatGoRuns(t *testing.T) {
 	for _, path := range []string{"cache/acquire", "cache/store", "cache/notfound", "internal/lease/renew", "internal/lease/release", "bloomsync/add"} {
-		script := readFile(t, path+".lua")
-		assert.Contains(t, squeezed(readFile(t, "docs/protocol.md"), "--"), squeezed(script, "--"), path)
+		script := rig.ReadFile(t, path+".lua")
+		assert.Contains(t, squeezed(rig.ReadFile(t, "docs/protocol.md"), "--"), squeezed(script, "--"), path)
 		for _, library := range []string{"clients/java/src", "clients/python/src"} {
 			var copies []string
-			require.NoError(t, fs.WalkDir(os.DirFS(checkoutPath(t, library)), ".", func(name string, _ fs.DirEntry, err error) error {
+			require.NoError(t, fs.WalkDir(os.DirFS(rig.Path(t, library)), ".", func(name string, _ fs.DirEntry, err error) error {
 				if filepath.Base(name) == filepath.Base(path)+".lua" {
-					copies = append(copies, readFile(t, library+"/"+name))
+					copies = append(copies, rig.ReadFile(t, library+"/"+name))
 				}
 				return err
 			}))
@@ -61,9 +47,9 @@ func TestTheManualAndTheLibrariesHaveTheScriptsThatGoRuns(t *testing.T) {
 var quotation = regexp.MustCompile("(?s)\\]\\(\\.\\./(examples/[^)]+)\\)[^\n]*\n\n```\\w*\n(.*?)```")
 
 func TestTheRecipesQuoteTheApplications(t *testing.T) {
-	quotations := quotation.FindAllStringSubmatch(readFile(t, "docs/recipes.md"), -1)
+	quotations := quotation.FindAllStringSubmatch(rig.ReadFile(t, "docs/recipes.md"), -1)
 	assert.GreaterOrEqual(t, len(quotations), 8)
 	for _, q := range quotations {
-		assert.Contains(t, squeezed(readFile(t, q[1]), "import "), squeezed(q[2], "import "), q[1])
+		assert.Contains(t, squeezed(rig.ReadFile(t, q[1]), "import "), squeezed(q[2], "import "), q[1])
 	}
 }

@@ -34,15 +34,15 @@ var spring = framework{"spring", "products::%d", func(t *testing.T, addr string,
 	java, err := localserver.Locate("java")
 	require.NoError(t, err)
 	_, port, _ := net.SplitHostPort(addr)
-	return []string{java, "-XX:TieredStopAtLevel=1", "-jar", checkoutPath(t, "examples/spring/target/shop.jar")}, []string{
+	return []string{java, "-XX:TieredStopAtLevel=1", "-jar", rig.Path(t, "examples/spring/target/shop.jar")}, []string{
 		"SERVER_PORT=" + port, "SPRING_DATA_REDIS_URL=" + redisURL,
 		"SPRING_DATASOURCE_URL=jdbc:mysql://" + db.Host + db.Path, "SPRING_DATASOURCE_USERNAME=" + db.User.Username(), "SPRING_DATASOURCE_PASSWORD=",
 	}
 }}
 
 var django = framework{"django", ":1:product:%d", func(t *testing.T, addr string, db *url.URL, redisURL string) ([]string, []string) {
-	folder := checkoutPath(t, "examples/django")
-	command := []string{checkoutPath(t, "clients/python/.venv/bin/gunicorn"), "--chdir", folder, "--config", folder + "/gunicorn.conf.py", "--bind", addr, "shop.wsgi"}
+	folder := rig.Path(t, "examples/django")
+	command := []string{rig.Path(t, "clients/python/.venv/bin/gunicorn"), "--chdir", folder, "--config", folder + "/gunicorn.conf.py", "--bind", addr, "shop.wsgi"}
 	return command, []string{"MYSQL_URL=" + db.String(), "REDIS_URL=" + redisURL}
 }}
 
@@ -64,8 +64,8 @@ type shop struct {
 
 func startShop(t *testing.T, f framework) *shop {
 	redis := testenv.StartRedis(t, "--notify-keyspace-events", "Kg$")
-	_, rules, _ := strings.Cut(readFile(t, "examples/"+f.folder+"/rebuilder.yaml"), "\nrules:\n")
-	s := &shop{framework: f, Rig: rig.New(t, rig.Options{Schema: readFile(t, "examples/"+f.folder+"/schema.sql"), Rules: rules, Redis: redis})}
+	_, rules, _ := strings.Cut(rig.ReadFile(t, "examples/"+f.folder+"/rebuilder.yaml"), "\nrules:\n")
+	s := &shop{framework: f, Rig: rig.New(t, rig.Options{Schema: rig.ReadFile(t, "examples/"+f.folder+"/schema.sql"), Rules: rules, Redis: redis})}
 	s.MySQL.Exec(t, "INSERT INTO products VALUES (1, 'kettle'), (2, 'teapot'), (3, 'mug'), (4, 'tray'), (5, 'jug'), (6, 'urn')")
 	s.view = s.MySQL.Server.Database(t)
 	s.view.Exec(t, fmt.Sprintf(gatedView, s.MySQL.Name))

@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rebuilder/rebuilder/integration/internal/rig"
 )
 
 // Series in promtool's notation, with a sample a minute for 70 minutes.
@@ -78,7 +80,7 @@ func promtool(t *testing.T, content string, args ...string) {
 func TestEachAlertFiresOnItsTroubleAlone(t *testing.T) {
 	t.Parallel()
 	var script strings.Builder
-	fmt.Fprintf(&script, "rule_files: [%q]\nevaluation_interval: 1m\ntests:\n", checkoutPath(t, alerts))
+	fmt.Fprintf(&script, "rule_files: [%q]\nevaluation_interval: 1m\ntests:\n", rig.Path(t, alerts))
 	for alert, cases := range troubles() {
 		for _, trouble := range cases {
 			all := healthy()
@@ -100,7 +102,7 @@ func TestEachAlertFiresOnItsTroubleAlone(t *testing.T) {
 
 func TestEachAlertHasATestAndAnEntryInTheManual(t *testing.T) {
 	find := func(pattern, file string) (names []string) {
-		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(readFile(t, file), -1) {
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(rig.ReadFile(t, file), -1) {
 			names = append(names, match[1])
 		}
 		return names

@@ -3,8 +3,6 @@ package operate_test
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -69,20 +67,6 @@ func jsonLines(t *testing.T, p *rig.Process) (all []object) {
 		}
 	}
 	return all
-}
-
-func checkoutPath(t *testing.T, path string) string {
-	t.Helper()
-	root, err := localserver.Checkout()
-	require.NoError(t, err)
-	return filepath.Join(root, path)
-}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(checkoutPath(t, path))
-	require.NoError(t, err)
-	return string(content)
 }
 
 func locate(t *testing.T, program string) string {

@@ -25,7 +25,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	var board struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	require.NoError(t, json.Unmarshal([]byte(readFile(t, dashboard)), &board))
+	require.NoError(t, json.Unmarshal([]byte(rig.ReadFile(t, dashboard)), &board))
 	for _, panel := range board.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, target.Expr)
@@ -68,7 +68,7 @@ func TestTheManualDashboardAndAlertsAgreeWithARunningProcess(t *testing.T) {
 
 	documented := map[string]map[string]string{"Reader": {}, "Worker": {}}
 	table := regexp.MustCompile(`(?m)^\| .(rebuilder_\w+)(?:\{(.*?)\})?. \| (\w+) \| (\w+) \|`)
-	for _, row := range table.FindAllStringSubmatch(readFile(t, manual), -1) {
+	for _, row := range table.FindAllStringSubmatch(rig.ReadFile(t, manual), -1) {
 		for role := range documented {
 			if row[4] == role || row[4] == "Both" {
 				documented[role][row[1]] = strings.ToLower(row[3]) + " " + strings.Join(slices.Sorted(slices.Values(strings.Split(row[2], ", "))), " ")
@@ -81,7 +81,7 @@ func TestTheManualDashboardAndAlertsAgreeWithARunningProcess(t *testing.T) {
 
 	selector, matcher := regexp.MustCompile(`\b((?:rebuilder|process|go)_\w+)(?:\{(.*?)\})?`), regexp.MustCompile(`(\w+)!?=("\w+")`)
 	for _, file := range []string{manual, dashboard, alerts} {
-		uses := selector.FindAllStringSubmatch(strings.ReplaceAll(readFile(t, file), `\"`, `"`), -1)
+		uses := selector.FindAllStringSubmatch(strings.ReplaceAll(rig.ReadFile(t, file), `\"`, `"`), -1)
 		require.NotEmpty(t, uses, file)
 		for _, use := range uses {
 			series := `(?m)^(# TYPE )?` + use[1] + `\b`

@@ -25,7 +25,7 @@ def test_ttls_are_drawn_within_the_jitter(new_cache, rdb):
     for n in range(50):
         cache.get(f"k{n}", lambda: "v")
     ttls = sorted(rdb.ttl(f"k{n}") for n in range(50))
-    assert 89_000 < ttls[0] < 99_000 < 101_000 < ttls[-1] <= 110_000
+    assert 89_000 < ttls[0] < 94_000 < 96_000 < ttls[-1] <= 100_000
     cache.get("forever", lambda: "v", ttl=None)
     assert rdb.ttl("forever") == -1
 
@@ -181,3 +181,8 @@ def test_a_key_of_another_type_is_an_error(new_cache, rdb):
 def test_bad_input_names_its_cause(make, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         make()
+
+
+def test_a_load_that_reads_its_own_key_does_not_wait_for_itself(new_cache):
+    cache = new_cache(client={"max_wait": 3600})
+    assert spawn(lambda: cache.get("k", lambda: cache.get("k", lambda: "v"))).result(PATIENCE) == "v"

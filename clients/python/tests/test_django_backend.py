@@ -43,7 +43,7 @@ def test_timeouts_and_versions(configure, rdb):
     cache.get_or_set("none", lambda: "v", None, version=2)
     cache.get_or_set("default", lambda: "v")
     assert (rdb.ttl(":1:zero"), rdb.ttl(":2:none")) == (-2, -1)
-    assert 89_000 < rdb.ttl(":1:default") <= 110_000
+    assert 89_000 < rdb.ttl(":1:default") <= 100_000
 
 
 def test_only_a_callable_gets_the_lease(configure, rdb):
@@ -162,3 +162,26 @@ def test_the_local_cache_stands_before_redis(local_backend, rdb):
 def test_bad_settings_name_their_cause(configure, params, cause):
     with pytest.raises(ImproperlyConfigured, match=cause):
         configure(**params)["default"]
+
+
+@pytest.mark.parametrize(
+    "write", [lambda c: c.set("k", "new"), lambda c: c.add("k", "new"), lambda c: c.set_many({"k": "new"})]
+)
+def test_a_slow_reader_does_not_overwrite_a_later_write(configure, write):
+    caches = configure()
+    slow = Gate("old").hold(lambda load: caches["default"].get_or_set("k", load))
+    write(caches["default"])
+    assert slow.finish() == "old"
+    assert caches["default"].get("k") == "new"
+
+
+def test_a_write_leaves_a_workers_lock(configure, rdb):
+    rdb.set(lock(":1:k"), "1w:token")
+    configure()["default"].set("k", "new")
+    assert rdb.get(lock(":1:k")) == b"1w:token"
+
+
+def test_clear_empties_the_cache_in_the_process(local_backend):
+    local_backend.get_or_set("k", lambda: "old")
+    local_backend.clear()
+    assert local_backend.get_or_set("k", lambda: "new") == "new"

@@ -165,3 +165,15 @@ def test_a_hit_opens_no_connection(cache):
     cache.set("product:7", "cached")
     assert name(cache) == "cached"
     assert [each.alias for each in connections.all() if each.vendor == "mysql" and each.connection] == []
+
+
+def test_a_callable_that_rolls_back_to_a_savepoint_and_commits(cache, rdb):
+    def load():
+        with transaction.atomic(), transaction.atomic():
+            rename()
+            value = Product.objects.get(pk=7).name
+            transaction.set_rollback(True)
+        return value
+
+    assert cache.get_or_set("product:7", load) == "dirty"
+    assert rdb.keys() == []

@@ -24,7 +24,7 @@ const (
 
 var errCannotKeepUp = outage.Trouble{
 	Problem: "it cannot keep up with its changes",
-	Fix:     "it catches up by itself; if this lasts, make its queries faster, raise limits.queries or add workers",
+	Fix:     "it catches up by itself; if this lasts, make its queries or its loader faster, raise limits.queries or add workers",
 }
 
 // stage is where a lane does one kind of first pass.
@@ -57,7 +57,7 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 	if units < steadyKeys {
 		p.slowAt = time.Now().Add(patience / 2)
 	}
-	admitted, err := l.admit(ctx, p, passUnits+units)
+	admitted, err := l.admit(ctx, p, passUnits+units, work.Rule.Loader == nil)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,8 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 }
 
 // admit lists a pass as open. Where it needs room, that is waited for as long as the lane is only busy, as with a backlog.
-func (l *Lane) admit(ctx context.Context, p *firstPass, units int64) (admitted bool, err error) {
+// Unless patient, it is not: the stream is never to go at the pace of an application.
+func (l *Lane) admit(ctx context.Context, p *firstPass, units int64, patient bool) (admitted bool, err error) {
 	s, since, handled := p.stage, time.Now(), l.progress.Handled()
 	err = outage.Poll(ctx, 2*time.Millisecond, func() (bool, error) {
 		l.mu.Lock()
@@ -113,7 +114,7 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64) (admitted b
 		if l.progress.Handled()-handled >= steadyKeys {
 			since, handled = now, l.progress.Handled()
 		}
-		if now.Sub(since) < patience && now.Sub(s.fullAt) > waryFor {
+		if patient && now.Sub(since) < patience && now.Sub(s.fullAt) > waryFor {
 			return false, nil
 		}
 		s.fullAt = now

@@ -182,3 +182,25 @@ func TestALoaderThatHangsHoldsTheStreamOnlyForAMoment(t *testing.T) {
 		f.send("b1")
 	}))
 }
+
+func TestTheStreamDoesNotKeepToTheSteadyPaceOfALoader(t *testing.T) {
+	rows := make([]string, 2*steadyKeys)
+	events := follow(t, []time.Duration{0}, func(f *fixture) {
+		f.plan.Rules[0].Loader = &plan.Loader{}
+		turn := make(chan struct{}, 1)
+		f.write = func(*plan.Work, write.Pass) error {
+			turn <- struct{}{}
+			time.Sleep(time.Second / 2)
+			<-turn
+			return nil
+		}
+		for batch := range lateRoom / 2 / len(rows) {
+			for i := range rows {
+				rows[i] = fmt.Sprint("a", batch*len(rows)+i)
+			}
+			f.send(slices.Clone(rows)...)
+		}
+		assert.Equal(t, loaderPatience, time.Since(f.began))
+	})
+	assert.True(t, slices.ContainsFunc(events, func(e string) bool { return strings.Contains(e, errCannotKeepUp.Problem) }))
+}

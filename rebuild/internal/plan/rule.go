@@ -63,7 +63,11 @@ func (b *Rule) Fits() bool { return b.Broken == "" && !b.Partial }
 
 // ChecksRows reports whether a loader is asked only for the keys that MySQL has a row for. The application knows nothing of
 // the rule's where, and a collation may find it the row of another key, whose changes would then miss this one.
-func (b *Rule) ChecksRows() bool { return b.Where != "" || len(b.CaseInsensitive()) > 0 }
+// Even a binary collation may ignore spaces at the end.
+func (b *Rule) ChecksRows() bool {
+	t := b.Templates[0]
+	return b.Where != "" || slices.ContainsFunc(t.Columns, func(c schema.Column) bool { return c.Type == schema.Text && !t.Text.IsUUID(c.Name) })
+}
 
 // HasTemplates reports whether the rule can tell its keys from others. Without its table, it cannot.
 func (b *Rule) HasTemplates() bool { return len(b.Templates) == len(b.Keys) }

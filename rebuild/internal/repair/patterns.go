@@ -55,7 +55,7 @@ func (j *Jobs) RemoveMatching(ctx context.Context, patterns []string, p write.Pa
 func (j *Jobs) walkFor(ctx context.Context, patterns []string, p write.Pass) error {
 	rule, dirty := j.rule(), keytmpl.NewPatternSet(patterns)
 	chosen := func(name string) bool { return dirty.Matches(rule.Text(name)) && rule.Owns(name) }
-	if err := j.removeChosen(ctx, rule, rule.KeyEncoding.Glob(keytmpl.CommonPattern(patterns)), chosen, p); err != nil {
+	if err := j.removeChosen(ctx, rule, keytmpl.CommonPattern(plan.Map(patterns, rule.KeyEncoding.Glob)), chosen, p); err != nil {
 		return err
 	}
 	return j.Writer.NotifyPatterns(ctx, rule, patterns)

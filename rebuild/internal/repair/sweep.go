@@ -45,13 +45,34 @@ func (j *Jobs) sweepOnRecord(ctx context.Context, p *telemetry.Progress) error {
 		return err
 	}
 	job, err := j.begin(ctx, state.Sweep)
-	if err == nil {
-		err = j.sweepAndFill(ctx, p)
+	if err != nil {
+		return err
 	}
-	if err != nil || job == nil {
+	if job == nil {
+		return j.sweepAndFill(ctx, p)
+	}
+	if j.rule().Loader != nil {
+		return j.sweepThenFill(ctx, job, p)
+	}
+	if err := j.sweepAndFill(ctx, p); err != nil {
 		return err
 	}
 	return j.Stored.Finish(ctx, job)
+}
+
+// sweepThenFill ends the job before the fill, since a loader may be down for long and the watermark need not wait for it.
+func (j *Jobs) sweepThenFill(ctx context.Context, job *state.Job, p *telemetry.Progress) error {
+	err := j.sweep(ctx, "", p)
+	if err == nil {
+		err = j.askFill(ctx, job.Reason) // In case this process does not finish it.
+	}
+	if err == nil {
+		err = j.Stored.Finish(ctx, job)
+	}
+	if err != nil {
+		return err
+	}
+	return j.fillIfAlways(ctx, sweepFill, p)
 }
 
 func (j *Jobs) sweepAndFill(ctx context.Context, p *telemetry.Progress) error {

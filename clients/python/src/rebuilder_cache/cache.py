@@ -138,7 +138,8 @@ class Cache(Generic[V]):
         return cast(int, servers.call("UNLINK", *keys))
 
     def _draw(self, ttl: float | None) -> int:
-        return milliseconds(ttl * random.uniform(1 - self._jitter, 1 + self._jitter)) if ttl else 0
+        """Only shortens, since a timeout may be the life of what is cached, such as a token."""
+        return milliseconds(ttl * random.uniform(1 - self._jitter, 1)) if ttl else 0
 
 
 def _check_ttl(ttl: float | None) -> None:

@@ -122,10 +122,12 @@ class LoaderEndpoint:
 def one_by_one(
     load: Callable[[RequestedKey], V | None], *no_row: type[Exception]
 ) -> Callable[[Sequence[RequestedKey]], Mapping[str, V | None]]:
+    missing = (NotFound, *no_row)
+
     def row(key: RequestedKey) -> V | None:
         try:
             return load(key)
-        except (NotFound, *no_row):
+        except missing:
             return None
 
     return lambda keys: {each.key: row(each) for each in keys}

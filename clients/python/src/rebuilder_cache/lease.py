@@ -14,7 +14,8 @@ from .keys import lock_name
 from .servers import Argument, Servers
 
 NOT_FOUND = b"1n"
-TOKEN_PREFIXES = (b"1a:", b"1w:")
+WORKER = b"1w:"
+TOKEN_PREFIXES = (b"1a:", WORKER)
 
 
 class Lease:
@@ -22,6 +23,7 @@ class Lease:
 
     def __init__(self, servers: Servers, key: bytes, ttl: float) -> None:
         self.token = b"1a:" + secrets.token_hex(16).encode()
+        self.thread = threading.get_ident()
         self.ended = threading.Event()
         self.outcome: bytes | Exception | None = None  # None leaves the reads that joined to try again
         self._servers = servers

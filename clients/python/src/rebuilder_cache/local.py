@@ -11,7 +11,7 @@ from cachetools import TTLCache
 from .bypass import bypassed
 from .cache import Store, asker
 from .errors import require_positive
-from .eviction import Eviction
+from .eviction import EVERYTHING, Eviction
 from .process import PerProcess
 from .servers import RedisClient, check_client
 from .subscriber import Subscriber
@@ -116,6 +116,10 @@ class LocalCache(Generic[V]):
     def evict(self, *keys: str) -> None:
         """Drops keys in this process, without waiting for the message."""
         self._state.get()[0].evict(Eviction(frozenset(keys)))
+
+    def clear(self) -> None:
+        """Drops every key in this process."""
+        self._state.get()[0].evict(EVERYTHING)
 
     def wait_until_subscribed(self, timeout: float) -> bool:
         subscriber = self._state.get()[1]

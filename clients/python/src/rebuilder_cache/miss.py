@@ -1,6 +1,7 @@
 """A read that did not find its key: it takes the lease and loads, or waits for whoever has."""
 
 import random
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -94,6 +95,8 @@ class Miss:
         still stood, so no invalidation lies between the start of that load and the start of this read.
         """
         lease = self.state.leases.running(token)
+        if lease is not None and lease.thread == threading.get_ident() and not lease.ended.is_set():
+            return self.load()  # The holder is further up this very stack.
         if lease is not None and lease.ended.wait(deadline - time.monotonic()):
             if isinstance(lease.outcome, NotFound):
                 raise RememberedNotFound

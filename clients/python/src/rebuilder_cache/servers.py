@@ -16,7 +16,7 @@ RedisClient = redis.Redis | RedisCluster
 Argument = bytes | str | int
 
 FAILURES = (redis.RedisError, exceptions.RedisClusterException, OSError)
-_SCRIPTS = {
+SCRIPTS = {
     name: (files("rebuilder_cache") / "lua" / f"{name}.lua").read_bytes()
     for name in ("acquire", "renew", "release", "store", "notfound", "add")
 }
@@ -51,7 +51,7 @@ class Servers:
         return cast(bytes | None, self.call("GET", key))
 
     def script(self, name: str, keys: Sequence[bytes], *args: Argument) -> object:
-        return self._guarded(keys[0], ("EVAL", _SCRIPTS[name], len(keys), *keys, *args))
+        return self._guarded(keys[0], ("EVAL", SCRIPTS[name], len(keys), *keys, *args))
 
     def call(self, command: str, key: bytes, *args: Argument) -> object:
         return self._guarded(key, (command, key, *args))

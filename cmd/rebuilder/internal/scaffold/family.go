@@ -26,11 +26,24 @@ type family struct {
 	widths []int
 }
 
+// keep adds keys to some samples. Where most ids have outgrown their padding, only a few keys tell whether there is any.
+// So once there are enough, the first is the one with the most padded numbers, and the second the shortest.
+func keep(samples *[]string, keys ...string) {
+	padded := func(key string) int { return len(paddedNumber.FindAllStringIndex(key, -1)) }
+	for _, key := range keys {
+		switch kept := *samples; {
+		case len(kept) < samplesKept:
+			*samples = append(kept, key)
+		case padded(key) > padded(kept[0]):
+			kept[0] = key
+		case len(key) < len(kept[1]):
+			kept[1] = key
+		}
+	}
+}
+
 // familiesOf returns the largest first.
 func familiesOf(keys []string) []*family {
-	keep := func(into *[]string, more ...string) {
-		*into = append(*into, more[:min(len(more), samplesKept-len(*into))]...)
-	}
 	groups := keypattern.New(func(into, from *[]string) { keep(into, *from...) })
 	for _, key := range keys {
 		keep(groups.Add(key), key)

@@ -154,6 +154,19 @@ func TestGuess(t *testing.T) {
 		assert.Contains(t, text, "#   zebra:{n} (Java) (3 sampled)")
 	})
 
+	t.Run("finds the padding that most ids have outgrown", func(t *testing.T) {
+		db := testenv.MySQL(t)
+		db.Exec(t, "CREATE TABLE items (id INT PRIMARY KEY); INSERT INTO items VALUES (7)")
+		keys, rows := []string{"item:0007"}, "(8)"
+		for n := 1000; n < 1300; n++ {
+			keys, rows = append(keys, fmt.Sprint("item:", n, "#")), rows+fmt.Sprintf(", (%d1), (%[1]d2), (%[1]d3)", n)
+		}
+		db.Exec(t, "INSERT INTO items VALUES "+rows)
+		draft, text := guess(t, db, cached(keys...)...)
+		require.Equal(t, 1, draft.Active(), text)
+		assert.Equal(t, "item:{id|pad:4}", draft.Rules[0].Key)
+	})
+
 	t.Run("puts a * for the part that varies beside an id", func(t *testing.T) {
 		draft, text := guess(t, db, append(cached(
 			"product:en:#", "product:pt-BR:#", "product:zh_Hant_TW:#", "user:#:EUR", "user:#:USD",

@@ -31,6 +31,7 @@ var (
 	// classPrefix matches what Jackson's default typing puts before a value.
 	classPrefix = regexp.MustCompile(`^\["\w+(\.[\w$]+)+", ?`)
 
+	paddedNumber = regexp.MustCompile(`(^|\D)0\d`)
 	leadingWords = regexp.MustCompile(`^(\pL+[_.-])+`)
 	unsafeInName = regexp.MustCompile(`[^\pL\pN]+`)
 )

@@ -71,6 +71,12 @@ class RedisCache(redis.RedisCache):
     def delete_many(self, keys: Iterable[object], version: int | None = None) -> None:
         self._invalidate(keys, version)
 
+    def clear(self) -> bool:  # type: ignore[override]  # The stubs leave out what the stock backend returns.
+        try:
+            return self._shared.stock.clear()
+        finally:
+            self._shared.clear_locals()
+
     def _invalidate(self, keys: Iterable[object], version: int | None) -> int:
         names = [self.make_and_validate_key(key, version=version) for key in keys]
         # Until the commit, another reader can store the old row again.

@@ -35,6 +35,10 @@ class Shared:
             identity, LocalCache(self.stock.master, **settings)
         )
 
+    def clear_locals(self) -> None:
+        for local in list(self._locals.values()):
+            local.clear()
+
     def invalidate(self, keys: Sequence[str]) -> int:
         by_cache: dict[Cache[bytes], list[str]] = {}
         for key in keys:

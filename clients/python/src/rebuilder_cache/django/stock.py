@@ -1,13 +1,16 @@
 """Django's own Redis client, which has the pools and the serializer."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from django.core.cache.backends.redis import RedisCacheClient, RedisSerializer
 from redis import Redis
 from redis.typing import ExpiryT, KeyT
 
 from ..bypass import bypassed
+from ..keys import lock_name
+from ..lease import WORKER
+from ..servers import SCRIPTS
 
 # Settings as the user wrote them. The constructors that they are passed to check them.
 Settings = Mapping[str, Any]
@@ -41,12 +44,23 @@ class StockClient(RedisCacheClient):
         return not bypassed() and super().has_key(key)
 
     def add(self, key: KeyT, value: object, timeout: ExpiryT | None) -> bool:
-        return not bypassed() and super().add(key, value, timeout)
+        return self._may_write([key]) and super().add(key, value, timeout)
 
     def set(self, key: KeyT, value: object, timeout: ExpiryT | None) -> None:
-        if not bypassed():
+        if self._may_write([key]):
             super().set(key, value, timeout)
 
     def set_many(self, data: Mapping[KeyT, object], timeout: ExpiryT | None) -> None:
-        if not bypassed():
+        if self._may_write(data):
             super().set_many(data, timeout)  # type: ignore[arg-type]  # The stubs leave out None.
+
+    def _may_write(self, keys: Iterable[KeyT]) -> bool:
+        """Revokes the applications' loads, which would land over the new values. A worker's is left."""
+        if bypassed():
+            return False
+        locks = [lock_name(bytes(self.master.get_encoder().encode(key))) for key in keys]
+        holders = cast(list[bytes | None], self.master.mget(locks))
+        for lock, holder in zip(locks, holders, strict=True):
+            if holder and not holder.startswith(WORKER):
+                self.master.eval(SCRIPTS["release"].decode(), 1, lock, holder)
+        return True

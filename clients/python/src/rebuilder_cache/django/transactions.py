@@ -7,6 +7,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
+from ..errors import warn_once
 from .watch import in_transaction, watch_of
 
 
@@ -25,7 +26,10 @@ class Storable:
         undone = sum(watch.undone for watch in map(watch_of, _connections()) if watch)
         if self._undone is None:
             self._undone = undone
-        return undone == self._undone and all(map(_sees_latest_commit, _connections()))
+        if undone == self._undone and all(map(_sees_latest_commit, _connections())):
+            return True
+        warn_once("a value was not cached, since its transaction is not READ COMMITTED or has written")
+        return False
 
 
 def watch_connections() -> None:

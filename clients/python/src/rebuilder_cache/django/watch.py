@@ -14,6 +14,7 @@ _START = r"(?:^|;|\*/)\s*"
 _READ = re.compile(r"[\s(]*(?:SELECT|SHOW|SAVEPOINT|RELEASE|ROLLBACK)\b[^;]*;?\s*", re.I)
 _BEGIN = re.compile(_START + r"(?:BEGIN|START\s+TRANSACTION)\b", re.I)
 _END = re.compile(r"\s*(?:COMMIT|ROLLBACK)\s*;?\s*", re.I)
+_TO_SAVEPOINT = re.compile(r"\s*ROLLBACK\s+(?:WORK\s+)?TO\b", re.I)
 _SET_ISOLATION = re.compile(_START + r"SET\b[^;]*isolation", re.I)
 
 
@@ -22,7 +23,7 @@ class Watch:
 
     def __init__(self, connection: BaseDatabaseWrapper) -> None:
         self._connection = connection
-        self.undone = 0  # how many transactions with writes have been rolled back
+        self.undone = 0  # how often writes have been rolled back
         self.reset()
         self.wrote = in_transaction(connection)  # What went before is unknown.
         # At the front, because Django's execute_wrapper() pops the last.
@@ -66,6 +67,8 @@ class Watch:
         return execute(sql, params, many, context)
 
     def _note(self, sql: str) -> None:
+        if self.wrote and _TO_SAVEPOINT.match(sql):
+            self.undone += 1
         if _READ.fullmatch(sql) and not self.begun_by_sql:
             return
         self.wrote = in_transaction(self._connection)

@@ -8,7 +8,7 @@ import org.springframework.util.Assert;
 /**
  * What a cache needs beside its keys, serialisers and TTL.
  *
- * @param jitter each TTL is drawn evenly from within this fraction of the cache's
+ * @param jitter each TTL is shorter than the cache's by up to this fraction
  * @param notFoundTtl how long a missing row is remembered, or zero for not at all
  * @param filterRule the rule whose filter is asked on a miss, if any
  * @param filterMaxLag the filter is passed over while the watermark is further than this from our clock
@@ -52,6 +52,6 @@ public record CacheOptions(double jitter, Duration notFoundTtl, @Nullable String
         if (ttl.isZero() || ttl.isNegative()) {
             return 0;
         }
-        return Math.max(1, Math.round(ttl.toMillis() * (1 + jitter * ThreadLocalRandom.current().nextDouble(-1, 1))));
+        return Math.max(1, Math.round(ttl.toMillis() * (1 - jitter * ThreadLocalRandom.current().nextDouble())));
     }
 }

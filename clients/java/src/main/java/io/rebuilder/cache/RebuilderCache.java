@@ -74,11 +74,6 @@ final class RebuilderCache extends RedisCache {
     }
 
     @Override
-    public @Nullable ValueWrapper putIfAbsent(Object key, @Nullable Object value) {
-        return Bypass.isOn() || Transactions.storing() != Storing.NOW ? get(key) : super.putIfAbsent(key, value);
-    }
-
-    @Override
     public void evict(Object key) {
         evictIfPresent(key);
     }

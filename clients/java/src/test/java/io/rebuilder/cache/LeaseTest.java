@@ -42,12 +42,12 @@ class LeaseTest extends RedisFixture {
     }
 
     @Test
-    void drawsTtlsAroundTheCaches() {
+    void drawsTtlsUpToTheCaches() {
         List<Long> minutes = IntStream.range(0, 50).mapToObj(i -> {
             cache.get("k" + i, () -> "v");
             return (long) REDIS.run("TTL", "k" + i) / 60;
         }).toList();
-        assertThat(minutes).allMatch(m -> m >= 53 && m <= 66).anyMatch(m -> m < 59).anyMatch(m -> m > 60);
+        assertThat(minutes).allMatch(m -> m >= 53 && m <= 60).anyMatch(m -> m < 56).anyMatch(m -> m > 57);
     }
 
     @Test

@@ -82,9 +82,16 @@ abstract class TransactionFixture extends RedisFixture {
             assertThat(cache.get(7, () -> select(7))).isEqualTo("old");
             assertThat(cache.get(8, () -> select(8))).isNull();
             cache.put(9, "old");
-            cache.putIfAbsent(10, "old");
         });
         assertThat(REDIS.run("DBSIZE")).isEqualTo(0L);
+    }
+
+    @Test
+    void putIfAbsentHasOneWinnerInAnyTransaction() {
+        in("REPEATABLE READ", Isolation.DEFAULT, status -> {
+            assertThat(cache.putIfAbsent(10, "first")).isNull();
+            assertThat(cache.putIfAbsent(10, "second").get()).isEqualTo("first");
+        });
     }
 
     @ParameterizedTest

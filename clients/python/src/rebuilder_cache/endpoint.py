@@ -122,7 +122,7 @@ class LoaderEndpoint:
 def one_by_one(
     load: Callable[[RequestedKey], V | None], *no_row: type[Exception]
 ) -> Callable[[Sequence[RequestedKey]], Mapping[str, V | None]]:
-    missing = (NotFound, *no_row)
+    missing: tuple[type[Exception], ...] = (NotFound, *no_row)
 
     def row(key: RequestedKey) -> V | None:
         try:

@@ -42,6 +42,8 @@ type firstPass struct {
 	ticket *ticket
 	// room is zero unless it is behind another.
 	room int64
+	// hurried says that it found no room and its rule has a loader. It then only deletes, which takes the stream no longer than any rule does.
+	hurried bool
 	// awaited says that the stream waits for it.
 	awaited bool
 	// slowAt is when it will have taken long for its size, or zero for one that is large.
@@ -57,7 +59,7 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 	if units < steadyKeys {
 		p.slowAt = time.Now().Add(patience / 2)
 	}
-	admitted, err := l.admit(ctx, p, passUnits+units, work.Rule.Loader == nil)
+	admitted, err := l.admit(ctx, p, passUnits+units, work.Rule.Loader != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -73,10 +75,10 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 	letGo := sync.OnceFunc(func() { close(over) })
 	l.router.start(func(ctx context.Context) error {
 		defer letGo()
-		if work.Rule.Loader != nil {
+		if work.Rule.Loader != nil && !p.hurried {
 			defer time.AfterFunc(loaderPatience, letGo).Stop()
 		}
-		left, err := l.firstPass(ctx, t, work, letGo)
+		left, err := l.firstPass(ctx, p, work, letGo)
 		if err == nil && left != nil {
 			l.leaveStage(p)
 			letGo()
@@ -95,26 +97,29 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 }
 
 // admit lists a pass as open. Where it needs room, that is waited for as long as the lane is only busy, as with a backlog.
-// Unless patient, it is not: the stream is never to go at the pace of an application.
-func (l *Lane) admit(ctx context.Context, p *firstPass, units int64, patient bool) (admitted bool, err error) {
+// With a loader it is not, since the stream is never to go at the pace of an application.
+func (l *Lane) admit(ctx context.Context, p *firstPass, units int64, hasLoader bool) (admitted bool, err error) {
 	s, since, handled := p.stage, time.Now(), l.progress.Handled()
 	err = outage.Poll(ctx, 2*time.Millisecond, func() (bool, error) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		now := time.Now()
-		first := !slices.ContainsFunc(l.open, func(o *firstPass) bool { return o.stage == s && o.ticket.partition == p.ticket.partition })
+		precedes := func(o *firstPass) bool { return o.stage == s && o.ticket.partition == p.ticket.partition }
+		first := !slices.ContainsFunc(l.open, precedes)
 		if !first && s.late.take(units) {
 			p.room = units
+		} else if !first && hasLoader && s == &l.known {
+			p.hurried = !slices.ContainsFunc(l.open, func(o *firstPass) bool { return precedes(o) && o.hurried })
 		}
-		if admitted = first || p.room > 0; admitted {
+		if admitted = first || p.room > 0 || p.hurried; admitted {
 			l.open, l.busyAt = append(l.open, p), now
-			p.awaited = first && now.Sub(s.slowAt) > waryFor && (s == &l.known || now.Sub(l.troubledAt) > waryFor)
+			p.awaited = p.hurried || first && now.Sub(s.slowAt) > waryFor && (s == &l.known || now.Sub(l.troubledAt) > waryFor)
 			return true, nil
 		}
 		if l.progress.Handled()-handled >= steadyKeys {
 			since, handled = now, l.progress.Handled()
 		}
-		if patient && now.Sub(since) < patience && now.Sub(s.fullAt) > waryFor {
+		if !hasLoader && now.Sub(since) < patience && now.Sub(s.fullAt) > waryFor {
 			return false, nil
 		}
 		s.fullAt = now
@@ -123,8 +128,9 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64, patient boo
 	return admitted, err
 }
 
-func (l *Lane) firstPass(ctx context.Context, t *ticket, work *plan.Work, troubled func()) (*unconfirmed, error) {
-	left, err := l.pass(ctx, work, write.Pass{Priority: write.Live, Tallied: true, Progress: &l.progress}, troubled)
+func (l *Lane) firstPass(ctx context.Context, p *firstPass, work *plan.Work, troubled func()) (*unconfirmed, error) {
+	t := p.ticket
+	left, err := l.pass(ctx, work, write.Pass{Priority: write.Live, Hurried: p.hurried, Tallied: true, Progress: &l.progress}, troubled)
 	l.ask(t, work.Requests...)
 	if err := l.settle(err, t.since, t); err != nil {
 		return nil, err

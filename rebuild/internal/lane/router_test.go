@@ -188,7 +188,11 @@ func TestTheStreamDoesNotKeepToTheSteadyPaceOfALoader(t *testing.T) {
 	events := follow(t, []time.Duration{0}, func(f *fixture) {
 		f.plan.Rules[0].Loader = &plan.Loader{}
 		turn := make(chan struct{}, 1)
-		f.write = func(*plan.Work, write.Pass) error {
+		f.write = func(_ *plan.Work, p write.Pass) error {
+			if p.Hurried {
+				f.record("hurried")
+				return nil
+			}
 			turn <- struct{}{}
 			time.Sleep(time.Second / 2)
 			<-turn
@@ -202,5 +206,6 @@ func TestTheStreamDoesNotKeepToTheSteadyPaceOfALoader(t *testing.T) {
 		}
 		assert.Equal(t, loaderPatience, time.Since(f.began))
 	})
-	assert.True(t, slices.ContainsFunc(events, func(e string) bool { return strings.Contains(e, errCannotKeepUp.Problem) }))
+	assert.True(t, slices.Contains(events, "50ms hurried"))
+	assert.False(t, slices.ContainsFunc(events, func(e string) bool { return strings.Contains(e, errCannotKeepUp.Problem) }))
 }

@@ -55,8 +55,7 @@ func (a *attempt) run(ctx context.Context) error {
 	} else if down {
 		return a.fallBack(ctx, fellMySQL)
 	}
-	// Slow loads keep their slots. Waiting a second for one, batch after batch, would hold up the stream.
-	if queries := int32(a.w.Queries); a.w.lateOwn.Load() >= max(1, queries/2) || a.rule.Loader == nil && a.w.lateQueries.Load() >= queries {
+	if a.pass.Hurried || a.isCrowdedOut() {
 		return a.fallBack(ctx, fellSlow)
 	}
 
@@ -75,6 +74,12 @@ func (a *attempt) run(ctx context.Context) error {
 		a.countLate(true)
 		return a.fallBack(ctx, fellSlow)
 	}
+}
+
+// isCrowdedOut reports whether slow loads have the slots. Waiting a second for one, batch after batch, would hold up the stream.
+func (a *attempt) isCrowdedOut() bool {
+	slots := int32(a.w.Queries)
+	return a.w.lateOwn.Load() >= max(1, slots/2) || a.rule.Loader == nil && a.w.lateQueries.Load() >= slots
 }
 
 // countLate is told of the deadline and of the loading's end, in either order, and counts the time from one to the other.

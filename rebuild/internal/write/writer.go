@@ -29,6 +29,8 @@ type Pass struct {
 	// Fill, if set, says which keys to load where none is known to be stale. A
 	// failure then deletes nothing and is returned, and there is no deadline.
 	Fill Want
+	// Hurried says that there is no time to load, so the keys are deleted.
+	Hurried bool
 	// Orphaned says that a process died while it loaded these keys, so a fill does not wait for their locks.
 	Orphaned bool
 	// Reload loads an always key again at once if its rebuild did not finish, since no service may be there to do that later.

@@ -156,6 +156,7 @@ func TestWhatBecomesOfADirtyKey(t *testing.T) {
 		"a caller that gives up":     {plan.Always, Pass{}, func(s *script) { failing(s); s.giveUp = true }, "wait a; release; error; |; discard a; retry a"},
 		"a backfill that fails":      {plan.Always, Pass{Fill: WantAll}, failing, "spare a; release; error; |"},
 		"MySQL is down":              {plan.Cached, Pass{}, func(s *script) { s.down = true }, "invalidate a; |"},
+		"no time to load":            {plan.Always, Pass{Hurried: true}, func(*script) {}, "invalidate a; retry a; |"},
 		"a slow load":                {plan.Cached, Pass{}, func(s *script) { s.loadTime = 2 * rebuildDeadline }, "wait a; discard a; |; put a=new"},
 		"the same in a command":      {plan.Always, Pass{Reload: true}, func(s *script) { s.loadTime = 2 * rebuildDeadline }, "wait a; discard a; steal a; put a=new; |"},
 		"a command that cannot load": {plan.Always, Pass{Reload: true}, failing, "wait a; release; discard a; steal a; release; retry a; |"},

@@ -33,7 +33,7 @@ func keep(samples *[]string, keys ...string) {
 	for _, key := range keys {
 		switch kept := *samples; {
 		case len(kept) < samplesKept:
-			*samples = append(kept, key)
+			*samples = append(*samples, key)
 		case padded(key) > padded(kept[0]):
 			kept[0] = key
 		case len(key) < len(kept[1]):

@@ -122,9 +122,9 @@
   kept: [visit:4, visit-a:2, visit-a:4]
 
 - name: a UUID in CHAR(32) gets its dashes, and a number its zeros
-  schema: CREATE TABLE parcels (id CHAR(32) PRIMARY KEY, n INT, z INT(6) ZEROFILL)
+  schema: CREATE TABLE crates (id CHAR(32) PRIMARY KEY, n INT, z INT(6) ZEROFILL)
   rules: |
-    - {name: parcel, table: parcels, key: ["parcel:{id|uuid}", "parcel-n:{n|pad:4}", "parcel-z:{z|pad:3}"]}
-  change: INSERT INTO parcels VALUES ('FEEDFACEcafe40008000beef00000000', 42, 7), ('not a uuid', -7, NULL), ('', 12345, NULL)
-  gone: [parcel:feedface-cafe-4000-8000-beef00000000, parcel-n:0042, parcel-n:-007, parcel-n:12345, parcel-z:007]
-  kept: [parcel:feedfacecafe40008000beef00000000, parcel-n:42, parcel-z:7, parcel-z:000007]
+    - {name: crate, table: crates, key: ["crate:{id|uuid}", "crate-n:{n|pad:4}", "crate-z:{z|pad:3}"]}
+  change: INSERT INTO crates VALUES ('FEEDFACEcafe40008000beef00000000', 42, 7), ('not a uuid', -7, NULL), ('', 12345, NULL)
+  gone: [crate:feedface-cafe-4000-8000-beef00000000, crate-n:0042, crate-n:-007, crate-n:12345, crate-z:007]
+  kept: [crate:feedfacecafe40008000beef00000000, crate-n:42, crate-z:7, crate-z:000007]

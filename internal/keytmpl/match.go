@@ -131,7 +131,7 @@ func (m *matcher) repeatsAgree(values []cdc.Value) bool {
 }
 
 func (k *Key) losesCase(p *placeholder) bool {
-	return (p.foldsCase() || p.isUUID()) && isWords(k.columns[p.column])
+	return p.foldsCase() && isWords(k.columns[p.column])
 }
 
 func (p *placeholder) gives(v cdc.Value, text string) bool {

@@ -179,7 +179,7 @@ func (t *Template) Start() string {
 
 // FoldsCase reports whether values of the column that differ only in case give the same key.
 func (t *Template) FoldsCase(column string) bool {
-	return t.always(column, func(p *placeholder) bool { return p.foldsCase() || p.isUUID() })
+	return t.always(column, (*placeholder).foldsCase)
 }
 
 // IsUUID reports whether the column appears only as a UUID.

@@ -124,8 +124,10 @@ func (p *placeholder) appendValue(buf []byte, v cdc.Value) ([]byte, bool) {
 
 func (p *placeholder) isUUID() bool { return len(p.transforms) > 0 && p.transforms[0] == toUUID }
 
-// foldsCase reports whether the value loses its case before anything else sees it.
-func (p *placeholder) foldsCase() bool { return len(p.transforms) > 0 && p.transforms[0].setsCase() }
+// foldsCase reports whether the value loses its case before anything else sees it, as a UUID's digits do.
+func (p *placeholder) foldsCase() bool {
+	return p.isUUID() || len(p.transforms) > 0 && p.transforms[0].setsCase()
+}
 
 // finalCase returns the case that the text ends up in, or "" if it is left alone.
 func (p *placeholder) finalCase() transform {

@@ -49,8 +49,8 @@ func (e *Endpoint) post(ctx context.Context, rule *plan.Rule, keys []plan.Key, v
 	case len(body) > MaxReply:
 		return write.ErrTooMuch
 	}
-	entries, err := entriesOf(body, request.Keys)
-	if err != nil {
+	entries, ok := entriesOf(body, request.Keys)
+	if !ok {
 		return e.blame(errNotValues, true)
 	}
 	return visitEntries(entries, request.Keys, visit)
@@ -95,16 +95,17 @@ func (e *Endpoint) plain(err error) error {
 	return err
 }
 
-// entriesOf returns the JSON of each key's entry in a reply, which is nil if it has none. Other entries take no memory.
-func entriesOf(body []byte, keys []loadcall.Key) (entries map[string]jx.Raw, err error) {
+// entriesOf returns the JSON of each key's entry in a reply, which is nil if it has none, and whether the reply is well formed.
+// Other entries take no memory.
+func entriesOf(body []byte, keys []loadcall.Key) (entries map[string]jx.Raw, ok bool) {
 	if !jx.Valid(body) {
-		return nil, errNotValues
+		return nil, false
 	}
 	entries, found := make(map[string]jx.Raw, len(keys)), false
 	for _, k := range keys {
 		entries[k.Key] = nil
 	}
-	err = jx.DecodeBytes(body).ObjBytes(func(d *jx.Decoder, member []byte) error {
+	err := jx.DecodeBytes(body).ObjBytes(func(d *jx.Decoder, member []byte) error {
 		if string(member) != "values" {
 			return d.Skip()
 		}
@@ -117,10 +118,7 @@ func entriesOf(body []byte, keys []loadcall.Key) (entries map[string]jx.Raw, err
 			return err
 		})
 	})
-	if !found {
-		return nil, errNotValues
-	}
-	return entries, err
+	return entries, found && err == nil
 }
 
 // visitEntries leaves out the keys that have no row. One without a usable entry has no items.

@@ -50,12 +50,12 @@ func (a *attempt) run(ctx context.Context) error {
 	if a.pass.Fill != "" {
 		return a.fill(ctx)
 	}
-	if down := a.w.Loader.Down(); down && a.rule.Loader != nil {
+	switch down := a.w.Loader.Down(); {
+	case down && a.rule.Loader != nil:
 		return a.fallBack(ctx, fellLoader)
-	} else if down {
+	case down:
 		return a.fallBack(ctx, fellMySQL)
-	}
-	if a.pass.Hurried || a.isCrowdedOut() {
+	case a.pass.Hurried || a.isCrowdedOut():
 		return a.fallBack(ctx, fellSlow)
 	}
 

@@ -88,9 +88,10 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 		if err != nil {
 			return nil, err
 		}
+		takenTexts := textsIn(encoding, taken)
 		for _, g := range found {
 			g.encoding = encoding
-			g.doubtOverreach(found, texts, textsIn(encoding, taken))
+			g.doubtOverreach(found, texts, takenTexts)
 		}
 		guesses = append(guesses, found...)
 	}

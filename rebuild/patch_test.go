@@ -37,8 +37,10 @@ func TestOneRowOfABigSortedSetCostsFewRowReads(t *testing.T) {
 	}
 	b.loggedOnce("the rule makes bigkeys")
 
-	// With one connection in the pool, its session counts all that the worker reads.
+	// With one connection in the pool, which is never replaced, its session counts all that the worker reads.
+	w.db.SQL().SetConnMaxLifetime(0)
 	w.db.SQL().SetMaxOpenConns(1)
+	testenv.Eventually(t, "the other connections to close", func() bool { return w.db.SQL().Stats().OpenConnections <= 1 })
 	b.db.Exec(t, "UPDATE scores SET points = -5 WHERE player = 77; DELETE FROM scores WHERE player = 78")
 	for _, player := range []string{"77", "78"} {
 		var before int

@@ -62,6 +62,9 @@ func (c connection) send(ctx context.Context, cmds []redis.Cmder) (first error) 
 					c.w.evicted[arg] = true
 				}
 			}
+			if command[0] == "publish" {
+				c.w.copies.receive(command[2])
+			}
 			replies[i] = c.w.redis.do(c.w.renameAside(command)...)
 		}
 		if c.w.trace == nil {

@@ -21,6 +21,9 @@ func (w *world) faults() []func() {
 	if slices.ContainsFunc(w.plan.Rules, isWildcard) {
 		faults = append(faults, w.cutLinks, w.addMaster)
 	}
+	if slices.ContainsFunc(w.plan.Rules, hasLoader) {
+		faults = append(faults, func() { w.takeDown(toLoader, "the loader") })
+	}
 	return append(faults, w.rewind, w.rebalance, w.freeze,
 		func() { w.evict(keyspace.LockPrefix) },
 		func() { w.evict(w.plan.Rules[w.IntN(len(w.plan.Rules))].Name + ":") },
@@ -153,6 +156,7 @@ func (w *world) rewind() {
 			w.log("fault", "Redis fails over to that replica")
 			w.redis.rewind(snapshot)
 			w.promise.suspend()
+			clear(w.copies)                   // It reconnects.
 			if w.addMaster(); w.chance(0.5) { // Otherwise the old master goes on answering.
 				w.cutLinks()
 			}

@@ -132,10 +132,18 @@ type database struct {
 	from *process
 }
 
-// query returns the rows as they are when the scheduler lets it go.
 func (db database) query(ctx context.Context, what string) ([]row, error) {
+	found, err := db.ask(ctx, toMySQL, what)
+	if err != nil {
+		return nil, write.QueryError{Err: err}
+	}
+	return found, nil
+}
+
+// ask returns the rows as they are when the scheduler lets it go.
+func (db database) ask(ctx context.Context, to server, what string) ([]row, error) {
 	var found []row
-	err := db.w.wait(ctx, &call{from: db.from, to: toMySQL, what: func() string { return what }, effect: func(bool) string {
+	err := db.w.wait(ctx, &call{from: db.from, to: to, what: func() string { return what }, effect: func(bool) string {
 		found = db.w.table.selected()
 		if db.w.trace == nil {
 			return ""
@@ -147,7 +155,7 @@ func (db database) query(ctx context.Context, what string) ([]row, error) {
 		return strings.Join(text, " ")
 	}})
 	if err != nil {
-		return nil, write.QueryError{Err: err}
+		return nil, err
 	}
 	return found, nil
 }

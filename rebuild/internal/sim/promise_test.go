@@ -37,18 +37,32 @@ func (w *world) watermark(rule *plan.Rule) time.Time {
 
 func (w *world) checkPromise() error {
 	p := &w.promise
-	if p.suspended = p.suspended && w.redis.HGet(keyspace.Prefix(deployment)+"canary", "history") != fmt.Sprintf("%x", w.redis.replID); p.suspended {
-		return nil
-	}
+	p.suspended = p.suspended && w.redis.HGet(keyspace.Prefix(deployment)+"canary", "history") != fmt.Sprintf("%x", w.redis.replID)
 	for _, rule := range w.plan.Rules {
-		if watermark := w.watermark(rule); watermark.After(p.passed[rule.Name]) {
+		if watermark := w.watermark(rule); !p.suspended && watermark.After(p.passed[rule.Name]) {
 			p.passed[rule.Name] = watermark
 		}
 		for _, cell := range w.cells[rule.Index] {
-			if shown, cached := w.shown(cell); cached && !w.mayShow(cell, shown, p.passed[rule.Name]) {
-				return fmt.Errorf("%s shows version %q of row %d, though the watermark has passed a later commit", cell.key, shown, cell.id)
+			if err := w.checkCell(cell); err != nil {
+				return err
 			}
 		}
+	}
+	return nil
+}
+
+func (w *world) checkCell(c cell) error {
+	where := "Redis"
+	isStale := func(shown string, cached bool) bool {
+		return cached && !w.promise.suspended && !w.mayShow(c, shown, w.promise.passed[c.rule.Name])
+	}
+	shown, cached := w.shown(c)
+	if c.rule.Notify != "" && !isStale(shown, cached) {
+		where = "the subscriber"
+		shown, cached = w.copies.read(w, c)
+	}
+	if isStale(shown, cached) {
+		return fmt.Errorf("in %s, %s shows version %q of row %d, though the watermark has passed a later commit", where, c.key, shown, c.id)
 	}
 	return nil
 }

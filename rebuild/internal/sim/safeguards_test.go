@@ -12,7 +12,7 @@ import (
 
 // safeguards are the steps of the protocol that a run takes out. Their zero value takes out none.
 type safeguards struct {
-	fence, revoke, deleteInDoubt, replay, evidence, firstStart bool
+	fence, revoke, deleteInDoubt, replay, evidence, firstStart, notify bool
 	// These are the index's: the PING before each look, the confirming of the masters, and the tracking of locks.
 	sync, confirm, locks bool
 	// tokenCheck is the test in a script that is to hold always.
@@ -48,23 +48,31 @@ func (c weakened) Discard(ctx context.Context, keys []string) error {
 	return c.Cache.Discard(ctx, keys)
 }
 
+func (c weakened) Publish(ctx context.Context, channel, message string) error {
+	if c.without.notify {
+		return nil
+	}
+	return c.Cache.Publish(ctx, channel, message)
+}
+
 func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 	// Each search begins at a seed that has shown it, which saves time until the code's calls change.
 	for name, c := range map[string]struct {
 		without safeguards
 		from    uint64
 	}{
-		"the fence":                     {safeguards{fence: true}, 13},
-		"the revoke":                    {safeguards{revoke: true}, 134},
-		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 889},
-		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 463},
-		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 53},
-		"the replay after a rewind":     {safeguards{replay: true}, 108},
-		"the evidence of the log":       {safeguards{evidence: true}, 11},
-		"the sweep of an evicted state": {safeguards{firstStart: true}, 51},
-		"the ping for notices":          {safeguards{sync: true}, 0},
-		"the confirming of the masters": {safeguards{confirm: true}, 128},
-		"the tracking of locks":         {safeguards{locks: true}, 272},
+		"the fence":                     {safeguards{fence: true}, 19},
+		"the revoke":                    {safeguards{revoke: true}, 137},
+		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 1179},
+		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 466},
+		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 62},
+		"the replay after a rewind":     {safeguards{replay: true}, 240},
+		"the evidence of the log":       {safeguards{evidence: true}, 13},
+		"the sweep of an evicted state": {safeguards{firstStart: true}, 409},
+		"the ping for notices":          {safeguards{sync: true}, 59},
+		"the confirming of the masters": {safeguards{confirm: true}, 162},
+		"the message to subscribers":    {safeguards{notify: true}, 1},
+		"the tracking of locks":         {safeguards{locks: true}, 709},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

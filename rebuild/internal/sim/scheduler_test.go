@@ -28,6 +28,7 @@ type server int
 const (
 	toRedis server = iota
 	toMySQL
+	toLoader
 	// toNothing is for waits that can be long, and cannot fail.
 	toNothing
 )

@@ -38,9 +38,15 @@ func specs() []plan.Spec {
 	}
 	shelf := rule("shelf", ":{shelf}", plan.Always)
 	shelf.Type, shelf.Member = plan.Hash, "id"
+	served := func(name, rebuild string) plan.Spec {
+		spec := rule(name, ":{id}", rebuild)
+		spec.Value, spec.Loader = "", &plan.Loader{URL: "http://127.0.0.1/cache/load"}
+		return spec
+	}
 	return []plan.Spec{
 		rule("never", ":{id}", plan.Never), rule("cached", ":{id}", plan.Cached), rule("hot", ":{id}", plan.Hot), rule("always", ":{id}", plan.Always),
 		rule("page", ":{id}:*", plan.Never), rule("card", ":*:{id}", plan.Never), rule("plain", ":{id}", plan.Cached), shelf,
+		served("served", plan.Hot), served("stocked", plan.Always),
 	}
 }
 
@@ -96,7 +102,11 @@ func (w *world) startWorker(name string) *worker {
 		if rule.Index == 0 {
 			cache = stalling{cache, w, k.process}
 		}
-		j.Writer = path.Writer(rule, cache, db, j.Telemetry, repair.RetryLater(j.Stored))
+		var loader write.Loader = db
+		if hasLoader(rule) {
+			loader = endpoint{db}
+		}
+		j.Writer = path.Writer(rule, cache, loader, j.Telemetry, repair.RetryLater(j.Stored))
 		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry, j)), append(jobs, j)
 	}
 	router := lane.NewRouter(db, stored, stored.Outage, metrics, lanes)

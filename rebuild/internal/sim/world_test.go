@@ -56,6 +56,7 @@ type world struct {
 	promise promise
 	cells   [][]cell
 	evicted map[string]bool
+	copies  subscriber
 }
 
 // simulator runs one seed after another.
@@ -78,7 +79,7 @@ func (s simulator) run(seed uint64, trace *strings.Builder) (err error) {
 		ctx, stop := context.WithCancel(t.Context())
 		w := &world{
 			scheduler: newScheduler(seed), ctx: ctx, without: s.without, metrics: s.metrics, redis: s.redis, onlyStalls: s.onlyStalls,
-			aside: map[string]string{}, evicted: map[string]bool{}, promise: promise{passed: map[string]time.Time{}},
+			aside: map[string]string{}, evicted: map[string]bool{}, copies: subscriber{}, promise: promise{passed: map[string]time.Time{}},
 		}
 		w.trace = trace
 		w.setUp()
@@ -105,8 +106,11 @@ func (w *world) setUp() {
 		if rule.Index = i; isPlain(rule) || w.chance(0.3) {
 			rule.Recheck = recheck
 		}
+		if w.chance(0.3) {
+			rule.Notify = "evictions"
+		}
 		rules, w.cells = append(rules, rule), append(w.cells, cellsOf(rule))
-		w.log("rule", "%s, recheck %s", rule.Keys[0], rule.Recheck)
+		w.log("rule", "%s, recheck %s, notify %q", rule.Keys[0], rule.Recheck, rule.Notify)
 	}
 	w.plan, w.losesState = plan.New(rules), w.chance(0.3)
 	// The small index has room for two names.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cache"
+	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -28,6 +30,8 @@ type application struct {
 	db    atomic.Pointer[sql.DB]
 	// filtered asks the bloom filter first, and unfiltered does not.
 	filtered, unfiltered *cache.Cache[string]
+	// loader carries the calls to its endpoint.
+	loader *testenv.Proxy
 	// first is where the window of ids begins. steps numbers all calls, and commits counts the writes that succeeded.
 	first, steps, commits atomic.Int64
 
@@ -48,6 +52,7 @@ func startApplication(t *testing.T, name string, db *sql.DB, rdb redis.Universal
 	values.Rule = cache.Rule{Name: "leased", Bloom: true}
 	a.filtered, err = cache.New(client, values)
 	require.NoError(t, err)
+	a.serve(t, client)
 
 	a.hold()
 	var running sync.WaitGroup
@@ -66,6 +71,28 @@ func startApplication(t *testing.T, name string, db *sql.DB, rdb redis.Universal
 		client.Close()
 	})
 	return a
+}
+
+// serve starts the endpoint, which answers also while the application is on hold.
+func (a *application) serve(t *testing.T, client *cache.Client) {
+	var served []cache.Served
+	for rule, rows := range map[string]string{"served": servedRows, "java": javaRows} {
+		c, err := cache.New(client, cache.Values[string]{Codec: cache.Verbatim{}, Rule: cache.Rule{Name: rule}})
+		require.NoError(t, err)
+		served = append(served, c.Serve(func(ctx context.Context, dirty []cache.DirtyKey) (map[string]string, error) {
+			defer time.Sleep(rand.N(100 * time.Millisecond)) // A change may now come between the SELECT and the answer.
+			var keys []string
+			for _, k := range dirty {
+				keys = append(keys, k.Key)
+			}
+			return a.load(ctx, rows, keys)
+		}))
+	}
+	endpoint, err := cache.NewEndpoint(rig.Password, served...)
+	require.NoError(t, err)
+	server := httptest.NewServer(endpoint)
+	t.Cleanup(server.Close)
+	a.loader = testenv.NewProxy(t, server.Listener.Addr().String())
 }
 
 // hold waits for the steps under way, and lets no more begin until release.
@@ -124,6 +151,7 @@ func (a *application) readLeased(ctx context.Context, random *rand.Rand) {
 		{a.filtered, leasedRows, prefixed("leased:")},
 		{a.unfiltered, hotRows, prefixed("hot:")},
 		{a.unfiltered, cachedRows, prefixed("cached:")},
+		{a.unfiltered, servedRows, prefixed("served:")},
 		{a.unfiltered, pageRows, func(id int) string { return fmt.Sprintf("page:%d:%d", id/groupSize, id%2) }},
 		{a.unfiltered, cardRows, cardKey},
 		{a.unfiltered, hashedRows, func(id int) string { return fmt.Sprintf("hashed:%x", sha256.Sum256(fmt.Append(nil, id))) }},

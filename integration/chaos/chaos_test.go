@@ -23,7 +23,7 @@ func TestChaosBriefly(t *testing.T) {
 	r := w.beginRun()
 	r.round(w.named("reader crashes", "worker leaves and joins", "links to Redis are cut"))
 	r.round(w.named("links to MySQL are cut", "a partition is added", "Redis is full, under noeviction"))
-	r.round(w.named("worker crashes", "Redis restarts from a snapshot"))
+	r.round(w.named("worker crashes", "Redis restarts from a snapshot", "the loader is cut off"))
 	r.end()
 }
 
@@ -150,7 +150,7 @@ func (w *world) sweptSince(began time.Time) (swept []string) {
 // prepareNext readies the deployment for the next round.
 func (r *run) prepareNext() {
 	if r.evicted {
-		result := r.Run(r.t, "backfill", "row", "set", "zset", "list", "split", "join")
+		result := r.Run(r.t, "backfill", "row", "set", "zset", "list", "split", "join", "java")
 		require.Zero(r.t, result.Code, result.Stderr)
 		r.evicted = false
 	}

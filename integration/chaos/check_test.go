@@ -110,7 +110,7 @@ func (w *world) locks() map[string]string {
 
 func (w *world) wronglyNotFound() (wrong []string) {
 	locks := w.locks()
-	for _, rows := range []string{leasedRows, pageRows, cardRows, hashedRows, hotRows, cachedRows} {
+	for _, rows := range []string{leasedRows, pageRows, cardRows, hashedRows, hotRows, cachedRows, servedRows} {
 		for _, row := range w.Rows(w.t, rows) {
 			if locks[row[0]] == notFound {
 				wrong = append(wrong, row[0]+" has a row, and is cached as not found")

@@ -21,6 +21,7 @@ const (
 	ofReaders target = iota
 	ofMySQL
 	ofWorkers
+	ofLoader
 	ofKafka
 	ofRedis
 )
@@ -48,7 +49,7 @@ const (
 
 // faults returns those that the layout has room for.
 func (w *world) faults() []fault {
-	return slices.Concat(w.processFaults(), w.mysqlFaults(), w.kafkaFaults(), w.redisFaults())
+	return slices.Concat(w.processFaults(), w.mysqlFaults(), w.loaderFaults(), w.kafkaFaults(), w.redisFaults())
 }
 
 func (w *world) processFaults() []fault {
@@ -117,6 +118,19 @@ func disturb(link func(*member) *testenv.Proxy, how func(*testenv.Proxy)) func(*
 				link(m).Restore()
 			}
 		}
+	}
+}
+
+func (w *world) loaderFaults() []fault {
+	strike := func(how func()) func(*world) func() {
+		return func(*world) func() {
+			how()
+			return w.app.loader.Restore
+		}
+	}
+	return []fault{
+		{name: "the loader is cut off", target: ofLoader, longest: briefly, ridden: true, strike: strike(w.app.loader.Cut)},
+		{name: "the loader goes silent", target: ofLoader, longest: pastTimeouts, ridden: true, strike: strike(w.app.loader.Stall)},
 	}
 }
 

@@ -28,6 +28,7 @@ const (
 		INSERT INTO labels SELECT DISTINCT grp, 0 FROM entries;`
 
 	// No key expires, and only the rule that needs a recheck has one: either would hide a lost change.
+	// LOADER stands for the application's endpoint.
 	shopRules = `
 - {name: leased, table: entries, key: "leased:{id}", bloom: true, recheck: 0s}
 - {name: plain, table: entries, key: "plain:{id}", recheck: 1s}
@@ -41,6 +42,8 @@ const (
 - {name: zset, table: entries, key: "zset:{grp}", rebuild: always, type: zset, member: id, score: points, ttl: none, recheck: 0s}
 - {name: list, table: entries, key: "list:{grp}", rebuild: always, type: list, member: id, order_by: points DESC, ttl: none, recheck: 0s}
 - {name: split, table: entries, key: "split:{grp}", rebuild: always, type: hash, member: id, value: points, split: 2, ttl: none, recheck: 0s}
+- {name: served, table: entries, key: "served:{id}", rebuild: hot, loader: LOADER, notify: evictions, ttl: none, recheck: 0s}
+- {name: java, table: entries, key: "java:{id|pad:6}", key_encoding: java, rebuild: always, loader: LOADER, ttl: none, recheck: 0s}
 - name: join
   table: entries
   key: "join:{id}"
@@ -64,6 +67,13 @@ const (
 	totalRows  = "SELECT 'total' AS k, SUM(points) AS v FROM entries"
 	hotRows    = `SELECT CONCAT('hot:', id) AS k, CONCAT('{"points":', points, '}') AS v FROM entries WHERE who > 0`
 	cachedRows = "SELECT CONCAT('cached:', id) AS k, points AS v FROM entries"
+	servedRows = "SELECT CONCAT('served:', id) AS k, points AS v FROM entries"
+)
+
+// javaRows has the text of the keys that only the application's endpoint fills. In Redis, javaStart comes before it.
+const (
+	javaRows  = "SELECT CONCAT('java:', LPAD(id, 6, '0')) AS k, points AS v FROM entries"
+	javaStart = "\xac\xed\x00\x05t\x00\x0b"
 )
 
 func cardKey(id int) string { return fmt.Sprintf("card:pt:%d:%d:small", id%3, id) }
@@ -83,6 +93,8 @@ func promisedTruths() []rig.Truth {
 		{Pattern: "total", Query: totalRows},
 		{Pattern: "hot:*", Query: hotRows},
 		{Pattern: "cached:*", Query: cachedRows},
+		{Pattern: "served:*", Query: servedRows},
+		always(javaStart+"java", "string", fmt.Sprintf("SELECT CONCAT(x'%x', k), v FROM (%s) t", javaStart, javaRows)),
 		always("row", "hash", "SELECT CONCAT('row:', id), 'who', who FROM entries UNION ALL SELECT CONCAT('row:', id), 'points', points FROM entries"),
 		always("set", "set", "SELECT CONCAT('set:', grp), who FROM entries"),
 		always("zset", "zset", "SELECT CONCAT('zset:', grp), id, points FROM entries"),

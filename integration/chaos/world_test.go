@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
@@ -54,7 +55,7 @@ type member struct {
 
 func newWorld(t *testing.T, l layout, seed uint64) *world {
 	w := &world{t: t, layout: l, random: rand.New(rand.NewPCG(seed, 0)), redises: l.redis(t), partitions: 3}
-	o := rig.Options{Schema: shopSchema, Rules: shopRules, Kafka: l.kafka, Redis: w.redises.nodes[0]}
+	o := rig.Options{Schema: shopSchema, Kafka: l.kafka, Redis: w.redises.nodes[0]}
 	if l.mysqls > 0 {
 		o.MySQL = testenv.StartMySQL(t, testenv.MySQLOptions{GTID: new(true)}).Database(t)
 	}
@@ -70,6 +71,8 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 	if l.mysqls > 1 {
 		w.standby = testenv.StartMySQL(t, testenv.MySQLOptions{ReplicaOf: w.MySQL.Server}).Open(t, w.MySQL.Name)
 	}
+	w.app = startApplication(t, w.Name, w.MySQL.DB, w.Redis, seed)
+	w.Config.Rules = strings.ReplaceAll(shopRules, "LOADER", fmt.Sprintf("{url: 'http://%s/', token: %q}", w.app.loader.Addr, rig.Password))
 
 	roles := []string{"all", "all"}
 	if l.kafka {
@@ -85,7 +88,6 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 	}
 	w.awaitMembers()
 	w.Settle(t)
-	w.app = startApplication(t, w.Name, w.MySQL.DB, w.Redis, seed)
 	return w
 }
 

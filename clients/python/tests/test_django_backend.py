@@ -133,8 +133,26 @@ def test_aget_or_set_takes_the_lease(configure, rdb, sql):
     caches = configure()
     holder = asyncio.run(caches["default"].aget_or_set("k", lambda: rdb.get(lock(":1:k"))))
     assert holder.startswith(b"1a:")
-    product = async_to_sync(caches["default"].aget_or_set)("p", lambda: Product.objects.aget(pk=7))
+    product = async_to_sync(caches["default"].aget_or_set)("p", lambda: Product.objects.get(pk=7))
     assert product.name == caches["stock"].get("p").name == "old"
+
+
+@pytest.mark.parametrize("alias", ["default", "stock"])
+def test_aget_or_set_does_not_await(configure, rdb, alias):
+    async def read():
+        never_done = asyncio.get_running_loop().create_future()
+        await configure()[alias].aget_or_set("k", lambda: never_done)
+
+    with pytest.raises(TypeError, match="pickle"):
+        asyncio.run(read())
+    assert rdb.keys() == []
+
+
+@pytest.mark.parametrize("model", ["store.Prodcut", "Product"])
+def test_a_mistyped_model_shows_at_the_first_miss(configure, model):
+    cache = configure(REBUILDER={"rules": {"product": {**RULE, "model": model}}})["default"]
+    with pytest.raises(ImproperlyConfigured, match=model):
+        cache.get_or_set("product:7", never)
 
 
 def test_the_local_cache_stands_before_redis(local_backend, rdb):

@@ -116,8 +116,9 @@ def test_an_isolation_level_that_was_set_by_sql(cache, rdb):
     assert rdb.keys() == []
 
 
-def test_a_transaction_that_was_begun_by_sql(cache, rdb):
-    execute("START TRANSACTION")
+@pytest.mark.parametrize("comment", ["", "/* job */ ", "-- job\n", "# job\n"])
+def test_a_transaction_that_was_begun_by_sql(cache, rdb, comment):
+    execute(comment + "START TRANSACTION")
     rename()
     assert (name(cache), rdb.keys()) == ("dirty", [])
     execute("ROLLBACK")

@@ -93,10 +93,15 @@ class Servers:
         while True:
             try:
                 return self._client.execute_command(*command)  # type: ignore[no-untyped-call]
-            except exceptions.MaxConnectionsError:
-                if time.monotonic() > deadline:
+            except redis.ConnectionError as error:
+                if not _is_pool_full(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.005)
+
+
+def _is_pool_full(error: Exception) -> bool:
+    """Before redis-py 6.4, only the message tells."""
+    return isinstance(error, exceptions.MaxConnectionsError) or str(error) == "Too many connections"
 
 
 def _is_outage(error: Exception) -> bool:

@@ -1,10 +1,9 @@
 """Django's RedisCache, with the lease in `get_or_set`."""
 
-import inspect
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from asgiref.sync import async_to_sync, sync_to_async
+from asgiref.sync import sync_to_async
 from django.core.cache.backends import redis
 from django.core.cache.backends.base import DEFAULT_TIMEOUT
 from django.core.exceptions import ImproperlyConfigured
@@ -61,9 +60,8 @@ class RedisCache(redis.RedisCache):
         timeout: float | None = DEFAULT_TIMEOUT,
         version: int | None = None,
     ) -> Any:
-        """The callable runs in the thread that the ORM uses. It may also return an awaitable."""
-        load = _blocking(default) if callable(default) else default
-        return await sync_to_async(self.get_or_set)(key, load, timeout, version)
+        """The callable runs in the ORM's thread, and must block: an awaitable could need that very thread."""
+        return await sync_to_async(self.get_or_set)(key, default, timeout, version)
 
     def delete(self, key: object, version: int | None = None) -> bool:
         return self._invalidate([key], version) > 0
@@ -92,14 +90,3 @@ class RedisCache(redis.RedisCache):
 
         data = self._local.get(key, through_redis, store=store) if self._local else through_redis()
         return self.codec.decode(data)
-
-
-def _blocking(default: Callable[[], object]) -> Callable[[], object]:
-    async def result_of(awaitable: Awaitable[object]) -> object:
-        return await awaitable
-
-    def load() -> object:
-        value = default()
-        return async_to_sync(result_of)(value) if inspect.isawaitable(value) else value
-
-    return load

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from django.apps import apps
-from django.core.exceptions import ObjectDoesNotExist
+from django.core.exceptions import ImproperlyConfigured, ObjectDoesNotExist
 
 from ..cache import Cache
 from ..errors import NotFound
@@ -30,9 +30,10 @@ class Rule:
             if (value := default()) is None:
                 raise NotFound
             return value
+        does_not_exist = self._does_not_exist(self.model)
         try:
             return default()
-        except self._does_not_exist(self.model) as error:
+        except does_not_exist as error:
             raise NotFound from error
 
     def no_row(self) -> None:
@@ -42,8 +43,12 @@ class Rule:
 
     @staticmethod
     def _does_not_exist(model: str) -> type[ObjectDoesNotExist]:
-        error: type[ObjectDoesNotExist] = apps.get_model(model).DoesNotExist
-        return error
+        """Is not for start-up, since a cache may be made before the models are."""
+        try:
+            does_not_exist: type[ObjectDoesNotExist] = apps.get_model(model).DoesNotExist
+        except (LookupError, ValueError) as error:
+            raise ImproperlyConfigured(f"CACHES: a rule's model {model!r} is unknown: {error}") from error
+        return does_not_exist
 
 
 def make_rule(name: str, settings: RuleSettings, cache: Callable[[str | None], Cache[bytes]]) -> Rule:

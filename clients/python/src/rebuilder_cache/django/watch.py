@@ -9,7 +9,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 if TYPE_CHECKING:
     from django.db.backends.mysql.base import CursorWrapper, DatabaseWrapper
 
-_START = r"(?:^|;|\*/)\s*"
+_START = r"(?:^|;|\*/)\s*(?:(?:--|#)[^\n]*\n\s*)*"
 # Whatever is not plainly a read counts as a write.
 _READ = re.compile(r"[\s(]*(?:SELECT|SHOW|SAVEPOINT|RELEASE|ROLLBACK)\b[^;]*;?\s*", re.I)
 _BEGIN = re.compile(_START + r"(?:BEGIN|START\s+TRANSACTION)\b", re.I)

@@ -25,8 +25,8 @@ final class Background implements Executor {
         workers.execute(work);
     }
 
-    void after(Duration delay, Runnable work) {
-        timer.schedule(() -> execute(work), delay.toNanos(), TimeUnit.NANOSECONDS);
+    Future<?> after(Duration delay, Runnable work) {
+        return timer.schedule(() -> execute(work), delay.toNanos(), TimeUnit.NANOSECONDS);
     }
 
     Future<?> every(Duration period, Runnable work) {

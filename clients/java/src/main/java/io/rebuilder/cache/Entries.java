@@ -108,8 +108,8 @@ final class Entries {
     private Storing storing() {
         Storing storing = Transactions.storing();
         if (storing == Storing.NEVER) {
-            notStored.log("a value was not cached, since its transaction is not READ COMMITTED or its EntityManager"
-                    + " already held entities; call the cache before the transaction begins");
+            notStored.log("a value was not cached, since its transaction is not READ COMMITTED, is inside another,"
+                    + " or its EntityManager already held entities; call the cache before the transaction begins");
         }
         return storing;
     }

@@ -10,6 +10,7 @@ import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.data.redis.connection.ReturnType;
@@ -23,6 +24,7 @@ final class Filter {
     private final Redis redis;
     private final String prefix;
     private final byte[] stateKey;
+    private final Pattern keys;
     private final Duration maxLag;
     private final Warning unreadable = new Warning();
     private volatile @Nullable View view;
@@ -34,15 +36,24 @@ final class Filter {
         }
     }
 
-    Filter(Redis redis, String name, String rule, Duration maxLag) {
+    Filter(Redis redis, String name, CacheOptions.FilterRule rule, Duration maxLag) {
         this.redis = redis;
         this.maxLag = maxLag;
-        prefix = "rebuilder:" + name + ":bloom:" + rule + ":";
-        stateKey = Bytes.of("rebuilder:" + name + ":rule:" + rule);
+        prefix = "rebuilder:" + name + ":bloom:" + rule.name() + ":";
+        stateKey = Bytes.of("rebuilder:" + name + ":rule:" + rule.name());
+        keys = rule.keys();
+    }
+
+    /** Whether a key is one of the rule's. The filter knows no others. */
+    private boolean covers(byte[] key) {
+        return keys.matcher(Bytes.text(key)).matches();
     }
 
     /** Whether the filter answers "absent". One that fails denies nothing. */
     boolean denies(byte[] key) {
+        if (!covers(key)) {
+            return false;
+        }
         try {
             View seen = recentView();
             Generation asked = seen.answering();
@@ -57,6 +68,9 @@ final class Filter {
 
     /** Adds a key to every generation, also to one that is announced meanwhile. */
     void add(byte[] key) {
+        if (!covers(key)) {
+            return;
+        }
         Set<String> done = new HashSet<>();
         while (true) {
             FilterList list = readList();

@@ -20,7 +20,7 @@ final class Lease {
     private final String token = Locks.newToken();
     private final Thread owner = Thread.currentThread();
     private final CompletableFuture<Handover> handover = new CompletableFuture<>();
-    private Hold hold = Hold.NO;
+    private volatile Hold hold = Hold.NO;
 
     private enum Hold { NO, YES, IN_DOUBT }
 

@@ -7,6 +7,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentMap;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
@@ -73,6 +74,12 @@ final class Leases {
         } catch (RedisFailure e) {
             return null;
         }
+    }
+
+    /** Gives up a lease whose value waits for a commit, well before the reads behind it would stop waiting. */
+    void limit(Lease lease) {
+        Future<?> expiry = background.after(maxWait.dividedBy(2), () -> lease.release(Handover.None.RETRY));
+        lease.handover().thenRun(() -> expiry.cancel(false));
     }
 
     /** Waits for a lock's holder. For one in another process, one thread polls Redis on behalf of all. */

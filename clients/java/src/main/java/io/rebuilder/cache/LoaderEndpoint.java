@@ -23,7 +23,8 @@ import org.springframework.util.ObjectUtils;
  * Answers the service's calls to a rule's {@code loader}. Mount it with {@link LoaderServlet}, or call {@link #handle}.
  *
  * <p>A rule's function runs on the request's thread, where every cache of this library is bypassed. It may therefore
- * call a {@code @Cacheable} method. Null or an empty {@code Optional} means that there is no such row.
+ * call a {@code @Cacheable} method, unless that is {@code @Async}: on another thread it would return the old, cached value.
+ * Null or an empty {@code Optional} means that there is no such row.
  */
 public final class LoaderEndpoint {
     private static final int MAX_BODY = 1 << 20;

@@ -75,6 +75,9 @@ final class Miss<V> {
             V value = lease.watch(loader);
             byte[] bytes = value == null ? null : codec.encode().apply(value);
             long ttl = options.draw(value == null ? options.notFoundTtl() : codec.ttl().apply(value));
+            if (storing == Storing.AT_COMMIT) {
+                leases.limit(lease);
+            }
             storing.settle(() -> lease.store(bytes, ttl), () -> lease.release(Handover.None.RETRY));
             return value;
         } catch (RuntimeException e) {

@@ -14,7 +14,7 @@ public final class ReadThrough<V> {
     private final RedisSerializer<V> values;
     private final Codec<V> codec;
 
-    ReadThrough(Entries entries, RedisTemplate<String, V> template, Duration ttl) {
+    ReadThrough(Entries entries, RedisTemplate<? super String, V> template, Duration ttl) {
         Assert.isTrue(!ttl.isNegative(), "the TTL is negative; use zero to keep values for ever");
         this.entries = entries;
         keys = typed(template.getKeySerializer());

@@ -1,15 +1,16 @@
 package io.rebuilder.cache;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
-
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.Objects;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.data.redis.cache.RedisCache;
@@ -19,15 +20,16 @@ import org.springframework.util.Assert;
 
 /** A stock cache's key names and serialisers, over the protocol. */
 final class RebuilderCache extends RedisCache {
-    private static final String JAVA_STRING = "\u00ac\u00ed\u0000\u0005t";
-
     private final Entries entries;
     private final Executor executor;
+    private final Duration maxWait;
 
-    RebuilderCache(String name, RedisCacheWriter writer, RedisCacheConfiguration config, Entries entries, Executor executor) {
+    RebuilderCache(String name, RedisCacheWriter writer, RedisCacheConfiguration config, Entries entries,
+            Executor executor, Duration maxWait) {
         super(name, writer, config);
         this.entries = entries;
         this.executor = executor;
+        this.maxWait = maxWait;
     }
 
     @Override
@@ -59,13 +61,27 @@ final class RebuilderCache extends RedisCache {
         if (Bypass.isOn()) {
             return loader.get();
         }
-        return CompletableFuture.supplyAsync(() -> {
+        CompletableFuture<T> result = new CompletableFuture<>();
+        return result.completeAsync(() -> {
             try {
-                return get(key, () -> loader.get().join());
+                return get(key, () -> await(loader.get(), result));
             } catch (ValueRetrievalException e) {
-                throw e.getCause() instanceof CompletionException failed ? failed : new CompletionException(e.getCause());
+                throw new CompletionException(e.getCause() instanceof ExecutionException failed ? failed.getCause() : e.getCause());
             }
         }, executor);
+    }
+
+    /** A load that its caller has given up on may still land for a while. It must not keep its lease and its thread for ever. */
+    private <T> T await(Future<T> load, Future<T> result) throws InterruptedException, ExecutionException {
+        while (true) {
+            try {
+                return load.get(maxWait.toNanos(), TimeUnit.NANOSECONDS);
+            } catch (TimeoutException e) {
+                if (result.isDone()) {
+                    throw new InterruptedException("the caller has given up"); // The reads that joined then try for themselves.
+                }
+            }
+        }
     }
 
     @Override
@@ -102,11 +118,7 @@ final class RebuilderCache extends RedisCache {
 
     private byte[] pattern(String keyPattern) {
         String prefix = createCacheKey("").replaceAll("[\\\\*?\\[]", "\\\\$0");
-        byte[] pattern = serializeCacheKey(prefix + keyPattern);
-        if (new String(pattern, ISO_8859_1).startsWith(JAVA_STRING)) {
-            Arrays.fill(pattern, JAVA_STRING.length(), JAVA_STRING.length() + 2, (byte) '?'); // a key of any length
-        }
-        return pattern;
+        return Bytes.ofAnyLength(serializeCacheKey(prefix + keyPattern));
     }
 
     private byte[] bytesOf(Object key) {

@@ -54,7 +54,7 @@ public final class RebuilderCacheManager extends RedisCacheManager {
         RedisCacheConfiguration configuration = given == null ? getDefaultCacheConfiguration() : given;
         CacheOptions own = options.getOrDefault(name, defaultOptions);
         Entries entries = client.entries(configuration.getAllowCacheNullValues() ? own : own.withNotFoundTtl(Duration.ZERO));
-        return new RebuilderCache(name, getCacheWriter(), configuration, entries, client.executor());
+        return new RebuilderCache(name, getCacheWriter(), configuration, entries, client.executor(), client.maxWait());
     }
 
     /** These caches always follow transactions. Spring's decorator would hide a rollback to a savepoint from them. */
@@ -78,7 +78,7 @@ public final class RebuilderCacheManager extends RedisCacheManager {
 
         /** The options of the caches that have none of their own. */
         public Builder defaultOptions(CacheOptions shared) {
-            Assert.isNull(shared.filterRule(), "a filter would deny the keys of other caches; give it to one, with cache()");
+            Assert.isNull(shared.filter(), "a filter belongs to one rule; give it to that rule's cache, with cache()");
             defaultOptions = shared;
             return this;
         }

@@ -23,12 +23,14 @@ public final class RebuilderClient implements AutoCloseable {
     private final Leases leases;
     private final DirectLoads direct;
     private final Duration heartbeat;
+    private final Duration maxWait;
     private final ConcurrentMap<String, Subscriber> subscribers = new ConcurrentHashMap<>();
 
     private RebuilderClient(Builder settings) {
         factory = settings.factory;
         name = settings.name;
         heartbeat = settings.heartbeat;
+        maxWait = settings.maxWait;
         redis = new Redis(factory, new Breakers(settings.breakerFailures, settings.breakerCooldown), background);
         leases = new Leases(redis, background, settings.lockTtl, settings.maxWait);
         direct = new DirectLoads(settings.directRate, settings.directConcurrency);
@@ -45,7 +47,7 @@ public final class RebuilderClient implements AutoCloseable {
     }
 
     /** Reads the keys of a template, with its serialisers. A {@code ttl} of zero keeps values for ever. */
-    public <V> ReadThrough<V> readThrough(RedisTemplate<String, V> template, Duration ttl, CacheOptions options) {
+    public <V> ReadThrough<V> readThrough(RedisTemplate<? super String, V> template, Duration ttl, CacheOptions options) {
         return new ReadThrough<>(entries(options), template, ttl);
     }
 
@@ -66,7 +68,7 @@ public final class RebuilderClient implements AutoCloseable {
     }
 
     Entries entries(CacheOptions options) {
-        String rule = options.filterRule();
+        CacheOptions.FilterRule rule = options.filter();
         if (rule == null) {
             return new Entries(redis, leases, direct, null, options);
         }
@@ -80,6 +82,10 @@ public final class RebuilderClient implements AutoCloseable {
 
     Executor executor() {
         return background;
+    }
+
+    Duration maxWait() {
+        return maxWait;
     }
 
     /** The settings of a client. */

@@ -59,13 +59,12 @@ final class Transactions {
         if (open.isEmpty()) {
             return TransactionSynchronizationManager.isActualTransactionActive() ? Storing.NEVER : Storing.NOW;
         }
-        // Spring knows only a level that was declared. The connection knows the pool's and the server's too.
-        for (Connection connection : open) {
-            if (connection.getTransactionIsolation() != Connection.TRANSACTION_READ_COMMITTED) {
-                return Storing.NEVER;
-            }
+        if (open.size() > 1) {
+            return Storing.NEVER; // Only the innermost can be waited for, and another may yet roll back what the load reads.
         }
-        return canWait() ? Storing.AT_COMMIT : Storing.NEVER;
+        // Spring knows only a level that was declared. The connection knows the pool's and the server's too.
+        boolean readCommitted = open.get(0).getTransactionIsolation() == Connection.TRANSACTION_READ_COMMITTED;
+        return readCommitted && canWait() ? Storing.AT_COMMIT : Storing.NEVER;
     }
 
     private static boolean canWait() {

@@ -2,8 +2,10 @@ package io.rebuilder.cache;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.awaitility.Awaitility.await;
 
 import java.io.IOException;
+import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
@@ -26,6 +28,8 @@ import org.springframework.data.redis.cache.RedisCacheConfiguration;
 import org.springframework.data.redis.cache.RedisCacheManager;
 import org.springframework.data.redis.serializer.RedisSerializationContext.SerializationPair;
 import org.springframework.data.redis.serializer.RedisSerializer;
+import reactor.core.Disposable;
+import reactor.core.publisher.Mono;
 
 class CacheManagerTest extends RedisFixture {
     private static final RedisCacheConfiguration CONFIG = RedisCacheConfiguration.defaultCacheConfig().entryTtl(HOUR);
@@ -51,6 +55,11 @@ class CacheManagerTest extends RedisFixture {
         @Cacheable(cacheNames = "users", key = "#id", sync = true)
         CompletableFuture<String> findLater(long id, Supplier<String> row) {
             return Threads.start(row);
+        }
+
+        @Cacheable(cacheNames = "users", key = "#id", sync = true)
+        Mono<String> findReactively(long id, Mono<String> row) {
+            return row;
         }
 
         @Cacheable(cacheNames = "users", key = "#id")
@@ -152,6 +161,17 @@ class CacheManagerTest extends RedisFixture {
         assertThat(users.findLater(8, NO_LOAD).join()).isEqualTo("put");
         assertThatThrownBy(users.findLater(9, () -> "" + Integer.parseInt("x"))::join).hasCauseInstanceOf(NumberFormatException.class);
         assertThat(REDIS.lock("users::9")).isNull();
+    }
+
+    @Test
+    void aMonoThatWasCancelledGivesUpItsLease() {
+        Users users = users(client(FACTORY).maxWait(Duration.ofMillis(100)).lockTtl(HOUR).build().cacheManager(CONFIG).build());
+        Disposable reading = users.findReactively(7, Mono.never()).subscribe();
+        await().until(() -> REDIS.lock("users::7") != null);
+        reading.dispose();
+        await().until(() -> REDIS.lock("users::7") == null);
+        assertThat(users.findReactively(7, Mono.just("v")).block()).isEqualTo("v");
+        assertThat(users.findLater(7, NO_LOAD).join()).isEqualTo("v");
     }
 
     @Test

@@ -14,11 +14,12 @@ import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.aop.MethodBeforeAdvice;
 import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.data.redis.connection.RedisConnectionFactory;
+import org.springframework.data.redis.core.RedisTemplate;
 
 class FilterTest extends RedisFixture {
     private static final String PREFIX = "rebuilder:shop:bloom:product:";
     private static final String STATE = "rebuilder:shop:rule:product";
-    private static final CacheOptions OPTIONS = CacheOptions.defaults().withFilter("product").withFilterMaxLag(HOUR);
+    private static final CacheOptions OPTIONS = CacheOptions.defaults().withFilter("product", "[a-z0-9]+").withFilterMaxLag(HOUR);
 
     private final ReadThrough<String> cache = strings(client(FACTORY), OPTIONS);
 
@@ -37,6 +38,23 @@ class FilterTest extends RedisFixture {
         own.invalidate("k");
         assertThat(own.get("k", () -> "v")).isEqualTo("v");
         assertThat(own.get("other", NO_LOAD)).isNull();
+    }
+
+    @Test
+    void deniesNoKeyThatIsNotTheRules() {
+        assertThat(cache.get("SimpleKey []", () -> "all")).isEqualTo("all");
+    }
+
+    @Test
+    void goesByTheTextOfADefaultTemplatesKeys() {
+        RedisTemplate<Object, Object> template = new RedisTemplate<>();
+        template.setConnectionFactory(FACTORY);
+        template.afterPropertiesSet();
+        ReadThrough<Object> java = client(FACTORY).build().readThrough(template, HOUR, OPTIONS);
+        assertThat(java.get("k", NO_LOAD::get)).isNull();
+        assertThat(java.get("SimpleKey []", () -> "all")).isEqualTo("all");
+        java.addToFilter("k");
+        assertThat(java.get("k", () -> "v")).isEqualTo("v");
     }
 
     @Test

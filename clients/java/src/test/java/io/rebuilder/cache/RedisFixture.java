@@ -43,6 +43,7 @@ abstract class RedisFixture {
         for (AutoCloseable each : opened) {
             each.close();
         }
+        opened.clear(); // Some classes have one instance for all their tests.
     }
 
     <T extends AutoCloseable> T closing(T resource) {

@@ -27,7 +27,7 @@ class CacheConfiguration {
     @Bean
     RebuilderCacheManager cacheManager(RebuilderClient rebuilder) {
         return rebuilder.cacheManager(RedisCacheConfiguration.defaultCacheConfig().entryTtl(Duration.ofHours(1)))
-                .cache("products", CacheOptions.defaults().withFilter("product"))
+                .cache("products", CacheOptions.defaults().withFilter("product", "products::\\d+"))
                 .build();
     }
 

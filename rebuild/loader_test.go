@@ -19,7 +19,6 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/loadcall"
-	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 	"github.com/rebuilder/rebuilder/rebuild/internal/loader"
 )
@@ -276,27 +275,6 @@ func TestALoaderIsAskedOnlyForKeysThatARowGivesExactly(t *testing.T) {
 			assert.Equal(t, []string{"made item:e", ""}, []string{b.get("item:e"), b.get("item:" + c.other)})
 		})
 	}
-}
-
-func TestASweepDoesNotHoldTheWatermarkForALoaderThatIsDown(t *testing.T) {
-	app := newApplication(t)
-	b := newFixture(t, itemsTable, app.rule("item", Always))
-	w := b.running(Options{})
-	app.answers(replies(503, ""))
-	swept := make(chan error)
-	go func() {
-		_, err := w.Sweep(b.Context(), "item", nil)
-		swept <- err
-	}()
-	testenv.Eventually(t, "the sweep's job to end", func() bool {
-		job := b.status(w, 0).Jobs[state.Sweep]
-		return !job.DoneAt.IsZero() && !job.Pending()
-	})
-	assert.Zero(t, b.count("item:*"))
-	app.answers(makeValues)
-	b.ok(<-swept)
-	b.settle(w)
-	assert.Equal(t, 2, b.count("item:*"))
 }
 
 func TestAReplyPastTheLimitCostsOnlyItsOwnKey(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild/internal/repair"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/verify"
+	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 // ErrNothingToLoad is the error for a backfill of a rule that only deletes.
@@ -19,6 +20,9 @@ var ErrNothingToLoad = errors.New("the rule only deletes, so there is nothing to
 
 // ErrRowFilter is wrapped by the error for a mistake in a backfill's Where.
 var ErrRowFilter = errors.New("the row filter cannot be used")
+
+// ErrLoader is wrapped by the error for a call of a rule's [Loader] that failed. It concerns no other rule.
+var ErrLoader = write.ErrEndpoint
 
 // BackfillOptions narrows a backfill.
 type BackfillOptions struct {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -98,18 +99,21 @@ func printSummaries(w io.Writer, summaries []rebuild.Summary) {
 }
 
 // eachRule runs a job for one rule after another, each with its own progress, up to the first that fails.
+// It goes on past a rule whose loader fails.
 func eachRule[R any](cmd *cobra.Command, rules []rebuild.Rule, job func(rule string, report func(rebuild.Progress)) (R, error)) ([]R, error) {
 	results := []R{}
+	var failures error
 	for _, rule := range rules {
 		meter := progress.Start(cmd.ErrOrStderr(), strings.TrimPrefix(cmd.CommandPath(), "rebuilder ")+" "+rule.Name, "keys")
 		result, err := job(rule.Name, meter.Update)
 		meter.Done()
 		if is[rebuild.Problems](err) && len(results) > 0 {
-			return results, lateRefusalError{err}
+			return results, errors.Join(failures, lateRefusalError{err})
 		}
-		if results = append(results, result); err != nil {
-			return results, inRule(rule.Name, err)
+		results, failures = append(results, result), errors.Join(failures, inRule(rule.Name, err))
+		if err != nil && !errors.Is(err, rebuild.ErrLoader) {
+			break
 		}
 	}
-	return results, nil
+	return results, failures
 }

@@ -86,11 +86,15 @@ func TestTheCommandsKnowALoaderAndJavaKeys(t *testing.T) {
 	r.Holds(t, java("users::01"), "user new@example.com")
 
 	r.Plant(t, java("users::01"), java("users::77"), lease.Lock(java("users::78")), java("users::7"))
+	says(0, `^users::77 \(Java\) is cached, and the loader has no row`, "explain", "users::77")
 	says(1, `"key":"users::77","fault":"no_row"`, "verify", "user", "--json")
 	says(0, "", "sweep", "user")
 	r.Holds(t, java("users::01"), "user new@example.com")
 	r.Gone(t, java("users::77"), lease.Lock(java("users::78")))
 	r.Kept(t, java("users::7"), "users::01")
+
+	require.NoError(t, r.Redis.Set(t.Context(), java("users::79"), make([]byte, 2<<20), 0).Err())
+	says(0, `"key": ?"users::79",\s*"key_encoding": ?"java",[^}]*"rule": ?"user"`, "bigkeys", "scan", "--json")
 
 	server.Close()
 	says(1, `loader +https://[\d.:]+/load failed: .*refused`, "explain", "users::01")
@@ -98,4 +102,18 @@ func TestTheCommandsKnowALoaderAndJavaKeys(t *testing.T) {
 	r.MySQL.Exec(t, "UPDATE users SET email = 'last@example.com'")
 	r.CatchUp(t)
 	r.Gone(t, java("users::01"))
+}
+
+func TestCommandsGoOnPastALoaderThatIsDown(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{Schema: shop, Rules: `
+- {name: served, table: users, key: "served:{id}", rebuild: always, loader: {url: "http://` + testenv.FreeAddr(t) + `/load"}}
+- {name: other, table: users, key: "other:{id}"}`})
+	r.Plant(t, "other:77")
+	for _, c := range []struct{ command, want string }{{"verify", "other: 1 wrong"}, {"sweep", "other: 0 stored, 1 deleted"}} {
+		result := r.Run(t, c.command, "served", "other")
+		assert.Equal(t, 1, result.Code, c.command)
+		assert.Contains(t, result.Stdout, c.want)
+		assert.Regexp(t, `rule "served": .*the loader at .*refused`, result.Stderr)
+	}
 }

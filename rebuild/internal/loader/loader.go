@@ -47,11 +47,16 @@ type Endpoint struct {
 func New(config *plan.Loader, mysql write.Loader, calls int, t *telemetry.Rule) *Endpoint {
 	u, _ := url.Parse(config.URL)
 	name := (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	// HTTP/2 would send every later call down a connection that has gone silent.
+	var http1 http.Protocols
+	http1.SetHTTP1(true)
 	return &Endpoint{
 		Name: name, config: config, mysql: mysql,
 		client: &http.Client{
 			// Neither a proxy from the environment nor the target of a redirect is to see the token.
-			Transport:     &http.Transport{TLSClientConfig: config.TLS, MaxIdleConnsPerHost: calls, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 1 << 20},
+			Transport: &http.Transport{
+				TLSClientConfig: config.TLS, Protocols: &http1, MaxIdleConnsPerHost: calls, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 1 << 20,
+			},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		slots: semaphore.NewWeighted(int64(calls)), background: semaphore.NewWeighted(int64(max(1, calls-1))),
@@ -134,8 +139,8 @@ func (e *Endpoint) Call(ctx context.Context, rule *plan.Rule, keys []plan.Key, v
 	return err
 }
 
-func (e *Endpoint) blame(cause error, refused bool) error {
-	return write.EndpointError{Name: e.Name, Err: cause, Refused: refused}
+func (e *Endpoint) blame(cause error, lasting bool) error {
+	return write.EndpointError{Name: e.Name, Err: cause, Lasting: lasting}
 }
 
 func (e *Endpoint) fail(err error) error {

@@ -3,11 +3,13 @@ package loader
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 
@@ -84,15 +86,21 @@ func (e *Endpoint) send(ctx context.Context, request loadcall.Request) (*http.Re
 	return e.client.Do(post)
 }
 
-// plain words a failure to send or receive, without the URL.
+// plain words a failure to send or receive, without the URL. It passes on only the errors that cannot quote a reply.
 func (e *Endpoint) plain(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("it did not answer within %v", e.config.Timeout)
-	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err
+		err = failure.Err
 	}
-	return err
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("it did not answer within %v", e.config.Timeout)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("it closed the connection")
+	case errors.As(err, new(*net.OpError)), errors.Is(err, http.ErrSchemeMismatch),
+		errors.As(err, new(*tls.CertificateVerificationError)), errors.As(err, new(tls.RecordHeaderError)):
+		return err
+	}
+	return errors.New("its reply is not valid HTTP")
 }
 
 // entriesOf returns the JSON of each key's entry in a reply, which is nil if it has none, and whether the reply is well formed.

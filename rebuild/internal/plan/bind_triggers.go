@@ -77,7 +77,7 @@ func (b *binder) bindReads() {
 				t.reads = t.uses
 			case sqltext.ReadsAll(values, table.Name):
 			// Nothing says what the application makes its value from.
-			case b.Query == "" && (t.own && len(payload) == 0 || !t.own && !b.Rebuilds()):
+			case b.Query == "" && (t.own && len(payload) == 0 || !t.own && !b.Compares()):
 			default:
 				t.reads = append(slices.Concat(t.columns, t.table.PrimaryKey), names...)
 			}

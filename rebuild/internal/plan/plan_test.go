@@ -219,6 +219,9 @@ func TestAColumnSweepsOnlyTheRulesThatCanReadIt(t *testing.T) {
 		"items.name shelves.name":  joined("SELECT i.id, s.name"),
 		"items.new items.name ":    joined("SELECT i.*"),
 		"shelves.new shelves.name": {Keys: []string{"a:{id}"}, Columns: []string{"shelf"}, DependsOn: []Dependency{{Table: "shelves", Keys: "SELECT 1"}}},
+		"items.new items.name shelves.new shelves.name": {
+			Keys: []string{"a:{id}"}, Rebuild: Hot, Loader: &Loader{URL: "http://a"}, DependsOn: []Dependency{{Table: "shelves", Keys: "SELECT 1"}},
+		},
 	} {
 		p := planOf(t, shop(), spec)
 		var swept []string

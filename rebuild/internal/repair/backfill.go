@@ -196,7 +196,12 @@ func (b *backfill) load(ctx context.Context, span string, orphaned bool) error {
 	if b.fill.missingOnly {
 		p.Fill = write.WantMissing
 	}
-	if err := b.jobs.Writer.Write(ctx, b.scan.Rule, keys, p); err != nil {
+	err = b.jobs.Writer.Write(ctx, b.scan.Rule, keys, p)
+	if failure, ok := errors.AsType[write.EndpointError](err); ok && b.fill == sweepFill {
+		failure.Lasting = true // Other rules may be waiting for their sweep.
+		return fmt.Errorf("the keys are swept, but not all are loaded again: %w", failure)
+	}
+	if err != nil {
 		return err
 	}
 	// The service's own fills follow a sweep or renew TTLs, and so change nothing that was not told.
@@ -211,7 +216,7 @@ func (b *backfill) load(ctx context.Context, span string, orphaned bool) error {
 
 func isLasting(err error) bool {
 	endpoint, _ := errors.AsType[write.EndpointError](err)
-	return endpoint.Refused || schema.Refusal(err) != nil || isFatal(err) || redis.IsOOMError(err) || redis.IsPermissionError(err)
+	return endpoint.Lasting || schema.Refusal(err) != nil || isFatal(err) || redis.IsOOMError(err) || redis.IsPermissionError(err)
 }
 
 // persist repeats a call until it succeeds, or fails in a way that waiting does not cure.

@@ -5,6 +5,7 @@ package repair
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -77,6 +78,8 @@ type Jobs struct {
 
 	// replays says that the scheduler can replay changes.
 	replays bool
+	// retries counts the jobs that have begun to retry a loader's keys.
+	retries atomic.Int64
 }
 
 // OpenState opens the state of a rule, as it is bound when the process starts.

@@ -3,6 +3,7 @@ package repair
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
@@ -32,14 +33,33 @@ func (j *Jobs) emptyQueue(ctx context.Context, kind state.Kind) error {
 		return err
 	}
 	if kind == state.Retry {
-		err = j.retry(ctx, entries)
-	} else {
-		err = j.leaveToCatchUp(ctx, j.RemoveMatching(ctx, plan.Map(entries, state.Entry.Pattern), write.Pass{Tallied: true}))
+		return j.retryInSteps(ctx, entries)
 	}
-	if err != nil {
+	if err := j.leaveToCatchUp(ctx, j.RemoveMatching(ctx, plan.Map(entries, state.Entry.Pattern), write.Pass{Tallied: true})); err != nil {
 		return err
 	}
 	return j.Stored.Dequeue(ctx, kind, entries)
+}
+
+// retryInSteps dequeues each step's entries as they load. One row may fail every call of a loader that it is in.
+// So there the steps begin with one entry and double, and each job begins at another entry.
+func (j *Jobs) retryInSteps(ctx context.Context, entries []state.Entry) error {
+	size := len(entries)
+	if j.rule().Loader != nil {
+		first := int(j.retries.Add(1)) % len(entries)
+		size, entries = 1, slices.Concat(entries[first:], entries[:first])
+	}
+	for ; len(entries) > 0; size *= 2 {
+		step := entries[:min(size, len(entries))]
+		if err := j.retry(ctx, step); err != nil {
+			return err
+		}
+		if err := j.Stored.Dequeue(ctx, state.Retry, step); err != nil {
+			return err
+		}
+		entries = entries[len(step):]
+	}
+	return nil
 }
 
 // leaveToCatchUp sets the rule aside if the error is a trouble, so that its queue does not grow for as long as that lasts.

@@ -48,10 +48,16 @@ func Replay(ctx context.Context, db Database, rules []*Replayed, run func(contex
 	if gone != nil && !errors.As(gone, new(*cdc.GoneError)) {
 		return gone
 	}
+	var unloaded error
 	for _, r := range rules {
-		if err := r.finish(ctx, p); err != nil {
+		if err := r.finish(ctx, p); errors.Is(err, write.ErrEndpoint) {
+			unloaded = errors.Join(unloaded, err)
+		} else if err != nil {
 			return err
 		}
+	}
+	if unloaded != nil {
+		return errors.Join(unloaded, gone)
 	}
 	return gone
 }
@@ -132,7 +138,8 @@ func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) erro
 		until time.Time
 	)
 	apply := func() error {
-		pass := write.Pass{Throttled: p.command, Reload: p.command, Progress: &r.Progress}
+		// Rules share a catch-up, so it must not go at the pace of one rule's application.
+		pass := write.Pass{Throttled: p.command, Reload: p.command, Hurried: !p.command && work.Rule.Loader != nil, Progress: &r.Progress}
 		if err := r.Jobs.Writer.Apply(ctx, work, pass, r.gatherPatterns); err != nil || !r.hasEnoughPatterns() {
 			return err
 		}

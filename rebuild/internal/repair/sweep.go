@@ -60,7 +60,7 @@ func (j *Jobs) sweepOnRecord(ctx context.Context, p *telemetry.Progress) error {
 	return j.Stored.Finish(ctx, job)
 }
 
-// sweepThenFill ends the job before the fill, since a loader may be down for long and the watermark need not wait for it.
+// sweepThenFill ends the job before the fill, since a loader may be slow or down and the watermark need not wait for it.
 func (j *Jobs) sweepThenFill(ctx context.Context, job *state.Job, p *telemetry.Progress) error {
 	err := j.sweep(ctx, "", p)
 	if err == nil {

@@ -66,16 +66,22 @@ type QueryError struct{ Err error }
 func (e QueryError) Error() string { return e.Err.Error() }
 func (e QueryError) Unwrap() error { return e.Err }
 
+// ErrEndpoint matches every [EndpointError].
+var ErrEndpoint = errors.New("a loader has failed")
+
 // EndpointError is a failure of the application's endpoint. It holds no secret and no row data.
 type EndpointError struct {
 	Name string
 	Err  error
-	// Refused says that waiting is unlikely to cure it, as with a wrong token.
-	Refused bool
+	// Lasting says that it is not to be waited out, as with a wrong token.
+	Lasting bool
 }
 
 func (e EndpointError) Error() string { return "the loader at " + e.Name + ": " + e.Err.Error() }
 func (e EndpointError) Unwrap() error { return e.Err }
+
+// Is makes it match [ErrEndpoint].
+func (EndpointError) Is(target error) bool { return target == ErrEndpoint }
 
 // BlamesRows reports whether MySQL refused a query for what some row holds, so that other keys may still load.
 func BlamesRows(err error) bool {

@@ -58,6 +58,9 @@ func (r Report) sentence() string {
 	case notCached:
 		return "is not cached."
 	case unchecked:
+		if r.Loader != nil && r.Loader.Failure == "" && r.True == nil {
+			return "is cached, and the loader has no row for it. It is stale, unless the application caches that there is none."
+		}
 		if r.Loader != nil {
 			return "is cached. Its value is the application's own and is not compared, since two serialisations of one object may differ."
 		}

@@ -20,8 +20,7 @@ import (
 )
 
 type bigkeyEntry struct {
-	// name is the key as Redis holds it. Key is its text, and KeyEncoding is set if the two differ.
-	name        string
+	// Key is the text, and KeyEncoding is set unless Redis holds the key as that.
 	Key         string           `json:"key"`
 	KeyEncoding keytmpl.Encoding `json:"key_encoding,omitempty"`
 	Type        string           `json:"type"`
@@ -29,6 +28,9 @@ type bigkeyEntry struct {
 	Memory      int64            `json:"memory_bytes,omitempty"`
 	Rule        string           `json:"rule,omitempty"`
 }
+
+// name returns the key as Redis holds it.
+func (e bigkeyEntry) name() string { return e.KeyEncoding.Name(e.Key) }
 
 func (e bigkeyEntry) size() string {
 	if e.Type == "string" {
@@ -40,7 +42,7 @@ func (e bigkeyEntry) size() string {
 func bigkeyEntries(keys []bigkey.Key) []bigkeyEntry {
 	entries := make([]bigkeyEntry, len(keys))
 	for i, k := range keys {
-		entries[i] = bigkeyEntry{name: k.Name, Key: k.Name, Type: k.Type, Size: k.Size, Memory: k.Memory}
+		entries[i] = bigkeyEntry{Key: k.Name, Type: k.Type, Size: k.Size, Memory: k.Memory}
 		if text, isJava := keytmpl.Java.Text(k.Name); isJava {
 			entries[i].Key, entries[i].KeyEncoding = text, keytmpl.Java
 		}
@@ -94,7 +96,7 @@ bigkeys.string_bytes or bigkeys.members, the biggest first. It reads no value.`,
 		meter.Done()
 		report := bigkeysScanReport{outcomeOf(began, err), scan.Scanned, scan.Found, bigkeyEntries(scan.Biggest)}
 		for i := 0; owner != nil && i < len(report.Keys); i++ {
-			report.Keys[i].Rule, _ = owner(report.Keys[i].name)
+			report.Keys[i].Rule, _ = owner(report.Keys[i].name())
 		}
 		return out.conclude(cmd, err, report, report.print)
 	})
@@ -106,7 +108,7 @@ func (r bigkeysScanReport) print(w io.Writer) {
 		if k.Memory > 0 {
 			memory = fmt.Sprintf("%d KiB", (k.Memory+1023)/1024)
 		}
-		return []string{k.Type, k.size(), memory, cmp.Or(k.Rule, "-"), display.Key(k.name)}
+		return []string{k.Type, k.size(), memory, cmp.Or(k.Rule, "-"), display.Key(k.name())}
 	})
 	fmt.Fprintf(w, "%d big of %d scanned", r.Found, r.Scanned)
 	if int64(len(r.Keys)) < r.Found {
@@ -154,9 +156,9 @@ service.`,
 func (r bigkeysDeleteReport) print(w io.Writer) {
 	for _, k := range r.Keys {
 		if k.Type == "none" {
-			fmt.Fprintf(w, "%s: not there\n", display.Key(k.name))
+			fmt.Fprintf(w, "%s: not there\n", display.Key(k.name()))
 		} else {
-			fmt.Fprintf(w, "%s: deleted, a %s of %s\n", display.Key(k.name), k.Type, k.size())
+			fmt.Fprintf(w, "%s: deleted, a %s of %s\n", display.Key(k.name()), k.Type, k.size())
 		}
 	}
 	if r.Drained > 0 {

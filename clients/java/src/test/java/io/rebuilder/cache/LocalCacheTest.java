@@ -65,7 +65,9 @@ class LocalCacheTest extends RedisFixture {
         LocalCache<String> local = subscribed(closing(client(FACTORY).build()), "list");
         local.get("k", () -> "old");
         REDIS.run("CLIENT", "KILL", "TYPE", "pubsub");
-        await().until(() -> local.get("k", () -> "new").equals("new") && local.get("k", () -> "uncached").equals("new"));
+        await().until(() -> local.get("k", () -> "new").equals("new") && local.isSubscribed());
+        assertThat(local.get("k", () -> "new")).isEqualTo("new"); // The read above may have come too early to be cached.
+        assertThat(local.get("k", NO_LOAD)).isEqualTo("new");
     }
 
     @ParameterizedTest

@@ -58,10 +58,10 @@ test-long: servers
 # What a Redis failover has left set aside is drained only after up to 100 s, and these wait for that.
 test-long chaos: export REBUILDER_TEST_PATIENCE ?= 5m
 
-# FAULTS=200, or DURATION=2h. SEED=… repeats a run's faults. LAYOUT=sentinel, cluster or direct runs only that one.
-# BROKERS=1 or 0 starts fewer Kafka brokers.
+# FAULTS=200, or DURATION=2h. SEED=… repeats a run's faults. LAYOUT=sentinel, cluster, direct or sharded runs only that one.
+# BROKERS=1 or 0 starts fewer Kafka brokers. With 0, the sharded layout runs without Kafka.
 chaos: servers
-	go test -count=1 -timeout 0 -parallel 3 -tags long -v -run '^TestChaos$$/$(LAYOUT)' ./integration/chaos \
+	go test -count=1 -timeout 0 -parallel 4 -tags long -v -run '^TestChaos$$/$(LAYOUT)' ./integration/chaos \
 		-args -faults $(or $(FAULTS),200) -duration $(or $(DURATION),0) -seed $(or $(SEED),0) -brokers $(or $(BROKERS),3)
 
 # The simulator needs no server. SEEDS=… and FROM=… choose the seeds; SEED=… repeats one, and prints its steps.

@@ -21,6 +21,16 @@ type Table struct {
 // String returns "database.name".
 func (t Table) String() string { return t.Database + "." + t.Name }
 
+// Matching returns what stands in a [Watch] for every table whose database.name matches a regular expression as a whole.
+// MySQL's own tables never match, nor do those that tools for online schema changes work with.
+func Matching(expression string) Table { return Table{Name: expression} }
+
+// IsPattern reports whether t is from [Matching]. Its Name is then the expression.
+func (t Table) IsPattern() bool { return t.Database == "" && t.Name != "" }
+
+// IsDatabase reports whether t stands for any table of its Database. Only the [OpSchema] of a watch with a pattern has such a table.
+func (t Table) IsDatabase() bool { return t.Database != "" && t.Name == "" }
+
 // Op is the kind of a change.
 type Op string
 
@@ -56,6 +66,8 @@ type Change struct {
 	// whether or not it is in Columns. Nil means all of them; an empty slice
 	// means none, as after adding an index.
 	Changed []string
+	// Empty says that an OpSchema has created the table without rows, so that all its rows come as changes.
+	Empty bool
 	// UnloggedCascades says that if foreign keys changed other rows along with this one, the log does not show them.
 	UnloggedCascades bool
 

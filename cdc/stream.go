@@ -44,6 +44,8 @@ type Batch struct {
 	// Run, unless it is zero, is shared by the batches of one such run: while one of them is not
 	// acknowledged, the position passes no later one. A sink that waits long need then keep only the first.
 	Run uint64
+	// Source names the MySQL server that it is from, where there are several. Each has partitions of its own. See [Sources].
+	Source string
 }
 
 // Mark says that a partition has delivered its share of every commit made

@@ -7,6 +7,7 @@ import (
 
 // Watch lists the tables to read changes from, and for each the columns whose
 // values are needed. Changes carry the primary key too, listed or not.
+// One entry may stand for many tables; see [Matching].
 type Watch map[Table][]string
 
 // Add watches a table, and these columns of it beside those already watched.

@@ -87,7 +87,7 @@ func TestFingerprintsStayAsTheyWereReleased(t *testing.T) {
 	compiled, err := b.compile()
 	b.ok(err)
 	bound := compiled.binder.Plan().Rules[0]
-	bound.Definition.Database = "shop"
+	bound.First().Definition.Database = "shop"
 	want := "40470b98f073357e c34f249726626506"
 	if values, identity := bound.Fingerprint(); values+" "+identity != want {
 		t.Errorf("the fingerprint is %s %s", values, identity)

@@ -30,6 +30,10 @@ type Explanation struct {
 	Fault Fault
 	// Loader is set if the rule's loader was called, in place of SQL. Its value is then in Items, and is not compared.
 	Loader *LoaderCall
+	// Asked counts the tables that could hold the key's rows, and Tables lists those that do. SQL is for the first of them.
+	// Both are set only for a rule with Tables or several servers.
+	Asked  int
+	Tables []TableInfo
 }
 
 // LoaderCall says how one call of a rule's [Loader] went.
@@ -64,5 +68,6 @@ func (w *Worker) Explain(ctx context.Context, key string) (Explanation, error) {
 	return Explanation{
 		Rules: plan.Map(owners, func(r *plan.Rule) string { return r.Name }), Template: e.Template, SQL: e.SQL, Args: e.Args,
 		Type: e.Type, Items: e.Items, Cut: e.Cut, Note: e.Note, Filter: e.Filter, Fault: Fault(e.Fault), Loader: (*LoaderCall)(e.Loader),
+		Asked: e.Asked, Tables: plan.Map(e.Tables, func(p plan.Place) TableInfo { return TableInfo{Server: p.Server, Table: p.Table} }),
 	}, err
 }

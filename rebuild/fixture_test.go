@@ -114,7 +114,7 @@ func (b *fixture) start(w *Worker) {
 }
 
 func (b *fixture) mark(w *Worker) {
-	b.ok(w.router.Apply(b.Context(), cdc.Batch{Mark: &cdc.Mark{Time: time.Now(), Partitions: 1, Watch: w.db.Plan().Watch()}, Ack: func() {}}))
+	b.ok(w.router.Apply(b.Context(), cdc.Batch{Mark: &cdc.Mark{Time: time.Now(), Partitions: 1, Watch: w.db.Plan().Watch("")}, Ack: func() {}}))
 }
 
 func (b *fixture) status(w *Worker, rule int) state.Status {

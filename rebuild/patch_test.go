@@ -38,9 +38,9 @@ func TestOneRowOfABigSortedSetCostsFewRowReads(t *testing.T) {
 	b.loggedOnce("the rule makes bigkeys")
 
 	// With one connection in the pool, which is never replaced, its session counts all that the worker reads.
-	w.db.SQL().SetConnMaxLifetime(0)
-	w.db.SQL().SetMaxOpenConns(1)
-	testenv.Eventually(t, "the other connections to close", func() bool { return w.db.SQL().Stats().OpenConnections <= 1 })
+	w.db.SQL("").SetConnMaxLifetime(0)
+	w.db.SQL("").SetMaxOpenConns(1)
+	testenv.Eventually(t, "the other connections to close", func() bool { return w.db.SQL("").Stats().OpenConnections <= 1 })
 	b.db.Exec(t, "UPDATE scores SET points = -5 WHERE player = 77; DELETE FROM scores WHERE player = 78")
 	for _, player := range []string{"77", "78"} {
 		var before int
@@ -55,7 +55,7 @@ func TestOneRowOfABigSortedSetCostsFewRowReads(t *testing.T) {
 }
 
 func (b *fixture) rowReads(w *Worker) (reads int) {
-	rows, err := w.db.SQL().QueryContext(b.Context(), "SHOW SESSION STATUS LIKE 'Handler_read%'")
+	rows, err := w.db.SQL("").QueryContext(b.Context(), "SHOW SESSION STATUS LIKE 'Handler_read%'")
 	b.ok(err)
 	defer rows.Close()
 	for rows.Next() {

@@ -209,7 +209,7 @@ func TestTheLookupsOfALargeBatchAreSpilledInLargeParts(t *testing.T) {
 	b := newFixture(t, "CREATE TABLE shelves (id INT PRIMARY KEY); CREATE TABLE items (id INT PRIMARY KEY, shelf INT, KEY (shelf));"+
 		"INSERT INTO items SELECT n, n DIV 10 FROM "+numbers(rows), rule)
 	w := b.idle(Options{})
-	work := w.db.Plan().Dirty(plan.Map(numbered("id=%d", shelves), func(row string) cdc.Change { return b.updated("shelves", row) }))[0]
+	work := w.db.Plan().Dirty("", plan.Map(numbered("id=%d", shelves), func(row string) cdc.Change { return b.updated("shelves", row) }))[0]
 	var parts []int
 	b.ok(w.db.Find(t.Context(), work, write.Live, func(found *plan.Work) error { parts = append(parts, found.Count()); return nil }))
 	assert.Equal(t, []int{10_500, 3000, 10_500}, append(parts, work.Count()))

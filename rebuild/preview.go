@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 // Effect is what some changes would do to one rule's keys.
@@ -30,22 +31,34 @@ type Effect struct {
 // Trace returns the effect of changes on each rule that they concern. It runs the rules'
 // lookups on MySQL, and does not contact Redis. After a schema change, refresh the plan.
 func (w *Worker) Trace(ctx context.Context, changes []cdc.Change) ([]Effect, error) {
-	return w.preview(ctx, changes, false)
+	return w.TraceBatch(ctx, cdc.Batch{Changes: changes})
+}
+
+// TraceBatch is Trace for the changes of one of several servers.
+func (w *Worker) TraceBatch(ctx context.Context, batch cdc.Batch) ([]Effect, error) {
+	return w.preview(ctx, batch, false)
 }
 
 // Preview is Trace, and also asks Redis which of the keys it holds. It writes nothing, and waits for a Redis that is down.
 func (w *Worker) Preview(ctx context.Context, changes []cdc.Change) ([]Effect, error) {
-	return w.preview(ctx, changes, true)
+	return w.PreviewBatch(ctx, cdc.Batch{Changes: changes})
 }
 
-func (w *Worker) preview(ctx context.Context, changes []cdc.Change, withCost bool) ([]Effect, error) {
-	if n := len(changes); n > 0 {
-		if err := w.db.Follow(changes[n-1].Origin.Server); err != nil {
-			return nil, err
-		}
+// PreviewBatch is Preview for the changes of one of several servers.
+func (w *Worker) PreviewBatch(ctx context.Context, batch cdc.Batch) ([]Effect, error) {
+	return w.preview(ctx, batch, true)
+}
+
+func (w *Worker) preview(ctx context.Context, batch cdc.Batch, withCost bool) ([]Effect, error) {
+	_, err := plan.ServerNamed(w.db.Servers(), batch.Source)
+	if n := len(batch.Changes); n > 0 && err == nil {
+		err = w.db.Follow(batch.Source, batch.Changes[n-1].Origin.Server)
+	}
+	if err != nil {
+		return nil, err
 	}
 	var effects []Effect
-	for _, work := range w.db.Plan().Dirty(changes) {
+	for _, work := range w.db.Plan().Dirty(batch.Source, batch.Changes) {
 		e, err := w.verifiers[work.Rule.Index].Preview(ctx, work, withCost)
 		if err != nil {
 			return nil, err

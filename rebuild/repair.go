@@ -78,6 +78,10 @@ func (w *Worker) command(ctx context.Context, rules []*repair.Jobs, writes bool,
 		if statuses[i], err = j.Status(ctx); err != nil {
 			return &telemetry.Progress{}, err
 		}
+		if rule := w.db.Plan().Rules[j.Index]; writes && rule.Rebuilds() && statuses[i].HasServerBeside(j.Stored.Version) {
+			return &telemetry.Progress{}, fmt.Errorf("rule %q: the service has it on a server that this config lacks, so its keys would be made without that server's rows; "+
+				"use the service's config, or start the service with this one first", rule.Name)
+		}
 	}
 	if writes {
 		if err := w.CheckOwner(ctx); err != nil {

@@ -47,7 +47,7 @@ const (
 // Off turns off a rule's TTL, Jitter or Recheck, where zero asks for the default.
 const Off = -1
 
-// Rule ties the rows of a table to Redis keys. Name, Table and Keys are
+// Rule ties the rows of a table to Redis keys. Name, Keys, and Table or Tables are
 // required. docs/configuration.md describes each field in full.
 type Rule struct {
 	Name string
@@ -97,6 +97,11 @@ type Rule struct {
 	Loader *Loader
 	// Notify, if set, is a Redis channel that is told of the keys which were deleted or rebuilt.
 	Notify string
+	// Tables, in place of Table, is a regular expression over the whole of "database.name". The rule's
+	// rows are those of all the tables that match. A named group in it is a placeholder.
+	Tables string
+	// Sources names the servers that hold the rule's tables. The default is all.
+	Sources []string
 }
 
 // KeyEncoding says how a key's text becomes the bytes that Redis holds.
@@ -142,6 +147,10 @@ type Dependency struct {
 	// Keys is a SELECT that returns the key columns. Each {column} in it stands
 	// for that column of the changed row.
 	Keys string
+	// Tables is as in a [Rule]. A group that has the name of one of the rule's ties each table to those where that is the same.
+	Tables string
+	// Sources defaults to the rule's.
+	Sources []string
 }
 
 // Bloom sizes a rule's filter.
@@ -159,13 +168,13 @@ func specsOf(rules []Rule) []plan.Spec {
 			Type: string(r.Type), Value: r.Value, Member: r.Member, Score: r.Score, OrderBy: r.OrderBy, Split: r.Split, Query: r.Query,
 			DependsOn: plan.Map(r.DependsOn, func(d Dependency) plan.Dependency { return plan.Dependency(d) }),
 			TTL:       r.TTL, Jitter: r.Jitter, Recheck: r.Recheck, Bloom: (*plan.Bloom)(r.Bloom), IgnoreCascades: r.IgnoreCascades,
-			KeyEncoding: keytmpl.Encoding(r.KeyEncoding), Loader: (*plan.Loader)(r.Loader), Notify: r.Notify,
+			KeyEncoding: keytmpl.Encoding(r.KeyEncoding), Loader: (*plan.Loader)(r.Loader), Notify: r.Notify, Tables: r.Tables, Sources: r.Sources,
 		}
 	})
 }
 
 // Validate returns the mistakes in rules that show without a server. [Compile] finds the rest.
-func Validate(rules []Rule) Problems { return problemsOf(plan.Validate(specsOf(rules))) }
+func Validate(rules []Rule) Problems { return problemsOf(plan.Validate(specsOf(rules), nil)) }
 
 // Problem is one mistake in a rule.
 type Problem struct {

@@ -21,6 +21,8 @@ const (
 	Missing Fault = "missing"
 	// Denied is the key of a row that the bloom filter calls absent.
 	Denied Fault = "denied"
+	// Duplicate is the key of one row, for which two tables each have one. No repair mends that.
+	Duplicate Fault = "duplicate"
 )
 
 // VerifyOptions says how to verify a rule.

@@ -30,7 +30,7 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
-// Options configures a [Worker]. Plan, Name, MySQL and Redis are required.
+// Options configures a [Worker]. Plan, Name, Redis, and MySQL or Servers are required.
 type Options struct {
 	Plan *Plan
 	// Name scopes rebuilder's own Redis keys. Workers that share a stream share it.
@@ -62,6 +62,8 @@ type Options struct {
 
 	// IndexBytes bounds the index of keys with a *, 256 MB by default. If it is negative, they are always found by walks of the keyspace.
 	IndexBytes int
+	// Servers, in place of MySQL and Replay, are those that the plan was bound to.
+	Servers []Server
 }
 
 // FirstStart says what [Worker.Prepare] does about the cached keys when it finds no state at all.
@@ -98,6 +100,29 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
+// configs returns that of each server that the plan was bound to.
+func (o Options) configs() (map[string]*mysql.Config, error) {
+	configs := map[string]*mysql.Config{}
+	for _, bound := range o.Plan.binder.Servers() {
+		at := slices.IndexFunc(o.Servers, func(s Server) bool { return s.Name == bound.Name && s.MySQL != nil })
+		if at < 0 {
+			return nil, fmt.Errorf("rebuild: the plan was bound to the server %q: list it in Options.Servers, with its MySQL", bound.Name)
+		}
+		configs[bound.Name] = o.Servers[at].MySQL
+	}
+	return configs, nil
+}
+
+// replay returns nil unless every server can be replayed.
+func (o Options) replay() func(context.Context, string, time.Time, cdc.Sink) error {
+	if slices.ContainsFunc(o.Servers, func(s Server) bool { return s.Replay == nil }) {
+		return nil
+	}
+	return func(ctx context.Context, name string, from time.Time, sink cdc.Sink) error {
+		return o.Servers[slices.IndexFunc(o.Servers, func(s Server) bool { return s.Name == name })].Replay(ctx, from, sink)
+	}
+}
+
 // Worker keeps the keys of a plan's rules right.
 //
 // To follow a stream of changes, call Prepare and then Run. Its other methods need neither.
@@ -116,7 +141,10 @@ type Worker struct {
 
 // NewWorker returns a worker, which the caller closes. It does not connect.
 func NewWorker(o Options) (*Worker, error) {
-	if o.Plan == nil || o.Name == "" || o.MySQL == nil || o.Redis == nil {
+	if o.MySQL != nil && len(o.Servers) == 0 {
+		o.Servers = []Server{{MySQL: o.MySQL, Replay: o.Replay}}
+	}
+	if o.Plan == nil || o.Name == "" || len(o.Servers) == 0 || o.Redis == nil {
 		return nil, errors.New("rebuild: Options needs Plan, Name, MySQL and Redis")
 	}
 	if !slices.Contains([]FirstStart{"", FirstStartAuto, FirstStartKeep, FirstStartSweep}, o.FirstStart) {
@@ -124,7 +152,11 @@ func NewWorker(o Options) (*Worker, error) {
 	}
 	o = o.withDefaults()
 	metrics := telemetry.NewMetrics(o.Metrics)
-	db, err := sqldb.Open(o.MySQL, o.Plan.binder, o.Queries, metrics, o.Logger)
+	configs, err := o.configs()
+	if err != nil {
+		return nil, err
+	}
+	db, err := sqldb.Open(configs, o.Plan.binder, o.Queries, metrics, o.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +178,7 @@ func NewWorker(o Options) (*Worker, error) {
 		return w.connect(rule, servers, bloomsync.New(filter), metrics.Rule(rule.Name, o.Logger))
 	})
 	w.router = lane.NewRouter(db, w.state, w.state.Outage, metrics, lanes)
-	w.scheduler = repair.NewScheduler(repair.Options{Servers: servers, Replay: o.Replay, FirstStart: state.FirstStart(o.FirstStart), Metrics: metrics, Log: o.Logger}, w.jobs)
+	w.scheduler = repair.NewScheduler(repair.Options{Servers: servers, Replay: o.replay(), FirstStart: state.FirstStart(o.FirstStart), Metrics: metrics, Log: o.Logger}, w.jobs)
 	return w, nil
 }
 
@@ -202,7 +234,7 @@ func (w *Worker) CheckRules(ctx context.Context) error { return exported(w.sched
 // name in this Redis, or if one with another name would spoil the keys that this one rebuilds, or the reverse. It writes nothing.
 func (w *Worker) CheckOwner(ctx context.Context) error { return w.scheduler.CheckOwner(ctx) }
 
-// Run applies a source's changes, and does the rechecks, sweeps and other background
+// Run applies a source's changes, which with several servers is a [cdc.Sources], and does the rechecks, sweeps and other background
 // work that they call for. When ctx ends it lets the source drain, and returns nil.
 func (w *Worker) Run(ctx context.Context, source cdc.Source) error {
 	// The background outlasts ctx, since the source drains by waiting for rechecks.
@@ -217,7 +249,15 @@ func (w *Worker) Run(ctx context.Context, source cdc.Source) error {
 }
 
 // Positions keeps a source's position in the worker's Redis.
-func (w *Worker) Positions() cdc.Positions { return w.state }
+func (w *Worker) Positions() cdc.Positions { return w.PositionsOf("") }
+
+// PositionsOf is Positions for one of several servers.
+func (w *Worker) PositionsOf(server string) cdc.Positions {
+	if known, err := plan.ServerNamed(w.db.Servers(), server); err == nil {
+		server = known.ID
+	}
+	return w.state.Position(server)
+}
 
 func (w *Worker) runBackground(ctx context.Context) error {
 	group, running := errgroup.WithContext(ctx)
@@ -247,7 +287,7 @@ func (w *Worker) Filter(rule string) (*bloomsync.Filter, bloomsync.Keys, bool) {
 	for _, r := range w.db.Plan().Rules {
 		if r.Name == rule && r.Bloom != nil {
 			w.jobs[r.Index].WarnOfSpellings()
-			return w.jobs[r.Index].Filter, w.db.FilterKeys(r), true
+			return w.jobs[r.Index].Filter, w.jobs[r.Index].FilterKeys(), true
 		}
 	}
 	return nil, nil, false

@@ -200,7 +200,7 @@ func TestAfterAFailoverEvenARuleWithoutRechecksHasOne(t *testing.T) {
 	w := b.idle(Options{})
 	b.ok(w.Prepare(t.Context()))
 	var reached string
-	b.ok(w.db.SQL().QueryRowContext(t.Context(), "SELECT "+schema.ServerID).Scan(&reached))
+	b.ok(w.db.SQL("").QueryRowContext(t.Context(), "SELECT "+schema.ServerID).Scan(&reached))
 	for waiting, server := range []string{reached, "another"} {
 		change := b.updated("items", "id=1")
 		change.Origin.Server = server

@@ -13,7 +13,9 @@ import (
 )
 
 const (
-	maxBatchChanges = 8000
+	// A batch is full at maxBatchChanges. Since each table in it may cost a query, one with
+	// many tables goes on until it has changesPerTable for each, or maxSpreadChanges in all.
+	maxBatchChanges, changesPerTable, maxSpreadChanges = 8000, 32, 32_000
 	// maxBatchBytes is exceeded by one change at most.
 	maxBatchBytes = 4 << 20
 )
@@ -40,6 +42,7 @@ type batcher struct {
 	mu       sync.Mutex
 	changes  []cdc.Change
 	bytes    int
+	tables   map[cdc.Table]bool
 	lastSize int
 	watch    cdc.Watch
 	progress progress
@@ -54,6 +57,7 @@ func newBatcher(from *position, inDoubt func(logpos.Coordinate) bool) (*batcher,
 		due:      make(chan struct{}, 1),
 		room:     make(chan struct{}, 1),
 		inDoubt:  inDoubt,
+		tables:   map[cdc.Table]bool{},
 		progress: progress{position: *from, gtids: gtids, read: from.coordinate(), reach: from.coordinate(), committed: from.Mark},
 	}, err
 }
@@ -67,6 +71,9 @@ func (b *batcher) add(ctx context.Context, changes []cdc.Change, tx *transaction
 			b.changes = make([]cdc.Change, 0, max(b.lastSize, min(len(changes), maxBatchChanges)))
 		}
 		for len(changes) > 0 && !b.full() {
+			if n := len(b.changes); n == 0 || b.changes[n-1].Table != changes[0].Table {
+				b.tables[changes[0].Table] = true
+			}
 			b.bytes += sizeOf(&changes[0])
 			b.changes, changes = append(b.changes, changes[0]), changes[1:]
 		}
@@ -199,7 +206,8 @@ func (b *batcher) take(ctx context.Context) (batch, error) {
 	defer b.mu.Unlock()
 	next := batch{changes: slices.Clip(b.changes), mark: b.marks.take(), watch: b.watch, doubts: b.doubts, looked: b.looked}
 	next.position, next.target = b.progress.snapshot()
-	next.target.Backlog = b.full()
+	next.target.Backlog = b.full() || len(b.changes) >= maxBatchChanges
+	clear(b.tables)
 	b.changes, b.bytes, b.lastSize, b.progress.xids, b.looked = nil, 0, len(b.changes), nil, false
 	select {
 	case <-b.due: // raised for what is in this batch
@@ -209,7 +217,9 @@ func (b *batcher) take(ctx context.Context) (batch, error) {
 	return next, nil
 }
 
-func (b *batcher) full() bool { return len(b.changes) >= maxBatchChanges || b.bytes >= maxBatchBytes }
+func (b *batcher) full() bool {
+	return len(b.changes) >= min(max(maxBatchChanges, changesPerTable*len(b.tables)), maxSpreadChanges) || b.bytes >= maxBatchBytes
+}
 
 // sizeOf estimates the memory that a change's values take.
 func sizeOf(c *cdc.Change) int {

@@ -80,7 +80,7 @@ func (t *translator) effectOf(ctx context.Context, e dump.Event) (statement.Effe
 		return statement.Effect{Changes: andSchema(t.undecodable(e))}, nil
 	}
 	t.classifier.MoveTo(logpos.Coordinate{File: t.tx.origin.File, Offset: t.tx.origin.Offset})
-	effect, err := t.classifier.Classify(ctx, query, t.watch)
+	effect, err := t.classifier.Classify(ctx, query)
 	for i := range effect.Changes {
 		effect.Changes[i].Origin = t.origin(e)
 	}
@@ -92,11 +92,11 @@ func (t *translator) alter(ctx context.Context, effect statement.Effect) error {
 	var altered []cdc.Table
 	for i := range effect.Changes {
 		c := &effect.Changes[i]
-		if c.Op != cdc.OpSchema {
+		if c.Op != cdc.OpSchema || c.Table.IsDatabase() {
 			continue
 		}
 		if effect.Relayout && t.decoder.Guessed(c.Table, c.Origin) {
-			c.Changed = nil
+			c.Changed, c.Empty = nil, false
 			if t.tx.skipped && t.window.over { // it repairs rows that were inside the window
 				if err := t.out.add(ctx, effect.Changes[i:i+1], &t.tx, t.at); err != nil {
 					return err

@@ -11,6 +11,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
@@ -86,7 +87,7 @@ func (f *follower) report(err error) error {
 	refused, isRefused := errors.AsType[*dump.RefusedError](err)
 	_, isSetup := errors.AsType[*server.SetupError](err)
 	switch {
-	case errors.Is(err, errNewerPosition), errors.Is(err, cdc.ErrInUse):
+	case errors.Is(err, errNewerPosition), errors.Is(err, cdc.ErrInUse), errors.Is(err, watchlist.ErrPattern):
 		return err
 	case isSetup && !f.worked:
 		return fmt.Errorf("MySQL at %s: %w", f.MySQL.Addr, err)

@@ -37,7 +37,8 @@ type Options struct {
 	// OnFailover defaults to FailoverAuto.
 	OnFailover OnFailover
 	// Watch says which tables to read. It is asked at each connection and after
-	// each [cdc.OpSchema]. Its answer must not be modified afterwards.
+	// each [cdc.OpSchema]. Its answer must not be modified afterwards. It may hold
+	// patterns; see [cdc.Matching]. One that does not compile ends the run.
 	Watch func(context.Context) (cdc.Watch, error)
 	// Rewatch, if set, is asked in place of Watch after a schema change, with the tables that it concerns, among
 	// which the zero Table stands for all. It is also asked about once a second with none, and must then answer at once.
@@ -67,7 +68,7 @@ func (o *Options) complete() error {
 	if !slices.Contains([]OnFailover{"", FailoverAuto, FailoverKeep, FailoverSweep}, o.OnFailover) {
 		return fmt.Errorf("binlog: Options.OnFailover is %q: set it to auto, keep or sweep", o.OnFailover)
 	}
-	_, err := statement.NewClassifier(nil, schema.Server{}, o.IgnoreStatements)
+	_, err := statement.NewClassifier(nil, schema.Server{}, nil, o.IgnoreStatements)
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
@@ -107,6 +108,8 @@ func (r *replay) attempt(ctx context.Context) error {
 	switch {
 	case errors.Is(err, errReplayed):
 		return nil
+	case errors.Is(err, watchlist.ErrPattern):
+		return outage.Permanent(err)
 	case isRefused:
 		return outage.Permanent(&cdc.GoneError{Missing: "everything after " + describe(r.sent) + ": " + refused.Error()})
 	case isSetup || errors.Is(err, server.ErrMoved):

@@ -15,6 +15,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -38,7 +39,9 @@ type translator struct {
 	claims *claims
 
 	watch   cdc.Watch
+	list    *watchlist.List
 	tended  time.Time
+	checked time.Time         // when the server was last seen to log the watched tables
 	at      logpos.Coordinate // the end of the last event
 	created uint32            // when at.File was begun
 	tx      transaction
@@ -52,12 +55,17 @@ func newTranslator(ctx context.Context, o Options, s *server.Server, source *fen
 	if err != nil {
 		return nil, fmt.Errorf("read MySQL's version: %w", err)
 	}
+	names, err := s.Case(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("ask MySQL whether it ignores the case of names: %w", err)
+	}
+	list := watchlist.New(names)
 	t := &translator{
-		server: s, source: source, log: o.Logger, askWatch: o.Watch, rewatch: o.Rewatch, from: from,
-		decoder: rowdecode.New(s.DB, facts, o.AllColumns),
+		server: s, source: source, log: o.Logger, askWatch: o.Watch, rewatch: o.Rewatch, from: from, list: list,
+		decoder: rowdecode.New(s.DB, facts, list, o.AllColumns),
 		xa:      pendingXA{prepared: from.Prepared},
 	}
-	if t.classifier, err = statement.NewClassifier(s.DB, facts, o.IgnoreStatements); err != nil {
+	if t.classifier, err = statement.NewClassifier(s.DB, facts, list, o.IgnoreStatements); err != nil {
 		return nil, err
 	}
 	if t.out, err = newBatcher(from, t.awaitsRepair); err != nil {
@@ -72,8 +80,10 @@ func newTranslator(ctx context.Context, o Options, s *server.Server, source *fen
 	if err != nil {
 		return nil, fmt.Errorf("finding the tables to watch: %w", err)
 	}
-	t.setWatch(watch)
-	return t, s.CheckLogged(ctx, watch)
+	if err := t.setWatch(ctx, watch); err != nil {
+		return nil, err
+	}
+	return t, t.checkLogged(ctx)
 }
 
 func (t *translator) run(ctx context.Context) error {

@@ -9,14 +9,29 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-// rewatchPeriod is a little less than the time between the heartbeats of an idle log.
-const rewatchPeriod = 900 * time.Millisecond
+const (
+	// rewatchPeriod is a little less than the time between the heartbeats of an idle log.
+	rewatchPeriod = 900 * time.Millisecond
+	// filterPeriod is how often to look for a new table that matches a pattern, in a database that the server does not log.
+	filterPeriod = 5 * time.Second
+)
 
-func (t *translator) setWatch(watch cdc.Watch) {
+func (t *translator) setWatch(ctx context.Context, watch cdc.Watch) error {
+	otherPatterns, err := t.list.Set(watch)
+	if err != nil {
+		return err
+	}
 	t.watch = watch
-	t.decoder.SetWatch(watch)
+	t.decoder.WatchChanged()
+	t.classifier.WatchChanged(otherPatterns)
 	t.out.setWatch(watch)
 	t.xa.kept, t.xa.bytes = nil, 0 // they are read again at their commit, under this watch
+	return t.classifier.List(ctx, t.server.End)
+}
+
+func (t *translator) checkLogged(ctx context.Context) error {
+	t.checked = time.Now()
+	return t.server.CheckLogged(ctx, t.watch)
 }
 
 // ask calls Rewatch if there is one, and otherwise Watch. It reports whether the answer is a new one.
@@ -42,7 +57,9 @@ func (t *translator) watchAfter(ctx context.Context, changed []cdc.Table) error 
 		return err
 	}
 	if differs {
-		t.setWatch(watch)
+		if err := t.setWatch(ctx, watch); err != nil {
+			return err
+		}
 	}
 	return t.learn(ctx)
 }
@@ -54,6 +71,14 @@ func (t *translator) tend(ctx context.Context) error {
 	}
 	t.tended = time.Now()
 	if err := t.pollWatch(ctx); err != nil {
+		return err
+	}
+	if t.list.HasPatterns() && time.Since(t.checked) > filterPeriod {
+		if err := t.checkLogged(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.classifier.List(ctx, t.server.End); err != nil {
 		return err
 	}
 	return t.learn(ctx)
@@ -71,8 +96,10 @@ func (t *translator) pollWatch(ctx context.Context) error {
 	if err := t.leave(ctx, t.watch, watch); err != nil {
 		return err
 	}
-	t.setWatch(watch)
-	return t.server.CheckLogged(ctx, watch)
+	if err := t.setWatch(ctx, watch); err != nil {
+		return err
+	}
+	return t.checkLogged(ctx)
 }
 
 // leave keeps marks from claiming more than the former watch for what has been read so far.
@@ -92,5 +119,7 @@ func (t *translator) learn(ctx context.Context) error {
 	if t.window != nil {
 		return nil
 	}
-	return t.classifier.Learn(ctx, t.watch, t.server.End)
+	learnt, err := t.classifier.Learn(ctx, t.server.End)
+	t.decoder.Offer(learnt.Likenesses, learnt.From, learnt.Horizon)
+	return err
 }

@@ -43,7 +43,8 @@ type Options struct {
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
-	// Metrics, if not nil, can take one Publisher and one Consumer.
+	// Metrics, if not nil, can take one Publisher and one Consumer. For those of
+	// several MySQL servers, give each a label with [prometheus.WrapRegistererWith].
 	Metrics prometheus.Registerer
 }
 

@@ -12,8 +12,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/internal/schema"
-	"github.com/rebuilder/rebuilder/rebuild"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 )
 
 // onAnyRedis makes a command run on the config's Redis, or on the one that --redis names.
@@ -77,16 +76,11 @@ func keyOwner(ctx context.Context, cfg *config.Config) (func(key string) (rule s
 	if !cfg.HasMySQL() {
 		return nil, errors.New("the config names no MySQL")
 	}
-	db, err := schema.Open(connect.MySQL(cfg))
-	if err != nil {
-		return nil, err
-	}
-	defer db.Close()
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	plan, err := rebuild.Compile(ctx, db, cfg.MySQL.Database, cfg.Rules)
+	plan, err := service.Bind(ctx, cfg)
 	if err != nil {
-		return nil, cfg.PlaceError(fmt.Errorf("%s: %w", connect.MySQLName(cfg), err))
+		return nil, err
 	}
 	return plan.Owner, nil
 }

@@ -54,7 +54,7 @@ copies of it, on any machines, share the work.`,
 				loading = append(loading, rule)
 			}
 		}
-		return withParts(cmd, cfg, func(p *service.Parts) (err error) {
+		return withAllTables(cmd, cfg, loading, func(p *service.Parts) (err error) {
 			began := time.Now()
 			report.Rules, err = eachRule(cmd, loading, func(rule string, show func(rebuild.Progress)) (rebuild.Summary, error) {
 				options.Progress = show

@@ -41,18 +41,18 @@ by itself when a filter is missing, or spoilt by growth or by deleted rows.`,
 }
 
 // reportFilters makes a command that does some work on filters, or none, and then shows them.
-func (a *app) reportFilters(cmd *cobra.Command, work func(*cobra.Command, *rebuild.Worker, []rebuild.Rule) error) *cobra.Command {
+func (a *app) reportFilters(cmd *cobra.Command, work func(*cobra.Command, *service.Parts, []rebuild.Rule) error) *cobra.Command {
 	out := newOutput(cmd)
-	return a.onFilters(cmd, func(worker *rebuild.Worker, rules []rebuild.Rule) error {
+	return a.onFilters(cmd, func(p *service.Parts, rules []rebuild.Rule) error {
 		began := time.Now()
 		if work != nil {
-			if err := work(cmd, worker, rules); err != nil {
+			if err := work(cmd, p, rules); err != nil {
 				return err
 			}
 		}
 		var filters []filterReport
 		for _, rule := range rules {
-			filter, _, _ := worker.Filter(rule.Name)
+			filter, _, _ := p.Worker.Filter(rule.Name)
 			status, err := filter.Status(cmd.Context())
 			if err != nil {
 				return inRule(rule.Name, err)
@@ -64,7 +64,7 @@ func (a *app) reportFilters(cmd *cobra.Command, work func(*cobra.Command, *rebui
 }
 
 // onFilters makes a command run on the named rules, which must keep a filter, or with no names on all that do.
-func (a *app) onFilters(cmd *cobra.Command, run func(*rebuild.Worker, []rebuild.Rule) error) *cobra.Command {
+func (a *app) onFilters(cmd *cobra.Command, run func(*service.Parts, []rebuild.Rule) error) *cobra.Command {
 	return a.onRules(cmd, func(cfg *config.Config, names []string) error {
 		rules, lacksFilter := chosenRules(cfg, names), func(r rebuild.Rule) bool { return r.Bloom == nil }
 		if i := slices.IndexFunc(rules, lacksFilter); i >= 0 && len(names) > 0 {
@@ -73,13 +73,16 @@ func (a *app) onFilters(cmd *cobra.Command, run func(*rebuild.Worker, []rebuild.
 		if rules = slices.DeleteFunc(rules, lacksFilter); len(rules) == 0 {
 			return usageErrorf("no rule keeps a filter; give one bloom: true in %s", a.configPath)
 		}
-		return withParts(cmd, cfg, func(p *service.Parts) error { return run(p.Worker, rules) })
+		return withParts(cmd, cfg, func(p *service.Parts) error { return run(p, rules) })
 	})
 }
 
-func buildFilters(cmd *cobra.Command, worker *rebuild.Worker, rules []rebuild.Rule) error {
+func buildFilters(cmd *cobra.Command, p *service.Parts, rules []rebuild.Rule) error {
+	if err := p.NeedAll(rules); err != nil {
+		return err
+	}
 	_, err := eachRule(cmd, rules, func(rule string, show func(rebuild.Progress)) (struct{}, error) {
-		filter, keys, _ := worker.Filter(rule)
+		filter, keys, _ := p.Worker.Filter(rule)
 		return struct{}{}, filter.Build(cmd.Context(), countedKeys{keys, show})
 	})
 	return err

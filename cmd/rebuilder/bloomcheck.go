@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/service"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -36,8 +37,8 @@ func newBloomCheckCommand(a *app) *cobra.Command {
 		Args: oneArg("rule", "give the keys on stdin, one a line"),
 	}
 	out := newOutput(cmd)
-	return a.onFilters(cmd, func(worker *rebuild.Worker, rules []rebuild.Rule) error {
-		filter, _, _ := worker.Filter(rules[0].Name)
+	return a.onFilters(cmd, func(p *service.Parts, rules []rebuild.Rule) error {
+		filter, _, _ := p.Worker.Filter(rules[0].Name)
 		template := rules[0].Keys[0]
 		prefix := template[:strings.IndexAny(template, "{}")]
 		w := bufio.NewWriter(cmd.OutOrStdout())

@@ -33,7 +33,8 @@ func newInitCommand(a *app) *cobra.Command {
 		Short: "Write a first config, with rules guessed from the keys in Redis",
 		Long: `init reads the schema, samples Redis, and writes a commented config of rules that
 only delete. A rule that it has doubts about is left commented out. It changes no
-server and overwrites no file.
+server and overwrites no file. Numbered tables, and the tables of look-alike
+databases, get one rule for all of them.
 
 A password that a URL leaves out is taken from MYSQL_PASSWORD or REDIS_PASSWORD.
 The file names those variables, and never holds a password.`,
@@ -94,7 +95,7 @@ func (f *initFlags) writeConfig(cmd *cobra.Command, path string) error {
 	}
 	return f.out.print(cmd, draft, func(w io.Writer) {
 		fmt.Fprintf(w, "Wrote %s. %s\n", path, summarizeDraft(draft))
-		remindOfVariable(w, scaffold.MySQLPassword, cfg.MySQL.Password)
+		remindOfVariable(w, scaffold.MySQLPassword, cfg.MySQL[0].Password)
 		remindOfVariable(w, scaffold.RedisPassword, cfg.Redis.Password)
 		fmt.Fprintln(w, "Every rule is a guess: read the file, then run `rebuilder doctor`.")
 	})
@@ -111,7 +112,7 @@ func (f *initFlags) servers() (*config.Config, error) {
 	if err := errors.Join(cfg.SetMySQLURL(f.mysql), cfg.SetRedisURL(f.redis)); err != nil {
 		return nil, usageError{err}
 	}
-	cfg.MySQL.Password = cmp.Or(cfg.MySQL.Password, config.Secret(os.Getenv(scaffold.MySQLPassword)))
+	cfg.MySQL[0].Password = cmp.Or(cfg.MySQL[0].Password, config.Secret(os.Getenv(scaffold.MySQLPassword)))
 	cfg.Redis.Password = cmp.Or(cfg.Redis.Password, config.Secret(os.Getenv(scaffold.RedisPassword)))
 	return cfg, nil
 }
@@ -130,7 +131,7 @@ func loginFix(err error) string {
 
 func (f *initFlags) guess(cmd *cobra.Command, cfg *config.Config) (*scaffold.Draft, error) {
 	ctx := cmd.Context()
-	db, err := schema.Open(connect.MySQL(cfg))
+	db, err := schema.Open(connect.MySQL(cfg.MySQL[0]))
 	if err != nil {
 		return nil, err
 	}
@@ -139,9 +140,9 @@ func (f *initFlags) guess(cmd *cobra.Command, cfg *config.Config) (*scaffold.Dra
 	pinging, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	if err := db.PingContext(pinging); err != nil {
-		return nil, fmt.Errorf("connect to %s: %w%s", connect.MySQLName(cfg), err, loginFix(err))
+		return nil, fmt.Errorf("connect to %s: %w%s", connect.MySQLName(cfg.MySQL[0]), err, loginFix(err))
 	}
-	options := scaffold.Options{Database: cfg.MySQL.Database, Sample: f.sample, Rate: cfg.Limits.BackgroundRate, Taken: ruleNames(cfg)}
+	options := scaffold.Options{Database: cfg.MySQL[0].Database, Sample: f.sample, Rate: cfg.Limits.BackgroundRate, Taken: ruleNames(cfg)}
 	if options.Owner, err = keyOwner(ctx, cfg); err != nil {
 		return nil, err
 	}

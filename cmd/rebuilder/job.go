@@ -31,6 +31,16 @@ func withParts(cmd *cobra.Command, cfg *config.Config, job func(*service.Parts) 
 	return cfg.PlaceError(job(parts))
 }
 
+// withAllTables is withParts for a job that reads every table of some rules. It does not begin while one of their servers is down.
+func withAllTables(cmd *cobra.Command, cfg *config.Config, rules []rebuild.Rule, job func(*service.Parts) error) error {
+	return withParts(cmd, cfg, func(p *service.Parts) error {
+		if err := p.NeedAll(rules); err != nil {
+			return err
+		}
+		return job(p)
+	})
+}
+
 // chosenRules returns the named rules, or with no names all, in the config's order.
 func chosenRules(cfg *config.Config, names []string) (chosen []rebuild.Rule) {
 	for _, rule := range cfg.Rules {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,14 +37,19 @@ It writes nothing, and needs neither Redis nor Kafka. Ctrl-C stops it.`,
 			return err
 		}
 		defer parts.Close() //nolint:errcheck // Nothing was written.
-		err = parts.Follow(cmd.Context(), func(ctx context.Context, changes []cdc.Change) error {
-			for i := 0; i < len(changes) && cmd.Context().Err() == nil; i++ {
-				effects, err := parts.Worker.Trace(ctx, changes[i:i+1])
+		var printing sync.Mutex
+		show := func(line tailLine) error {
+			printing.Lock()
+			defer printing.Unlock()
+			return out.print(cmd, line, line.print)
+		}
+		err = parts.Follow(cmd.Context(), func(ctx context.Context, batch cdc.Batch) error {
+			for i := 0; i < len(batch.Changes) && cmd.Context().Err() == nil; i++ {
+				effects, err := parts.Worker.TraceBatch(ctx, cdc.Batch{Source: batch.Source, Changes: batch.Changes[i : i+1]})
 				if err != nil {
 					return err
 				}
-				line := newTailLine(changes[i], effects)
-				if err := out.print(cmd, line, line.print); err != nil {
+				if err := show(newTailLine(batch.Source, batch.Changes[i], effects)); err != nil {
 					return err
 				}
 			}
@@ -58,19 +64,23 @@ It writes nothing, and needs neither Redis nor Kafka. Ctrl-C stops it.`,
 
 // tailLine is one change and its effects.
 type tailLine struct {
-	Time     time.Time `json:"time"`
-	Position string    `json:"position,omitempty"`
-	Op       string    `json:"op"`
+	Time time.Time `json:"time"`
+	// Server is set only with a list of them.
+	Server   string `json:"server,omitempty"`
+	Position string `json:"position,omitempty"`
+	Op       string `json:"op"`
 	// Table is empty for a change that may concern any.
 	Table   string           `json:"table,omitempty"`
 	Changed []string         `json:"changed,omitempty"`
 	Rules   []rebuild.Effect `json:"rules"`
 }
 
-func newTailLine(c cdc.Change, effects []rebuild.Effect) tailLine {
+func newTailLine(server string, c cdc.Change, effects []rebuild.Effect) tailLine {
 	ops := map[cdc.Op]string{cdc.OpInsert: "insert", cdc.OpUpdate: "update", cdc.OpDelete: "delete", cdc.OpSchema: "schema", cdc.OpUnknown: "unknown"}
-	line := tailLine{Time: c.Origin.Time, Op: ops[c.Op], Changed: c.Changed, Rules: append([]rebuild.Effect{}, effects...)}
-	if c.Table != (cdc.Table{}) {
+	line := tailLine{Time: c.Origin.Time, Server: server, Op: ops[c.Op], Changed: c.Changed, Rules: append([]rebuild.Effect{}, effects...)}
+	if c.Table.IsDatabase() {
+		line.Table = c.Table.Database + ".*"
+	} else if c.Table != (cdc.Table{}) {
 		line.Table = c.Table.String()
 	}
 	if c.Origin.File != "" {
@@ -83,6 +93,9 @@ func (l tailLine) print(w io.Writer) {
 	what := "any table"
 	if l.Table != "" {
 		what = display.Key(l.Table)
+	}
+	if l.Server != "" {
+		what += " on " + l.Server
 	}
 	if len(l.Changed) > 0 {
 		what += " (" + strings.Join(displayed(l.Changed), ", ") + ")"

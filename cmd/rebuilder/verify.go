@@ -26,10 +26,11 @@ func newVerifyCommand(a *app) *cobra.Command {
 		Long: `verify compares the named rules' keys, or all rules', with MySQL both ways. It
 prints a line of RULE, FAULT and KEY for each wrong key:
 
-  differs  the value is not the one that MySQL gives
-  no_row   MySQL gives no value for the key
-  missing  an always rule lacks the key of a row
-  denied   the bloom filter calls the key of a row absent
+  differs    the value is not the one that MySQL gives
+  no_row     MySQL gives no value for the key
+  missing    an always rule lacks the key of a row
+  denied     the bloom filter calls the key of a row absent
+  duplicate  two tables each have a row for the key; --repair cannot mend that
 
 A suspect is looked at again after the watermark has passed, so live writes
 cause no false alarm. The exit code is 1 if a key was wrong, even if repaired.`,
@@ -48,7 +49,7 @@ cause no false alarm. The exit code is 1 if a key was wrong, even if repaired.`,
 		return nil
 	}
 	return a.onRules(cmd, func(cfg *config.Config, args []string) error {
-		return withParts(cmd, cfg, func(p *service.Parts) error {
+		return withAllTables(cmd, cfg, chosenRules(cfg, args), func(p *service.Parts) error {
 			began, findings := time.Now(), newFindingList(cmd, out.json)
 			verdicts, err := eachRule(cmd, chosenRules(cfg, args), func(rule string, show func(rebuild.Progress)) (rebuild.Verdict, error) {
 				options.Found, options.Progress = findings.add, show
@@ -70,6 +71,8 @@ type findingList struct {
 	w     *bufio.Writer
 	json  bool
 	count int64
+	// duplicates says that a key with a row in two tables was found.
+	duplicates bool
 	// erase takes the progress bar off a terminal's line.
 	erase string
 }
@@ -85,6 +88,7 @@ func newFindingList(cmd *cobra.Command, asJSON bool) *findingList {
 }
 
 func (l *findingList) add(f rebuild.Finding) {
+	l.duplicates = l.duplicates || f.Fault == rebuild.Duplicate
 	if l.count++; !l.json {
 		fmt.Fprintf(l.w, "%s%s\t%s\t%s\n", l.erase, f.Rule, f.Fault, display.Key(f.Key))
 		_ = l.w.Flush() // The writer keeps its error for end.
@@ -104,6 +108,9 @@ func (l *findingList) end(report rulesReport[rebuild.Verdict]) error {
 	} else {
 		for _, v := range report.Rules {
 			printVerdict(l.w, v)
+		}
+		if l.duplicates {
+			fmt.Fprintln(l.w, "--repair cannot mend a duplicate: delete the leftover row, or have where exclude it; rebuilder explain KEY names the tables")
 		}
 	}
 	return l.w.Flush()

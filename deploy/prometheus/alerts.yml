@@ -1,5 +1,6 @@
 # Each alert has an entry under its name in docs/operations.md. They tell deployments apart by the
-# label "job", so scrape all processes of one deployment, and no others, under one job.
+# label "job", so scrape all processes of one deployment, and no others, under one job. Those of readers and
+# Kafka fire for each MySQL server of a list, with its name in the label "server".
 groups:
   - name: rebuilder
     rules:
@@ -14,11 +15,13 @@ groups:
           runbook: docs/operations.md#rebuildernoworker
 
       - alert: RebuilderNoReader
-        expr: max by (job) (rebuilder_info) unless max by (job) (rebuilder_reader_reading) == 1
+        expr: |
+          max by (job, server) (rebuilder_reader_reading) == 0
+          or (max by (job) (rebuilder_info) unless max by (job) (rebuilder_reader_reading))
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "No process is reading the binlog, so cached keys are going stale."
+          summary: "No process is reading the binlog{{ with $labels.server }} of {{ . }}{{ end }}, so cached keys are going stale."
           runbook: docs/operations.md#rebuildernoreader
 
       - alert: RebuilderWatermarkOld
@@ -52,6 +55,14 @@ groups:
         annotations:
           summary: "Rule {{ $labels.rule }} no longer fits its tables."
           runbook: docs/operations.md#rebuilderrulebroken
+
+      - alert: RebuilderMisfitTables
+        expr: max by (job, rule) (rebuilder_rule_misfit_tables) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tables that do not fit rule {{ $labels.rule }}: {{ $value }}."
+          runbook: docs/operations.md#rebuildermisfittables
 
       - alert: RebuilderRuleUnmet
         expr: max by (job, rule) (rebuilder_rule_unmet) == 1
@@ -117,7 +128,7 @@ groups:
           runbook: docs/operations.md#rebuilderfilterfull
 
       - alert: RebuilderFenceInexact
-        expr: max by (job) (rebuilder_reader_fence_exact == 0 and rebuilder_reader_reading == 1)
+        expr: max by (job, server) (rebuilder_reader_fence_exact == 0 and rebuilder_reader_reading == 1)
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -125,7 +136,7 @@ groups:
           runbook: docs/operations.md#rebuilderfenceinexact
 
       - alert: RebuilderReplicaPassedOver
-        expr: max by (job) (rebuilder_reader_replicas_passed_over) > 0
+        expr: max by (job, server) (rebuilder_reader_replicas_passed_over) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -134,8 +145,8 @@ groups:
 
       - alert: RebuilderPositionNotSaved
         expr: |
-          sum by (job) (rate(rebuilder_reader_position_saves_total{result="error"}[5m])) > 0
-          unless sum by (job) (rate(rebuilder_reader_position_saves_total{result="ok"}[5m])) > 0
+          sum by (job, server) (rate(rebuilder_reader_position_saves_total{result="error"}[5m])) > 0
+          unless sum by (job, server) (rate(rebuilder_reader_position_saves_total{result="ok"}[5m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -144,8 +155,8 @@ groups:
 
       - alert: RebuilderGap
         expr: |
-          sum by (job) (increase(rebuilder_reader_gaps_total[30m])) > 0
-          or sum by (job) (increase(rebuilder_kafka_gaps_total[30m])) > 0
+          sum by (job, server) (increase(rebuilder_reader_gaps_total[30m])) > 0
+          or sum by (job, server) (increase(rebuilder_kafka_gaps_total[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Changes were gone before they were read, so every rule was swept."
@@ -159,7 +170,7 @@ groups:
           runbook: docs/operations.md#rebuilderredisloss
 
       - alert: RebuilderDeadLetters
-        expr: sum by (job) (increase(rebuilder_kafka_dead_letters_total[30m])) > 0
+        expr: sum by (job, server) (increase(rebuilder_kafka_dead_letters_total[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Messages in Kafka could not be decoded."

@@ -29,7 +29,11 @@ func (b *bench) drainAlone(ctx context.Context, s *service, changes int, check f
 	if d.restart, err = s.catchUp(ctx); err != nil {
 		return d, err
 	}
-	if err := errors.Join(check(), s.settle(ctx, changes)); err != nil {
+	if err := check(); err != nil {
+		fallbacks, _ := s.Metric(ctx, "rebuilder_fallbacks_total") // It only helps to explain.
+		return d, fmt.Errorf("%w; rebuilder counts %.0f fallbacks, and its log ends:\n%s", err, fallbacks, s.Log())
+	}
+	if err := s.settle(ctx, changes); err != nil {
 		return d, err
 	}
 	servers[partBoth] = s.Process

@@ -102,15 +102,15 @@ func byRange(first, end int) string { return fmt.Sprintf("id >= %d AND id < %d",
 func (b *bench) loadBare(ctx context.Context, rows int, where func(first, end int) string) error {
 	return inChunks(ctx, queriesAtOnce, rows, rowsPerQuery, func(first, end int) error {
 		_, err := b.rdb.Pipelined(ctx, func(p redis.Pipeliner) error {
-			return b.items.read(ctx, where(first, end), func(key string, value []byte) { p.Set(ctx, key, value, time.Hour) })
+			return readItems(ctx, b.db, "items", where(first, end), func(key string, value []byte) { p.Set(ctx, key, value, time.Hour) })
 		})
 		return err
 	})
 }
 
-// read yields rows as the JSON that rebuilder makes of them. None of their text needs escaping.
-func (t *items) read(ctx context.Context, where string, yield func(key string, value []byte)) error {
-	rows, err := t.db.QueryContext(ctx, "SELECT * FROM items WHERE "+where)
+// readItems yields rows as the JSON that rebuilder makes of them. None of their text needs escaping.
+func readItems(ctx context.Context, db *sql.DB, table, where string, yield func(key string, value []byte)) error {
+	rows, err := db.QueryContext(ctx, "SELECT * FROM "+table+" WHERE "+where)
 	if err != nil {
 		return err
 	}
@@ -132,19 +132,23 @@ func (t *items) read(ctx context.Context, where string, yield func(key string, v
 // requireLoaded fails unless each key in a range holds its row, byte for byte.
 func (b *bench) requireLoaded(ctx context.Context, from, to int) error {
 	return inChunks(ctx, 2, to-from, pipelineKeys, func(first, end int) error {
-		names, want := keys(from+first, from+end), map[string]string{}
-		values, err := b.rdb.MGet(ctx, names...).Result()
-		if err != nil {
+		want := map[string]string{}
+		if err := readItems(ctx, b.db, "items", byRange(from+first, from+end), func(key string, value []byte) { want[key] = string(value) }); err != nil {
 			return err
 		}
-		if err := b.items.read(ctx, byRange(from+first, from+end), func(key string, value []byte) { want[key] = string(value) }); err != nil {
-			return err
-		}
-		for i, name := range names {
-			if values[i] != want[name] {
-				return fmt.Errorf("%s holds %v, but its row is %s", name, values[i], want[name])
-			}
-		}
-		return nil
+		return b.requireValues(ctx, keys(from+first, from+end), want)
 	})
+}
+
+func (b *bench) requireValues(ctx context.Context, names []string, want map[string]string) error {
+	values, err := b.rdb.MGet(ctx, names...).Result()
+	if err != nil {
+		return err
+	}
+	for i, name := range names {
+		if values[i] != want[name] {
+			return fmt.Errorf("%s holds %v, but its row is %s", name, values[i], want[name])
+		}
+	}
+	return nil
 }

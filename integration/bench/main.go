@@ -49,6 +49,9 @@ func allLines() []line {
 		{name: "lists", run: (*bench).manyLists},
 		{name: "index-memory", run: (*bench).indexMemory},
 		{name: "tracking", run: (*bench).trackingTax},
+		{name: "shards", run: (*bench).shardedBacklog},
+		{name: "shard-queries", run: (*bench).shardedQueries},
+		{name: "shard-start", run: (*bench).shardedStartUp},
 	}
 }
 

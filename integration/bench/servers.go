@@ -39,8 +39,12 @@ type bench struct {
 	atEnd []func()
 }
 
+func mysqlSettings() []string {
+	return []string{"--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--innodb-doublewrite=0"}
+}
+
 func (b *bench) start(ctx context.Context) (err error) {
-	if b.mysql, err = localserver.StartMySQL(ctx, "9", "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--innodb-doublewrite=0"); err != nil {
+	if b.mysql, err = localserver.StartMySQL(ctx, "9", mysqlSettings()...); err != nil {
 		return err
 	}
 	if b.redis, err = localserver.StartRedis(ctx, "8"); err != nil {
@@ -65,7 +69,7 @@ func createDatabase(ctx context.Context, addr string) (*sql.DB, error) {
 	if _, err := server.ExecContext(ctx, "CREATE DATABASE bench"); err != nil {
 		return nil, err
 	}
-	db, err := sql.Open("mysql", "root@tcp("+addr+")/bench?interpolateParams=true")
+	db, err := sql.Open("mysql", "root@tcp("+addr+")/bench?interpolateParams=true&multiStatements=true")
 	if err == nil {
 		db.SetMaxIdleConns(32)
 	}
@@ -89,13 +93,8 @@ func (b *bench) scaled(n int) int { return max(1, int(float64(n)*b.scale/100)) *
 
 func (b *bench) runLine(ctx context.Context, l line) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(b.repeats+3)*time.Duration(1+b.scale)*90*time.Second)
-	defer func() {
-		cancel()
-		for _, end := range slices.Backward(b.atEnd) {
-			end()
-		}
-		b.atEnd = nil
-	}()
+	defer b.endLine()
+	defer cancel()
 	b.stopUnneeded(l)
 	if err := b.startNeeded(ctx, l); err != nil {
 		return err
@@ -104,6 +103,13 @@ func (b *bench) runLine(ctx context.Context, l line) error {
 		return err
 	}
 	return l.run(b, ctx)
+}
+
+func (b *bench) endLine() {
+	for _, end := range slices.Backward(b.atEnd) {
+		end()
+	}
+	b.atEnd = nil
 }
 
 func (b *bench) startNeeded(ctx context.Context, l line) (err error) {

@@ -34,8 +34,16 @@ func figure(n float64) string {
 	if rounded == 0 {
 		return "0"
 	}
-	text := strconv.FormatFloat(rounded, 'f', max(0, 2-int(math.Floor(math.Log10(rounded)))), 64)
-	for at := len(text) - 3; rounded >= 1000 && at > 0; at -= 3 {
+	if rounded >= 1000 {
+		return thousands(int(rounded))
+	}
+	return strconv.FormatFloat(rounded, 'f', max(0, 2-int(math.Floor(math.Log10(rounded)))), 64)
+}
+
+// thousands writes a positive number in full, with commas.
+func thousands(n int) string {
+	text := strconv.Itoa(n)
+	for at := len(text) - 3; at > 0; at -= 3 {
 		text = text[:at] + "," + text[at:]
 	}
 	return text

@@ -25,7 +25,7 @@ func documentedUser(t *testing.T) []string {
 	require.True(t, found)
 	user, _, _ = strings.Cut(user, "```")
 	const ourKeys = "~leased:* ~plain:* ~page:* ~card:* ~hashed:* ~total ~hot:* ~cached:* ~row:* ~set:* ~zset:* ~list:* ~split:* ~join:* ~item:* ~copy:*" +
-		" ~served:* ~???????java:* +publish &evictions"
+		" ~served:* ~t:* ~???????java:* +publish &evictions"
 	user = strings.NewReplacer("PASSWORD", rig.Password, "~shop:*", ourKeys).Replace(user)
 	if testenv.RedisVersion() == "7.0" {
 		user = strings.Replace(user, "+client|no-touch", "", 1)

@@ -5,7 +5,6 @@ package chaos_test
 import (
 	"context"
 	"crypto/sha256"
-	"database/sql"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -27,7 +26,9 @@ import (
 // application writes to MySQL and reads through Redis. It never invalidates, and it shrugs off errors.
 type application struct {
 	redis redis.UniversalClient
-	db    atomic.Pointer[sql.DB]
+	shop  shop
+	// kinds are the keys that it fills under leases.
+	kinds []keyKind
 	// filtered asks the bloom filter first, and unfiltered does not.
 	filtered, unfiltered *cache.Cache[string]
 	// loader carries the calls to its endpoint.
@@ -41,9 +42,8 @@ type application struct {
 }
 
 // startApplication returns an application that is on hold.
-func startApplication(t *testing.T, name string, db *sql.DB, rdb redis.UniversalClient, seed uint64) *application {
-	a := &application{redis: rdb}
-	a.db.Store(db)
+func startApplication(t *testing.T, name string, shop shop, rdb redis.UniversalClient, seed uint64) *application {
+	a := &application{redis: rdb, shop: shop, kinds: append(leasedKinds(), shop.kinds()...)}
 	client, err := cache.NewClient(cache.Options{Redis: rdb, Name: name, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	values := cache.Values[string]{Codec: cache.Verbatim{}, TTL: cache.Off, NotFoundTTL: 24 * time.Hour}
@@ -120,11 +120,7 @@ func (a *application) advance(t *testing.T, n int64) {
 
 // write has no timeout: a statement that was given up on could still commit during a comparison.
 func (a *application) write(ctx context.Context, random *rand.Rand) {
-	statements := randomWrite(random, int(a.first.Load()), window+int(a.steps.Add(1)))
-	if random.IntN(5) == 0 {
-		statements = slide(int(a.first.Add(1) - 1))
-	}
-	if _, err := a.db.Load().ExecContext(ctx, statements); err == nil {
+	if a.shop.write(ctx, random, &a.first, window+int(a.steps.Add(1))) == nil {
 		a.commits.Add(1)
 	}
 }
@@ -142,25 +138,34 @@ func prefixed(prefix string) func(int) string {
 	return func(id int) string { return fmt.Sprint(prefix, id) }
 }
 
-func (a *application) readLeased(ctx context.Context, random *rand.Rand) {
-	kinds := []struct {
-		cache *cache.Cache[string]
-		rows  string
-		key   func(id int) string
-	}{
-		{a.filtered, leasedRows, prefixed("leased:")},
-		{a.unfiltered, hotRows, prefixed("hot:")},
-		{a.unfiltered, cachedRows, prefixed("cached:")},
-		{a.unfiltered, servedRows, prefixed("served:")},
-		{a.unfiltered, pageRows, func(id int) string { return fmt.Sprintf("page:%d:%d", id/groupSize, id%2) }},
-		{a.unfiltered, cardRows, cardKey},
-		{a.unfiltered, hashedRows, func(id int) string { return fmt.Sprintf("hashed:%x", sha256.Sum256(fmt.Append(nil, id))) }},
-		{a.unfiltered, totalRows, func(int) string { return "total" }},
+// keyKind has the query for some keys and their values, and makes such a key from an id.
+type keyKind struct {
+	rows string
+	key  func(id int) string
+}
+
+func leasedKinds() []keyKind {
+	return []keyKind{
+		{leasedRows, prefixed("leased:")},
+		{hotRows, prefixed("hot:")},
+		{cachedRows, prefixed("cached:")},
+		{servedRows, prefixed("served:")},
+		{pageRows, func(id int) string { return fmt.Sprintf("page:%d:%d", id/groupSize, id%2) }},
+		{cardRows, cardKey},
+		{hashedRows, func(id int) string { return fmt.Sprintf("hashed:%x", sha256.Sum256(fmt.Append(nil, id))) }},
+		{totalRows, func(int) string { return "total" }},
 	}
-	kind, dawdle := kinds[random.IntN(len(kinds))], time.Duration(random.IntN(100))*time.Millisecond
+}
+
+func (a *application) readLeased(ctx context.Context, random *rand.Rand) {
+	kind, dawdle := a.kinds[random.IntN(len(a.kinds))], time.Duration(random.IntN(100))*time.Millisecond
+	through := a.unfiltered
+	if kind.rows == leasedRows {
+		through = a.filtered
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, _ = kind.cache.GetMany(ctx, a.someKeys(random, kind.key), func(ctx context.Context, keys []string) (map[string]string, error) {
+	_, _ = through.GetMany(ctx, a.someKeys(random, kind.key), func(ctx context.Context, keys []string) (map[string]string, error) {
 		defer time.Sleep(dawdle) // A change may now come between the SELECT and the store.
 		return a.load(ctx, kind.rows, keys)
 	})
@@ -191,18 +196,5 @@ func (a *application) readPlainly(ctx context.Context, random *rand.Rand) {
 }
 
 func (a *application) load(ctx context.Context, all string, keys []string) (map[string]string, error) {
-	rows, err := a.db.Load().QueryContext(ctx, "SELECT k, v FROM ("+all+") t WHERE k IN ('"+strings.Join(keys, "','")+"')")
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	values := map[string]string{}
-	for rows.Next() {
-		var key, value string
-		if err := rows.Scan(&key, &value); err != nil {
-			return nil, err
-		}
-		values[key] = value
-	}
-	return values, rows.Err()
+	return a.shop.values(ctx, "SELECT k, v FROM ("+all+") t WHERE k IN ('"+strings.Join(keys, "','")+"')")
 }

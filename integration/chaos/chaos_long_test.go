@@ -12,16 +12,20 @@ import (
 
 var (
 	seedFlag     = flag.Uint64("seed", 1, "chooses the faults and the writes; 0 draws one")
-	faultsFlag   = flag.Int("faults", 60, "how many faults to strike, shared among the three layouts")
-	brokersFlag  = flag.Int("brokers", 3, "the most Kafka brokers that a layout starts; with 0 it takes the shared one, which no fault strikes")
+	faultsFlag   = flag.Int("faults", 60, "how many faults to strike, shared among the layouts")
+	brokersFlag  = flag.Int("brokers", 3, "the most Kafka brokers that a layout starts; with 0 it takes the shared one, which no fault strikes, and sharded does without Kafka")
 	durationFlag = flag.Duration("duration", 0, "how long to go on, in place of -faults")
 )
 
 func layouts() map[string]layout {
 	return map[string]layout{
-		"sentinel": {redis: sentinelRedis, kafka: true, brokers: min(3, *brokersFlag), mysqls: 2},
-		"cluster":  {redis: clusterRedis, kafka: true, brokers: min(1, *brokersFlag), mysqls: 1},
-		"direct":   {redis: singleRedis, mysqls: 2},
+		"sentinel": {redis: sentinelRedis, kafka: true, brokers: min(3, *brokersFlag), mysqls: []mysqlLayout{{standby: true}}},
+		"cluster":  {redis: clusterRedis, kafka: true, brokers: min(1, *brokersFlag), mysqls: []mysqlLayout{{}}},
+		"direct":   {redis: singleRedis, mysqls: []mysqlLayout{{standby: true}}},
+		"sharded": {
+			redis: singleRedis, kafka: *brokersFlag > 0, brokers: min(1, *brokersFlag),
+			mysqls: []mysqlLayout{{name: "east", standby: true}, {name: "west", namesColumns: true}},
+		},
 	}
 }
 
@@ -81,4 +85,14 @@ func (d *dealer) deal(size int) (hand []fault) {
 		return true
 	})
 	return hand
+}
+
+func TestChaosBriefly(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, layout{redis: singleRedis, kafka: true}, 1)
+	r := w.beginRun()
+	r.round(w.named("reader crashes", "worker leaves and joins", "links to Redis are cut"))
+	r.round(w.named("links to MySQL are cut", "a partition is added", "Redis is full, under noeviction"))
+	r.round(w.named("worker crashes", "Redis restarts from a snapshot", "the loader is cut off"))
+	r.end()
 }

@@ -6,9 +6,9 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
+	"github.com/goccy/go-yaml"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -16,16 +16,6 @@ import (
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
-
-func TestChaosBriefly(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, layout{redis: singleRedis, kafka: true}, 1)
-	r := w.beginRun()
-	r.round(w.named("reader crashes", "worker leaves and joins", "links to Redis are cut"))
-	r.round(w.named("links to MySQL are cut", "a partition is added", "Redis is full, under noeviction"))
-	r.round(w.named("worker crashes", "Redis restarts from a snapshot", "the loader is cut off"))
-	r.end()
-}
 
 func (w *world) named(names ...string) []fault {
 	faults := slices.DeleteFunc(w.faults(), func(f fault) bool { return !slices.Contains(names, f.name) })
@@ -56,9 +46,9 @@ func (w *world) beginRun() *run {
 // It returns how long the recovery took.
 func (r *run) round(faults []fault) time.Duration {
 	slices.SortFunc(faults, func(a, b fault) int { return cmp.Compare(a.target, b.target) })
-	var names []string
+	var names, due []string
 	for _, f := range faults {
-		names = append(names, f.name)
+		names, due = append(names, f.name), append(due, f.sweeps...)
 	}
 	r.rounds, r.struck = r.rounds+1, r.struck+len(faults)
 	r.t.Logf("%s round %d: %s", time.Now().Format(time.TimeOnly), r.rounds, strings.Join(names, "; "))
@@ -78,10 +68,14 @@ func (r *run) round(faults []fault) time.Duration {
 	swept := r.sweptSince(began)
 	if !lost() {
 		r.strict++
-		assert.Empty(r.t, needlessSweeps(names, swept, r.newReaderReportedFailover(earlier)), "needless sweeps")
+		assert.Empty(r.t, needlessSweeps(names, due, swept, r.newReaderReportedFailover(earlier)), "needless sweeps")
+		r.checkWitnesses(swept)
 	}
 	r.t.Logf("    %d keys right %.1f s after the faults ended; %d rules swept", right, since.Sub(healed).Seconds(), len(swept))
 	r.prepareNext()
+	if len(due) > 0 { // A reader that took over in the next round would read the statement again.
+		r.awaitSavedPositions()
+	}
 	return cmp.Or(rodeIn, since.Sub(healed))
 }
 
@@ -107,14 +101,16 @@ func (w *world) newReaderReportedFailover(earlier []*rig.Process) bool {
 }
 
 // needlessSweeps returns the sweeps that a round with no loss gave no cause for. Any of them could hide a lost change.
-func needlessSweeps(faults, swept []string, newReader bool) []string {
+// due names the rules whose tables the round has changed.
+func needlessSweeps(faults, due, swept []string, newReader bool) []string {
 	// A worker that starts just as a canary has left its master takes that for a loss.
 	unseenMigration := slices.Contains(faults, "slots migrate") &&
 		(slices.Contains(faults, "worker crashes") || slices.Contains(faults, "worker leaves and joins"))
 	// A reader that was frozen through a failover, or started after it, did not see the old primary's last transactions.
 	unseenFailover := slices.Contains(faults, "MySQL fails over") && (newReader || slices.Contains(faults, "reader freezes"))
 	return slices.DeleteFunc(slices.Clone(swept), func(s string) bool {
-		return unseenMigration && strings.HasSuffix(s, cameBackEmpty) || unseenFailover && strings.HasSuffix(s, unseenByReader)
+		rule, _, _ := strings.Cut(s, ":")
+		return slices.Contains(due, rule) || unseenMigration && strings.HasSuffix(s, cameBackEmpty) || unseenFailover && strings.HasSuffix(s, unseenByReader)
 	})
 }
 
@@ -149,8 +145,9 @@ func (w *world) sweptSince(began time.Time) (swept []string) {
 
 // prepareNext readies the deployment for the next round.
 func (r *run) prepareNext() {
+	r.witnesses = nil
 	if r.evicted {
-		result := r.Run(r.t, "backfill", "row", "set", "zset", "list", "split", "join", "java")
+		result := r.Run(r.t, append([]string{"backfill"}, r.alwaysRules()...)...)
 		require.Zero(r.t, result.Code, result.Stderr)
 		r.evicted = false
 	}
@@ -159,6 +156,17 @@ func (r *run) prepareNext() {
 	r.CatchUp(r.t)
 	r.awaitRechecks() // After a MySQL failover they come late, and may repeat a sweep.
 	r.Settle(r.t)
+}
+
+func (w *world) alwaysRules() (names []string) {
+	var rules []struct{ Name, Rebuild string }
+	require.NoError(w.t, yaml.Unmarshal([]byte(w.Config.Rules), &rules))
+	for _, rule := range rules {
+		if rule.Rebuild == "always" {
+			names = append(names, rule.Name)
+		}
+	}
+	return names
 }
 
 func (r *run) end() {

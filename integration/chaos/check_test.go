@@ -59,7 +59,8 @@ func (w *world) compare(lost func() bool) (right int, since time.Time) {
 }
 
 func (w *world) verdict() (v verdict) {
-	for _, truth := range promisedTruths() {
+	w.shop.gather(w.t)
+	for _, truth := range append(promisedTruths(), w.shop.truths()...) {
 		truth.Complete = truth.Complete && !w.evicted
 		d := w.Differences(w.t, truth)
 		v.wrong, v.lacking, v.right = append(v.wrong, d.Stale...), append(v.lacking, d.Missing...), v.right+d.Right
@@ -110,8 +111,8 @@ func (w *world) locks() map[string]string {
 
 func (w *world) wronglyNotFound() (wrong []string) {
 	locks := w.locks()
-	for _, rows := range []string{leasedRows, pageRows, cardRows, hashedRows, hotRows, cachedRows, servedRows} {
-		for _, row := range w.Rows(w.t, rows) {
+	for _, kind := range w.app.kinds {
+		for _, row := range w.Rows(w.t, kind.rows) {
 			if locks[row[0]] == notFound {
 				wrong = append(wrong, row[0]+" has a row, and is cached as not found")
 			}
@@ -154,10 +155,14 @@ func (w *world) footprint(m *member) footprint {
 // checkGrowth compares the veterans with how they began. The slack covers a standby that has
 // become the reader, a share of the added partitions, and pools of connections that have filled.
 func (w *world) checkGrowth(before map[*member]footprint) {
+	var added float64
+	for _, s := range w.mysqls {
+		added += float64(s.partitions - firstPartitions)
+	}
 	for m, was := range before {
 		var now footprint
 		awaitNone(w.t, "goroutines to end and memory to be freed", func() []string {
-			if now = w.footprint(m); now.goroutines > was.goroutines+20+3*float64(w.partitions-3) || now.heap > was.heap+16e6 {
+			if now = w.footprint(m); now.goroutines > was.goroutines+20+3*added || now.heap > was.heap+16e6 {
 				return []string{fmt.Sprintf("the %s began with %v, and has %v", m.role, was, now)}
 			}
 			return nil

@@ -4,113 +4,185 @@ package chaos_test
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/google/uuid"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
 func (w *world) mysqlFaults() []fault {
-	link := func(m *member) *testenv.Proxy { return m.toMySQL }
+	links := func(how func(*testenv.Proxy)) func(*world) func() {
+		return atOneOf(w.mysqls, func(w *world, s *mysql) func() {
+			return disturb(func(m *member) *testenv.Proxy { return m.toMySQL[s] }, how)(w)
+		})
+	}
 	faults := []fault{
-		{name: "links to MySQL are cut", target: ofMySQL, longest: briefly, strike: disturb(link, (*testenv.Proxy).Cut)},
-		{name: "links to MySQL go silent", target: ofMySQL, longest: pastTimeouts, strike: disturb(link, (*testenv.Proxy).Stall)},
+		{name: "links to MySQL are cut", longest: briefly, strike: links((*testenv.Proxy).Cut)},
+		{name: "links to MySQL go silent", longest: pastTimeouts, strike: links((*testenv.Proxy).Stall)},
 	}
-	if w.layout.mysqls > 0 {
-		faults = append(faults,
-			fault{name: "MySQL crashes and restarts", target: ofMySQL, longest: briefly, strike: func(w *world) func() {
-				w.MySQL.Server.Kill(w.t)
-				return func() { w.MySQL.Server.Start(w.t) }
-			}},
-			fault{name: "MySQL freezes", target: ofMySQL, longest: pastTimeouts, strike: func(w *world) func() {
-				w.MySQL.Server.Pause(w.t)
-				return func() { w.MySQL.Server.Resume(w.t) }
-			}},
-			fault{name: "MySQL is made a replica that is stopped", target: ofMySQL, longest: briefly, strike: func(w *world) func() {
-				w.MySQL.Server.Exec(w.t, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1")
-				return func() { w.MySQL.Server.Promote(w.t) }
-			}})
+	if len(w.layout.mysqls) > 0 {
+		faults = append(faults, w.ownMySQLFaults()...)
 	}
-	if w.layout.mysqls == 1 { // A replica would stop at the transactions that it cannot be sent.
-		faults = append(faults, fault{name: "a dump is restored past the binlog", target: ofMySQL, longest: briefly, alone: true, loses: true, strike: restoreDump})
-	}
-	if w.layout.mysqls > 1 {
-		faults = append(faults,
-			fault{name: "MySQL fails over", target: ofMySQL, longest: briefly, ridden: true, strike: func(w *world) func() {
-				w.detachStandby()
-				return w.switchMySQL()
-			}},
-			fault{name: "MySQL fails over and loses a transaction", target: ofMySQL, longest: briefly, alone: true, loses: true, strike: loseTransaction})
+	for i := range faults {
+		faults[i].target = ofMySQL
 	}
 	return faults
 }
 
+// ownMySQLFaults need servers that no other test uses.
+func (w *world) ownMySQLFaults() []fault {
+	faults := []fault{
+		{name: "MySQL crashes and restarts", longest: briefly, strike: atOneOf(w.mysqls, crashMySQL)},
+		{name: "MySQL freezes", longest: pastTimeouts, strike: atOneOf(w.mysqls, func(w *world, s *mysql) func() {
+			s.source().Server.Pause(w.t)
+			return func() { s.source().Server.Resume(w.t) }
+		})},
+		{name: "MySQL is made a replica that is stopped", longest: briefly, strike: atOneOf(w.mysqls, func(w *world, s *mysql) func() {
+			s.source().Server.Exec(w.t, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1")
+			return func() { s.source().Server.Promote(w.t) }
+		})},
+	}
+	lone := slices.DeleteFunc(slices.Clone(w.mysqls), func(s *mysql) bool { return s.standby != nil })
+	if len(lone) > 0 { // A replica would stop at the transactions that it cannot be sent.
+		faults = append(faults, fault{name: "a dump is restored past the binlog", longest: briefly, alone: true, loses: true, strike: atOneOf(lone, restoreDump)})
+	}
+	if paired := slices.DeleteFunc(slices.Clone(w.mysqls), func(s *mysql) bool { return s.standby == nil }); len(paired) > 0 {
+		faults = append(faults,
+			fault{name: "MySQL fails over", longest: briefly, ridden: true, strike: atOneOf(paired, func(w *world, s *mysql) func() {
+				w.detachStandby(s)
+				return w.switchMySQL(s)
+			})},
+			fault{name: "MySQL fails over and loses a transaction", longest: briefly, alone: true, loses: true, strike: atOneOf(paired, loseTransaction)})
+	}
+	if len(w.mysqls) > 1 {
+		faults = append(faults,
+			fault{name: "one MySQL is down for a while", longest: pastTimeouts, strike: atOneOf(w.mysqls, crashMySQL)},
+			fault{name: "one MySQL is down, and the other is watched", longest: pastTimeouts, alone: true, strike: atOneOf(w.mysqls, watchOutage)})
+	}
+	return faults
+}
+
+// atOneOf aims a fault at a server, which it draws anew each time.
+func atOneOf(servers []*mysql, strike func(*world, *mysql) func()) func(*world) func() {
+	return func(w *world) func() {
+		s := pick(w, servers)
+		if s.name != "" {
+			w.t.Logf("    the server is %s", s.name)
+		}
+		return strike(w, s)
+	}
+}
+
+func crashMySQL(w *world, s *mysql) func() {
+	s.source().Server.Kill(w.t)
+	return func() { s.source().Server.Start(w.t) }
+}
+
+// watchOutage checks that the other server's changes flow, that the watermark waits, and that keys which are not dirty stay.
+func watchOutage(w *world, down *mysql) func() {
+	other := w.mysqls[1-slices.Index(w.mysqls, down)]
+	w.plantWitnesses("")
+	restart, killed := crashMySQL(w, down), time.Now()
+	w.Plant(w.t, "plain:-3")
+	other.source().Exec(w.t, w.insertMarker(other, -3))
+	w.Await(w.t, "plain:-3", rig.Missing)
+	w.Holds(w.t, "row:-3", "hash{points=1 who=1}")
+	return func() {
+		other.source().Exec(w.t, w.deleteMarker(other, -3))
+		w.Await(w.t, "row:-3", rig.Missing)
+		for _, rule := range w.Config.RuleNames(w.t) {
+			if rule == firstServersRule && down != w.mysqls[0] {
+				w.CatchUp(w.t, rule)
+			} else {
+				assert.False(w.t, w.State(w.t, rule).Watermark.After(killed), "the watermark of %s went on without %s", rule, down.name)
+			}
+		}
+		restart()
+	}
+}
+
+// insertMarker returns the statement for a row that the application does not touch. Its id, which is also its group, is negative.
+func (w *world) insertMarker(s *mysql, id int) string {
+	return fmt.Sprintf("INSERT INTO %s (id, grp, who, points) VALUES (%d, %[2]d, 1, 1)", w.shop.tableOn(s), id)
+}
+
+func (w *world) deleteMarker(s *mysql, id int) string {
+	return fmt.Sprintf("DELETE FROM %s WHERE id = %d", w.shop.tableOn(s), id)
+}
+
 // restoreDump does as mysqldump's output does: it announces its transactions, and then writes without logging.
-func restoreDump(w *world) func() {
-	session, err := w.MySQL.DB.Conn(w.t.Context())
+func restoreDump(w *world, s *mysql) func() {
+	session, err := s.source().DB.Conn(w.t.Context())
 	require.NoError(w.t, err)
 	run := func(statements string) {
 		_, err := session.ExecContext(w.t.Context(), statements)
 		require.NoError(w.t, err)
 	}
-	w.MySQL.Exec(w.t, "INSERT INTO entries VALUES (-2, -2, 1, 1)")
+	s.source().Exec(w.t, w.insertMarker(s, -2))
 	w.Holds(w.t, "zset:-2", "zset{-2=1}")
 	run("SET sql_log_bin = 0; SET GLOBAL gtid_purged = '+" + uuid.NewString() + ":1-9'")
 	return func() {
-		run("DELETE FROM entries WHERE id = -2; SET sql_log_bin = 1")
+		run(w.deleteMarker(s, -2) + "; SET sql_log_bin = 1")
 		require.NoError(w.t, session.Close())
 	}
 }
 
 // detachStandby stops the writes, and makes the standby a source once it has all of them.
-func (w *world) detachStandby() {
+func (w *world) detachStandby(s *mysql) {
 	w.app.hold()
-	executed := w.Rows(w.t, "SELECT @@gtid_executed")[0][0]
+	var executed string
+	require.NoError(w.t, s.source().DB.QueryRow("SELECT @@gtid_executed").Scan(&executed))
 	var timedOut bool
-	require.NoError(w.t, w.standby.DB.QueryRow("SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 120)", executed).Scan(&timedOut))
+	require.NoError(w.t, s.standby.DB.QueryRow("SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 120)", executed).Scan(&timedOut))
 	require.False(w.t, timedOut, "the standby does not catch up")
-	w.standby.Server.Promote(w.t)
+	s.standby.Server.Promote(w.t)
 }
 
 // switchMySQL moves the address and the writes to the standby. The old source stays up, and keeps its connections.
-func (w *world) switchMySQL() (heal func()) {
-	w.MySQL, w.standby = w.standby, w.MySQL
+func (w *world) switchMySQL(s *mysql) (heal func()) {
+	s.standby = s.current.Swap(s.standby)
+	w.MySQL = w.mysqls[0].source()
 	for _, m := range w.members {
-		m.toMySQL.SetTarget(w.MySQL.Server.Addr)
+		m.toMySQL[s].SetTarget(s.source().Server.Addr)
 	}
-	w.app.db.Store(w.MySQL.DB)
 	w.app.release()
-	return func() { w.standby.Server.Replicate(w.t, w.MySQL.Server) }
+	return func() { s.standby.Server.Replicate(w.t, s.source().Server) }
 }
 
 // loseTransaction has a row cached that the next source never sees. Nothing else touches that row, so
 // once it is deleted on the old source, that one can be the standby.
-func loseTransaction(w *world) func() {
-	w.detachStandby()
-	w.MySQL.Exec(w.t, "INSERT INTO entries VALUES (-1, -1, 1, 1)")
+func loseTransaction(w *world, s *mysql) func() {
+	w.detachStandby(s)
+	s.source().Exec(w.t, w.insertMarker(s, -1))
 	w.Holds(w.t, "zset:-1", "zset{-1=1}")
-	w.awaitSavedPosition()
-	rejoin := w.switchMySQL()
+	w.awaitSavedPositions()
+	rejoin := w.switchMySQL(s)
 	return func() {
 		testenv.Eventually(w.t, "the reader to leave the old source", func() bool {
 			var dumps int
 			query := fmt.Sprintf("SELECT COUNT(*) FROM performance_schema.processlist WHERE user = '%s' AND command LIKE 'Binlog%%'", w.Name)
-			return w.MySQL.DB.QueryRow(query).Scan(&dumps) == nil && dumps > 0
+			return s.source().DB.QueryRow(query).Scan(&dumps) == nil && dumps > 0
 		})
-		w.standby.Exec(w.t, "DELETE FROM entries WHERE id = -1")
+		s.standby.Exec(w.t, w.deleteMarker(s, -1))
 		rejoin()
 	}
 }
 
-// awaitSavedPosition waits until the saved position covers every commit so far.
-func (w *world) awaitSavedPosition() {
+// awaitSavedPositions waits until the saved positions cover every commit so far.
+func (w *world) awaitSavedPositions() {
 	w.CatchUp(w.t)
 	w.awaitRechecks()
-	reader := w.activeReader()
-	saves := func() float64 { return reader.Metric(w.t, "rebuilder_reader_position_saves_total", `"ok"`) }
-	before := saves()
-	testenv.Eventually(w.t, "the position to be saved", func() bool { return saves() >= before+2 })
+	for _, s := range w.mysqls {
+		reader := w.activeReader(s)
+		saves := func() float64 { return reader.Metric(w.t, "rebuilder_reader_position_saves_total", `"ok"`, s.label()) }
+		before := saves()
+		testenv.Eventually(w.t, "the position to be saved", func() bool { return saves() >= before+2 })
+	}
 }
 
 func (w *world) awaitRechecks() {

@@ -19,6 +19,7 @@ type target int
 const (
 	// The order is that of striking: some faults need the later targets to be sound as they begin.
 	ofReaders target = iota
+	ofTables
 	ofMySQL
 	ofWorkers
 	ofLoader
@@ -39,6 +40,8 @@ type fault struct {
 	alone bool
 	// loses says that a server loses writes, which suspends the promise until that is noticed. Only then is a sweep in order.
 	loses bool
+	// sweeps lists the rules that it is a cause to sweep, though nothing is lost.
+	sweeps []string
 }
 
 // Faults that last this long outlast every timeout of a connection, of the readers' lock and of the consumer group.
@@ -49,13 +52,15 @@ const (
 
 // faults returns those that the layout has room for.
 func (w *world) faults() []fault {
-	return slices.Concat(w.processFaults(), w.mysqlFaults(), w.loaderFaults(), w.kafkaFaults(), w.redisFaults())
+	return slices.Concat(w.processFaults(), w.shop.faults(), w.mysqlFaults(), w.loaderFaults(), w.kafkaFaults(), w.redisFaults())
 }
 
 func (w *world) processFaults() []fault {
 	faults := []fault{
 		{name: "reader crashes", target: ofReaders, longest: briefly, ridden: true, strike: func(w *world) func() { return w.crash(w.mortalReader()) }},
-		{name: "reader freezes", target: ofReaders, longest: pastTimeouts, ridden: true, strike: func(w *world) func() { return w.freeze(w.activeReader()) }},
+		{name: "reader freezes", target: ofReaders, longest: pastTimeouts, ridden: true, strike: func(w *world) func() {
+			return w.freeze(w.activeReader(pick(w, w.mysqls)))
+		}},
 	}
 	if !w.layout.kafka {
 		return faults
@@ -77,13 +82,14 @@ func (w *world) mortalWorker() *member {
 	return pick(w, w.choose(func(m *member) bool { return m.role == "worker" && !m.veteran }))
 }
 
-// mortalReader returns the reader that may be killed. It first has that one take over.
+// mortalReader returns the reader that may be killed. It first has that one take over a server.
 func (w *world) mortalReader() *member {
 	mortal := w.choose(func(m *member) bool { return m.role != "worker" && !m.veteran })[0]
-	if active := w.activeReader(); active != mortal {
-		active.toMySQL.Cut()
-		mortal.AwaitMetric(w.t, 1, "rebuilder_reader_reading")
-		active.toMySQL.Restore()
+	s := pick(w, w.mysqls)
+	if active := w.activeReader(s); active != mortal {
+		active.toMySQL[s].Cut()
+		mortal.AwaitMetric(w.t, 1, "rebuilder_reader_reading", s.label())
+		active.toMySQL[s].Restore()
 		active.AwaitReady(w.t)
 	}
 	return mortal
@@ -160,16 +166,17 @@ func (w *world) kafkaFaults() (faults []fault) {
 
 func addPartition(w *world) func() {
 	const most = 24
-	if w.partitions < most {
-		w.partitions++
+	if s := pick(w, w.mysqls); s.partitions < most {
+		s.partitions++
+		topic := s.topic(w.Topic.Topic)
 		transport := &kafkago.Transport{}
 		defer transport.CloseIdleConnections()
 		client := kafkago.Client{Addr: kafkago.TCP(w.Topic.Brokers...), Transport: transport, Timeout: time.Minute}
 		response, err := client.CreatePartitions(w.t.Context(), &kafkago.CreatePartitionsRequest{
-			Topics: []kafkago.TopicPartitionsConfig{{Name: w.Topic.Topic, Count: w.partitions}},
+			Topics: []kafkago.TopicPartitionsConfig{{Name: topic, Count: s.partitions}},
 		})
 		require.NoError(w.t, err)
-		require.NoError(w.t, response.Errors[w.Topic.Topic])
+		require.NoError(w.t, response.Errors[topic])
 	}
 	return func() {}
 }

@@ -3,12 +3,32 @@
 package chaos_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 )
+
+// shop is how the rows are kept. The test's SQL always calls them entries, wherever they are.
+type shop interface {
+	// rules returns shopRules and its own, for which it has truths. Of their keys, the application fills the kinds.
+	rules() string
+	truths() []rig.Truth
+	kinds() []keyKind
+	faults() []fault
+	// tableOn names a table of entries that a server always has.
+	tableOn(*mysql) string
+	// write makes a random change. It may slide the window, which begins at first.
+	write(ctx context.Context, random *rand.Rand, first *atomic.Int64, value int) error
+	// values runs a query for keys and their values.
+	values(ctx context.Context, query string) (map[string]string, error)
+	// gather brings the rows to where the rig runs the truths.
+	gather(*testing.T)
+}
 
 const (
 	// window is how many ids are in use. It slides, so the table stays small, and a row changes
@@ -20,40 +40,28 @@ const (
 	// plainRecheck is the recheck of the rule "plain".
 	plainRecheck = time.Second
 
-	shopSchema = `
-		CREATE TABLE entries (id INT PRIMARY KEY, grp INT NOT NULL, who INT NOT NULL, points INT NOT NULL, KEY (grp));
-		CREATE TABLE labels (grp INT PRIMARY KEY, label INT NOT NULL);
-		INSERT INTO entries WITH RECURSIVE n (id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM n WHERE id < 399)
-			SELECT id, id DIV 8, id % 7, id FROM n;
-		INSERT INTO labels SELECT DISTINCT grp, 0 FROM entries;`
+	entryColumns = "id INT PRIMARY KEY, grp INT NOT NULL, who INT NOT NULL, points INT NOT NULL, KEY (grp)"
+	labelColumns = "grp INT PRIMARY KEY, label INT NOT NULL"
+	// firstEntries selects the rows of the first window.
+	firstEntries = "WITH RECURSIVE n (id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM n WHERE id < 399) SELECT id, id DIV 8, id % 7, id FROM n"
 
 	// No key expires, and only the rule that needs a recheck has one: either would hide a lost change.
-	// LOADER stands for the application's endpoint.
+	// LOADER stands for the application's endpoint, and ENTRIES for the tables and the rows of them that count.
 	shopRules = `
-- {name: leased, table: entries, key: "leased:{id}", bloom: true, recheck: 0s}
-- {name: plain, table: entries, key: "plain:{id}", recheck: 1s}
-- {name: page, table: entries, key: "page:{grp}:*", recheck: 0s}
-- {name: card, table: entries, key: "card:*:{id}:*", recheck: 0s}
-- {name: hashed, table: entries, key: ["hashed:{id|sha256}", "total"], recheck: 0s}
-- {name: hot, table: entries, key: "hot:{id}", rebuild: hot, columns: [points], where: who > 0, ttl: none, recheck: 0s}
-- {name: cached, table: entries, key: "cached:{id}", rebuild: cached, type: string, value: points, ttl: 90d, recheck: 0s}
-- {name: row, table: entries, key: "row:{id}", rebuild: always, type: hash, columns: [who, points], ttl: 90d, recheck: 0s}
-- {name: set, table: entries, key: "set:{grp}", rebuild: always, type: set, member: who, ttl: 90d, recheck: 0s}
-- {name: zset, table: entries, key: "zset:{grp}", rebuild: always, type: zset, member: id, score: points, ttl: none, recheck: 0s}
-- {name: list, table: entries, key: "list:{grp}", rebuild: always, type: list, member: id, order_by: points DESC, ttl: none, recheck: 0s}
-- {name: split, table: entries, key: "split:{grp}", rebuild: always, type: hash, member: id, value: points, split: 2, ttl: none, recheck: 0s}
-- {name: served, table: entries, key: "served:{id}", rebuild: hot, loader: LOADER, notify: evictions, ttl: none, recheck: 0s}
-- {name: java, table: entries, key: "java:{id|pad:6}", key_encoding: java, rebuild: always, loader: LOADER, ttl: none, recheck: 0s}
-- name: join
-  table: entries
-  key: "join:{id}"
-  rebuild: always
-  ttl: none
-  recheck: 0s
-  type: string
-  value: label
-  query: SELECT e.id, l.label FROM entries e JOIN labels l ON l.grp = e.grp
-  depends_on: [{table: labels, keys: "SELECT id FROM entries WHERE grp = {grp}"}]`
+- {name: leased, ENTRIES, key: "leased:{id}", bloom: true, recheck: 0s}
+- {name: plain, ENTRIES, key: "plain:{id}", recheck: 1s}
+- {name: page, ENTRIES, key: "page:{grp}:*", recheck: 0s}
+- {name: card, ENTRIES, key: "card:*:{id}:*", recheck: 0s}
+- {name: hashed, ENTRIES, key: ["hashed:{id|sha256}", "total"], recheck: 0s}
+- {name: hot, ENTRIES_WHERE who > 0, key: "hot:{id}", rebuild: hot, columns: [points], ttl: none, recheck: 0s}
+- {name: cached, ENTRIES, key: "cached:{id}", rebuild: cached, type: string, value: points, ttl: 90d, recheck: 0s}
+- {name: row, ENTRIES, key: "row:{id}", rebuild: always, type: hash, columns: [who, points], ttl: 90d, recheck: 0s}
+- {name: set, ENTRIES, key: "set:{grp}", rebuild: always, type: set, member: who, ttl: 90d, recheck: 0s}
+- {name: zset, ENTRIES, key: "zset:{grp}", rebuild: always, type: zset, member: id, score: points, ttl: none, recheck: 0s}
+- {name: list, ENTRIES, key: "list:{grp}", rebuild: always, type: list, member: id, order_by: points DESC, ttl: none, recheck: 0s}
+- {name: split, ENTRIES, key: "split:{grp}", rebuild: always, type: hash, member: id, value: points, split: 2, ttl: none, recheck: 0s}
+- {name: served, ENTRIES, key: "served:{id}", rebuild: hot, loader: LOADER, notify: evictions, ttl: none, recheck: 0s}
+- {name: java, ENTRIES, key: "java:{id|pad:6}", key_encoding: java, rebuild: always, loader: LOADER, ttl: none, recheck: 0s}`
 )
 
 // The keys that the application fills, each as k, with their values as v.
@@ -100,28 +108,33 @@ func promisedTruths() []rig.Truth {
 		always("zset", "zset", "SELECT CONCAT('zset:', grp), id, points FROM entries"),
 		always("list", "list", "SELECT CONCAT('list:', grp), id FROM entries ORDER BY points DESC, id"),
 		always("split", "hash", "SELECT CONCAT('split:', grp, ':', CRC32(id) % 2), id, points FROM entries"),
-		always("join", "string", "SELECT CONCAT('join:', id), label FROM entries JOIN labels USING (grp)"),
 	}
 }
 
-// slide adds the row after the window that begins at first, and deletes that one.
-func slide(first int) string {
-	next := first + window
-	return fmt.Sprintf(`INSERT IGNORE INTO labels VALUES (%d, 0); INSERT IGNORE INTO entries VALUES (%d, %[1]d, %[3]d, 0);
-		DELETE FROM entries WHERE id BETWEEN 0 AND %d`, next/groupSize, next, next%7, first)
+// addEntry adds the row of an id that has just come into the window.
+func addEntry(entries string, id int) string {
+	return fmt.Sprintf("INSERT IGNORE INTO %s (id, grp, who, points) VALUES (%d, %d, %d, 0);", entries, id, id/groupSize, id%7)
 }
 
-// randomWrite changes rows of the window. The values that it sets do not repeat, so an old one never looks right.
-func randomWrite(random *rand.Rand, first, value int) string {
-	id := first + random.IntN(window)
+func addLabel(labels string, id int) string {
+	return fmt.Sprintf("INSERT IGNORE INTO %s VALUES (%d, 0);", labels, id/groupSize)
+}
+
+// dropEntries deletes the rows that the window has left.
+func dropEntries(entries string, last int) string {
+	return fmt.Sprintf("DELETE FROM %s WHERE id BETWEEN 0 AND %d;", entries, last)
+}
+
+// randomWrite changes a row, and perhaps another. The values that it sets do not repeat, so an old one never looks right.
+func randomWrite(random *rand.Rand, entries, labels string, id, other, value int) string {
 	writes := []string{
-		fmt.Sprintf("UPDATE entries SET points = %d WHERE id = %d", value, id),
-		fmt.Sprintf("UPDATE entries SET points = %d, who = %d WHERE id = %d", value, random.IntN(7), id),
-		fmt.Sprintf("UPDATE entries SET grp = id DIV %d - %d WHERE id = %d AND id > %[1]d", groupSize, random.IntN(2), id),
-		fmt.Sprintf("UPDATE entries SET points = %d WHERE id IN (%d, %d)", value, id, first+random.IntN(window)),
-		fmt.Sprintf("REPLACE INTO entries VALUES (%d, %d, %d, %d)", id, id/groupSize, random.IntN(7), value),
-		fmt.Sprintf("DELETE FROM entries WHERE id = %d", id),
-		fmt.Sprintf("UPDATE labels SET label = %d WHERE grp = %d", value, id/groupSize),
+		fmt.Sprintf("UPDATE %s SET points = %d WHERE id = %d", entries, value, id),
+		fmt.Sprintf("UPDATE %s SET points = %d, who = %d WHERE id = %d", entries, value, random.IntN(7), id),
+		fmt.Sprintf("UPDATE %s SET grp = id DIV %d - %d WHERE id = %d AND id > %[2]d", entries, groupSize, random.IntN(2), id),
+		fmt.Sprintf("UPDATE %s SET points = %d WHERE id IN (%d, %d)", entries, value, id, other),
+		fmt.Sprintf("REPLACE INTO %s (id, grp, who, points) VALUES (%d, %d, %d, %d)", entries, id, id/groupSize, random.IntN(7), value),
+		fmt.Sprintf("DELETE FROM %s WHERE id = %d", entries, id),
+		fmt.Sprintf("UPDATE %s SET label = %d WHERE grp = %d", labels, value, id/groupSize),
 	}
 	return writes[random.IntN(len(writes))]
 }

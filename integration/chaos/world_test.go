@@ -18,8 +18,10 @@ type layout struct {
 	redis func(*testing.T) redises
 	// kafka gives two readers and three workers. Without it, two processes do everything.
 	kafka bool
-	// brokers and mysqls count the servers of the test's own. With none it takes the shared one, which no fault strikes.
-	brokers, mysqls int
+	// brokers counts those of the test's own. With none it takes the shared one, which no fault strikes. So it does without mysqls.
+	brokers int
+	// mysqls are the test's own. With several, the shop is sharded.
+	mysqls []mysqlLayout
 }
 
 // world is a deployment with its servers and an application.
@@ -31,14 +33,16 @@ type world struct {
 
 	redises redises
 	brokers []*testenv.KafkaBroker
-	// standby is the replica of Rig.MySQL, if there is one.
-	standby    *testenv.Database
-	partitions int32
+	// mysqls has first the one whose source is Rig.MySQL.
+	mysqls []*mysql
 
+	shop    shop
 	members []*member
 	app     *application
 	// evicted says that always keys may be missing, as they are after an eviction until they are loaded again.
 	evicted bool
+	// witnesses are keys that nothing in this round makes dirty.
+	witnesses []string
 }
 
 // member is one of rebuilder's processes, across its restarts.
@@ -50,14 +54,15 @@ type member struct {
 	// down says that the process is dead or frozen.
 	down bool
 	// toMySQL and toRedis carry its connections. The second is nil unless Redis is a single server.
-	toMySQL, toRedis *testenv.Proxy
+	toMySQL map[*mysql]*testenv.Proxy
+	toRedis *testenv.Proxy
 }
 
 func newWorld(t *testing.T, l layout, seed uint64) *world {
-	w := &world{t: t, layout: l, random: rand.New(rand.NewPCG(seed, 0)), redises: l.redis(t), partitions: 3}
-	o := rig.Options{Schema: shopSchema, Kafka: l.kafka, Redis: w.redises.nodes[0]}
-	if l.mysqls > 0 {
-		o.MySQL = testenv.StartMySQL(t, testenv.MySQLOptions{GTID: new(true)}).Database(t)
+	w := &world{t: t, layout: l, random: rand.New(rand.NewPCG(seed, 0)), redises: l.redis(t)}
+	o := rig.Options{Kafka: l.kafka, Redis: w.redises.nodes[0]}
+	if len(l.mysqls) > 0 {
+		o.MySQL = l.mysqls[0].start(t, nil).Database(t)
 	}
 	if l.brokers > 0 {
 		// A broker that has crashed cannot start again until its session has ended.
@@ -68,18 +73,24 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 	w.Env = []string{fmt.Sprint("GOGC=", gcPercent)}
 	w.redises.serve(t, w.Rig)
 	w.Config.Top["bigkeys"] = bigkeyLimits
-	if l.mysqls > 1 {
-		w.standby = testenv.StartMySQL(t, testenv.MySQLOptions{ReplicaOf: w.MySQL.Server}).Open(t, w.MySQL.Name)
+	w.startMySQLs()
+	if len(w.mysqls) > 1 {
+		w.shop = newShardedShop(t, w.Name, w.mysqls)
+	} else {
+		w.shop = newPlainShop(t, w.mysqls[0])
 	}
-	w.app = startApplication(t, w.Name, w.MySQL.DB, w.Redis, seed)
-	w.Config.Rules = strings.ReplaceAll(shopRules, "LOADER", fmt.Sprintf("{url: 'http://%s/', token: %q}", w.app.loader.Addr, rig.Password))
+	w.app = startApplication(t, w.Name, w.shop, w.Redis, seed)
+	w.Config.Rules = strings.ReplaceAll(w.shop.rules(), "LOADER", fmt.Sprintf("{url: 'http://%s/', token: %q}", w.app.loader.Addr, rig.Password))
 
 	roles := []string{"all", "all"}
 	if l.kafka {
 		roles = []string{"reader", "reader", "worker", "worker", "worker"}
 	}
 	for i, role := range roles {
-		m := &member{role: role, veteran: slices.Index(roles, role) == i, toMySQL: testenv.NewProxy(t, w.MySQL.Server.Addr)}
+		m := &member{role: role, veteran: slices.Index(roles, role) == i, toMySQL: map[*mysql]*testenv.Proxy{}}
+		for _, s := range w.mysqls {
+			m.toMySQL[s] = testenv.NewProxy(t, s.source().Server.Addr)
+		}
 		if w.redises.single() {
 			m.toRedis = testenv.NewProxy(t, w.redises.nodes[0].Addr)
 		}
@@ -92,7 +103,9 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 }
 
 func (w *world) launch(m *member) {
-	w.Config.MySQL["url"] = w.MySQLURL(m.toMySQL.Addr)
+	for s, proxy := range m.toMySQL {
+		s.fields["url"] = w.MySQLURL(proxy.Addr)
+	}
 	if m.toRedis != nil {
 		w.Config.Redis["url"] = redisURL(m.toRedis.Addr)
 	}
@@ -109,10 +122,12 @@ func (w *world) choose(test func(*member) bool) []*member {
 	return slices.DeleteFunc(slices.Clone(w.members), func(m *member) bool { return m.down || !test(m) })
 }
 
-// activeReader waits for one of the readers to be reading.
-func (w *world) activeReader() (active *member) {
+// activeReader waits for one of the readers to be reading a server.
+func (w *world) activeReader(s *mysql) (active *member) {
 	testenv.Eventually(w.t, "a reader to read", func() bool {
-		reading := w.choose(func(m *member) bool { return m.role != "worker" && m.Metric(w.t, "rebuilder_reader_reading") == 1 })
+		reading := w.choose(func(m *member) bool {
+			return m.role != "worker" && m.Metric(w.t, "rebuilder_reader_reading", s.label()) == 1
+		})
 		if len(reading) == 1 {
 			active = reading[0]
 		}
@@ -121,11 +136,15 @@ func (w *world) activeReader() (active *member) {
 	return active
 }
 
-// awaitStandbys waits until all readers but one stand by.
+// awaitStandbys waits until all of each server's readers but one stand by.
 func (w *world) awaitStandbys() {
-	testenv.Eventually(w.t, "the other readers to stand by", func() bool {
-		return len(w.choose(func(m *member) bool { return m.role != "worker" && m.Metric(w.t, "rebuilder_reader_standby") == 0 })) == 1
-	})
+	for _, s := range w.mysqls {
+		testenv.Eventually(w.t, "the other readers to stand by", func() bool {
+			return len(w.choose(func(m *member) bool {
+				return m.role != "worker" && m.Metric(w.t, "rebuilder_reader_standby", s.label()) == 0
+			})) == 1
+		})
+	}
 }
 
 func pick[T any](w *world, items []T) T { return items[w.random.IntN(len(items))] }

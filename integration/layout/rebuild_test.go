@@ -19,10 +19,12 @@ const parts = "rebuild/internal/"
 // partMayImport lists all that each package under rebuild/internal may import of the others.
 var partMayImport = map[string][]string{
 	"plan":      {},
+	"plantest":  {"plan"},
 	"telemetry": {},
 	"write":     {"plan", "telemetry"},
 	"store":     {"plan", "telemetry", "write"},
-	"sqldb":     {"plan", "telemetry", "write"},
+	"search":    {"plan", "write"},
+	"sqldb":     {"plan", "telemetry", "write", "search"},
 	"loader":    {"plan", "telemetry", "write"},
 	"lane":      {"plan", "telemetry", "write"},
 	"repair":    {"plan", "telemetry", "write", "store", "index"},
@@ -36,7 +38,7 @@ var partMayNotImport = map[string][]string{
 	"write": {"database/sql/...", "github.com/go-sql-driver/..."},
 }
 
-// Since no rule names sim, nothing that ships may import it.
+// Since no rule names sim or plantest, nothing that ships may import them.
 func TestThePartsOfRebuildImportOnlyThoseBelow(t *testing.T) {
 	for _, p := range packages(t, parts+"...") {
 		name := strings.TrimPrefix(p.ImportPath, parts)

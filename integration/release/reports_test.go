@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -114,6 +115,7 @@ func TestTheCommandsReportsAreKept(t *testing.T) {
 	r.Settle(t)
 	awaitFilter(t, r, "product")
 	service.Stop(t)
+	stopped := time.Now()
 
 	pages := helpPages(t, released)
 	maps.DeleteFunc(pages, func(name, help string) bool {
@@ -122,6 +124,9 @@ func TestTheCommandsReportsAreKept(t *testing.T) {
 	require.NotEmpty(t, pages)
 	for _, name := range slices.Sorted(maps.Keys(pages)) {
 		t.Run(name, func(t *testing.T) {
+			if name == "verify" { // For five seconds it would take the service to be running, and wait for its watermark.
+				time.Sleep(time.Until(stopped.Add(5 * time.Second)))
+			}
 			// Some fields come or go as the stopped service's state ages. Those that the release prints before and after are due.
 			before, got, after := report(t, r, released, name), report(t, r, current, name), report(t, r, released, name)
 			maps.DeleteFunc(before, func(fact string, _ bool) bool { return !after[fact] })

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
@@ -117,10 +116,21 @@ func (k *Key) Pattern() string { return k.template.encoding.Glob(k.textPattern()
 // ACLPattern is Pattern for an ACL.
 func (k *Key) ACLPattern() string { return k.template.encoding.ACLGlob(k.textPattern()) }
 
-func (k *Key) textPattern() string {
-	pattern := keyspace.Escape(k.template.prefix)
+func (k *Key) textPattern() string { return k.PatternFor(nil) }
+
+// PatternFor returns one that matches the text of every key with some values, which are in the order of Columns. One that is Absent may be any.
+func (k *Key) PatternFor(values []cdc.Value) string {
+	pattern, open := keyspace.Escape(k.template.prefix), false
 	for _, p := range k.template.placeholders {
-		pattern = strings.TrimSuffix(pattern, "*") + "*" + keyspace.Escape(p.suffix)
+		var text []byte
+		known := false
+		if !p.isStar() && p.column < len(values) {
+			text, known = p.appendValue(nil, values[p.column])
+		}
+		if !known && !open {
+			pattern += "*"
+		}
+		pattern, open = pattern+keyspace.Escape(string(text)+p.suffix), (open || !known) && len(text)+len(p.suffix) == 0
 	}
 	if k.split {
 		pattern += ":*"

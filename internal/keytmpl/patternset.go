@@ -45,7 +45,7 @@ func (s *PatternSet) add(pieces []string) {
 
 // Matches reports whether a key matches one of the patterns.
 func (s *PatternSet) Matches(key string) bool {
-	return slices.ContainsFunc(s.lengths, func(n int) bool {
+	return s.last[key] || slices.ContainsFunc(s.lengths, func(n int) bool {
 		return n <= len(key) && s.next[key[:n]] != nil && s.next[key[:n]].matchesAfterStar(key[n:])
 	})
 }

@@ -44,6 +44,10 @@ func (p *placeholder) shape(c schema.Column) (string, error) {
 		return fmt.Sprintf("%s{%d}", digit, 2*c.Length), nil
 	case c.Type == schema.Binary:
 		return "(?:" + digit + "{2})*", nil
+	case c.Shape != "" && p.finalCase() != "":
+		return "(?i:" + c.Shape + ")", nil
+	case c.Shape != "":
+		return c.Shape, nil
 	case isWords(c):
 		return wordShape(c, p.finalCase()), nil
 	default:

@@ -93,6 +93,8 @@ type Column struct {
 	// its values cannot be listed, the Type of a column that has any is Text.
 	DoubtfulLabels      []int
 	Nullable, Generated bool
+	// Shape is set for text that stands in for a column, as a part of the table's name does. It is a regular expression for its values.
+	Shape string
 }
 
 // CaseInsensitive reports whether comparing with the column ignores case.

@@ -18,6 +18,7 @@ const (
 	codeQueryTimeout    = 3024
 	codeNoSuchTable     = 1146
 	codeUnknownVariable = 1193
+	codeInconvertible   = 3988
 	codeSignal          = 1644
 )
 
@@ -32,7 +33,11 @@ func IsLocked(err error) bool { return hasCode(err, codeLockTimeout) }
 // IsDenied reports whether the user may not read a table, or one of its columns.
 func IsDenied(err error) bool { return hasCode(err, codeTableDenied, codeColumnDenied) }
 
-func isNoTable(err error) bool {
+// IsInconvertible reports whether a parameter has text that its column's character set cannot hold.
+func IsInconvertible(err error) bool { return hasCode(err, codeInconvertible) }
+
+// IsNoTable reports whether a table does not exist, or the user may not see it.
+func IsNoTable(err error) bool {
 	return errors.Is(err, sql.ErrNoRows) || errors.Is(err, ErrNoTable) || hasCode(err, codeUnknownDatabase, codeNoSuchTable, codeTableDenied)
 }
 

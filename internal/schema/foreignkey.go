@@ -43,14 +43,22 @@ var (
 // information_schema from a user who has only SELECT.
 func ForeignKeys(ctx context.Context, db *sql.DB, child cdc.Table) ([]ForeignKey, error) {
 	definition, err := ShowCreate(ctx, db, child)
-	if isNoTable(err) {
+	if IsNoTable(err) {
 		err = fmt.Errorf("%w: %w", ErrNoTable, err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the foreign keys of %s: %w", child, err)
 	}
+	return ForeignKeysIn(definition, child), nil
+}
+
+// ForeignKeysIn lists the foreign keys in the text that [ShowCreate] returned for a table.
+func ForeignKeysIn(statement string, child cdc.Table) []ForeignKey {
+	if !strings.Contains(statement, " FOREIGN KEY ") {
+		return nil
+	}
 	var keys []ForeignKey
-	for _, match := range foreignKeyPattern.FindAllStringSubmatch(definition, -1) {
+	for _, match := range foreignKeyPattern.FindAllStringSubmatch(statement, -1) {
 		keys = append(keys, ForeignKey{
 			Child:         child,
 			Parent:        tableOf(match[2], child.Database),
@@ -60,7 +68,7 @@ func ForeignKeys(ctx context.Context, db *sql.DB, child cdc.Table) ([]ForeignKey
 			OnUpdate:      actionOn("UPDATE", match[4]),
 		})
 	}
-	return keys, nil
+	return keys
 }
 
 // tableOf reads a quoted name, which may leave out its database.

@@ -112,7 +112,7 @@ func FindLabel(ctx context.Context, db *sql.DB, t cdc.Table, c Column, i int) (l
 	err = db.QueryRowContext(ctx, fmt.Sprintf(
 		"SELECT /*+ MAX_EXECUTION_TIME(1000) */ %s, CAST(%[1]s AS UNSIGNED) FROM %s WHERE %[1]s %[3]s %d LIMIT 1",
 		Quote(c.Name), QuoteTable(t), test, c.labelNumber(i))).Scan(&label, &number)
-	if isNoTable(err) || IsLocked(err) || IsDenied(err) || hasCode(err, codeUnknownColumn, codeQueryTimeout) {
+	if IsNoTable(err) || IsLocked(err) || IsDenied(err) || hasCode(err, codeUnknownColumn, codeQueryTimeout) {
 		return "", false, nil
 	}
 	if err != nil || c.DataType != "set" {

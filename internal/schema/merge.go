@@ -30,7 +30,7 @@ func Merges(ctx context.Context, db *sql.DB, table cdc.Table) ([]cdc.Table, erro
 	for _, row := range rows {
 		merge := cdc.Table{Database: row["db"], Name: row["name"]}
 		definition, err := ShowCreate(ctx, db, merge)
-		if err != nil && (merge == table || !isNoTable(err) && Refusal(err) == nil) {
+		if err != nil && (merge == table || !IsNoTable(err) && Refusal(err) == nil) {
 			return nil, fmt.Errorf("read the parts of %s: %w", merge, err)
 		}
 		if union := unionPattern.FindStringSubmatch(definition); union != nil {

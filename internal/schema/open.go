@@ -119,6 +119,11 @@ func Quote(identifier string) string {
 // QuoteTable returns a table's full name as it is written in SQL.
 func QuoteTable(t cdc.Table) string { return Quote(t.Database) + "." + Quote(t.Name) }
 
+// QuoteText returns a string as it is written in the SQL of a session from [Open].
+func QuoteText(text string) string {
+	return "'" + strings.NewReplacer(`\`, `\\`, "'", "''").Replace(text) + "'"
+}
+
 // Now reads the server's clock.
 func Now(ctx context.Context, db *sql.DB) (time.Time, error) {
 	var micros int64

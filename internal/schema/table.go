@@ -56,7 +56,7 @@ func Describe(ctx context.Context, db *sql.DB, name cdc.Table) (*Table, error) {
 
 func read(ctx context.Context, db *sql.DB, name cdc.Table, whole bool) (*Table, error) {
 	t, err := load(ctx, db, name, whole)
-	if isNoTable(err) {
+	if IsNoTable(err) {
 		err = ErrNoTable
 	}
 	if err != nil {

@@ -76,3 +76,26 @@ func describe(node ast.Node, what, defaultDatabase string) (Clause, error) {
 	}
 	return found.Clause, nil
 }
+
+// Term is one expression of an ordering.
+type Term struct {
+	// Expression ends in no comment.
+	Expression string
+	Descending bool
+}
+
+// Terms divides an ordering that [ParseOrderBy] has passed.
+func Terms(order string) (terms []Term) {
+	for tokens := tokenize(order); len(tokens) > 0; {
+		end := Find(tokens, ",")
+		item := tokens[:end]
+		descending := At(item, end-1).Is("DESC")
+		if At(item, end-1).Is("ASC", "DESC") {
+			item = item[:end-1]
+		}
+		last := At(item, len(item)-1)
+		terms = append(terms, Term{order[At(item, 0).Offset : last.Offset+len(last.Text)], descending})
+		tokens = tokens[min(end+1, len(tokens)):]
+	}
+	return terms
+}

@@ -3,7 +3,6 @@ package state
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -11,7 +10,7 @@ import (
 
 // Doubts lists the evidence that the rule's watermark lacks. While there is any, the watermark stays or is unknown.
 func (s Status) Doubts() []cdc.Doubt {
-	doubts := slices.Clone(s.sourceDoubts)
+	doubts := s.sourceDoubts()
 	if s.Uncovered {
 		doubts = append(doubts, cdc.Doubt{
 			Missing: cdc.Published, Problem: "the reader does not publish all of its columns", Fix: "restart the readers with the workers' config",
@@ -23,7 +22,7 @@ func (s Status) Doubts() []cdc.Doubt {
 		})
 	}
 	_, aside := s.Aside()
-	for _, kind := range []Kind{Sweep, Catchup} {
+	for _, kind := range []Kind{Sweep, Join, Catchup} {
 		if aside && kind == Catchup { // Its trouble says more.
 			break
 		}
@@ -38,7 +37,16 @@ func (s Status) Doubts() []cdc.Doubt {
 }
 
 // Held reports whether the source of changes is keeping the watermark where it is.
-func (s Status) Held() bool { return len(s.sourceDoubts) > 0 }
+func (s Status) Held() bool { return len(s.sourceDoubts()) > 0 }
+
+func (s Status) sourceDoubts() (doubts []cdc.Doubt) {
+	for _, server := range s.servers.IDs {
+		if from := s.streams[server]; from != nil {
+			doubts = append(doubts, from.doubts...)
+		}
+	}
+	return doubts
+}
 
 // storedDoubts are those of a mark of partition 0, which stands for all. An earlier release leaves
 // them in place when it records a later mark, and the time shows that they are over.

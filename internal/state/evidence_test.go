@@ -12,7 +12,7 @@ var stopped = []cdc.Doubt{{Missing: cdc.Applied, Problem: "it is stopped", Fix: 
 
 func (f *fixture) doubt(r *Rule, second int64) {
 	for partition := range 2 {
-		m := Mark{Mark: cdc.Mark{Since: at(second), Time: at(second), Partitions: 2, Doubts: stopped}, Partition: partition, Covered: true}
+		m := Mark{Mark: cdc.Mark{Since: at(second), Time: at(second), Partitions: 2, Doubts: stopped}, Partition: Partition{Number: partition}, Covered: true}
 		f.check(f.store.Record(f.Context(), []Report{{Rule: r, Marks: []Mark{m}}})[0])
 	}
 }

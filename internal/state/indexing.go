@@ -21,9 +21,11 @@ const (
 // Indexing returns the worst state among the workers that have the rule's partitions.
 func (s Status) Indexing() (worst Indexing) {
 	order := []Indexing{IndexReady, IndexFilling, IndexOff, IndexUnreachable, IndexFull, IndexRefused}
-	for partition := range s.partitions {
-		if state := s.indexing[partition]; slices.Index(order, state) > slices.Index(order, worst) {
-			worst = state
+	for _, from := range s.streams {
+		for partition := range from.partitions {
+			if state := from.indexing[partition]; slices.Index(order, state) > slices.Index(order, worst) {
+				worst = state
+			}
 		}
 	}
 	return worst

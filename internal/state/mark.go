@@ -10,7 +10,7 @@ import (
 // Mark says that a partition's changes up to a mark have had their first pass, or that a request stands for those that have not.
 type Mark struct {
 	cdc.Mark
-	Partition int
+	Partition
 	// Covered says that the reader published everything that the rule needs.
 	Covered bool
 	// Indexing is the state of the worker's index.
@@ -48,8 +48,7 @@ func (s *Store) Record(ctx context.Context, reports []Report) []error {
 				s.submit(q)
 			}
 			for _, m := range r.Marks {
-				s.recordMark(m.Partition, m.Mark, version, m.Covered)
-				s.indexing[m.Partition] = m.Indexing
+				s.recordMark(m, version, r.Rule.Version)
 			}
 			if s.Fingerprint.Values == version.Values {
 				s.Tally = Tally{s.Tally.Dirty + r.Tally.Dirty, s.Tally.Found + r.Tally.Found}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/scope"
 )
 
 // Kind is a kind of background work that can be requested for a rule.
@@ -27,10 +28,12 @@ const (
 	Fill Kind = "fill"
 	// Retry loads its queue's keys if they are missing.
 	Retry Kind = "retry"
+	// Join asks for a Sweep if a server that has joined the rule has brought rows.
+	Join Kind = "join"
 )
 
 // Kinds lists every kind of request.
-func Kinds() []Kind { return []Kind{Sweep, Cleanup, Prefixes, Catchup, Refill, Fill, Retry} }
+func Kinds() []Kind { return []Kind{Sweep, Cleanup, Prefixes, Catchup, Refill, Fill, Retry, Join} }
 
 // HoldsWatermark reports whether keys may be stale until such a request is answered.
 func (k Kind) HoldsWatermark() bool { return k != Fill && k != Retry }
@@ -81,7 +84,9 @@ type Request struct {
 	// UnlessOlder, if set, is the time of a change in Partition. The request is
 	// dropped if that change came before the rule did.
 	UnlessOlder time.Time
-	Partition   int
+	Partition   Partition
+	// Scope narrows a Sweep or a Fill.
+	Scope scope.Scope
 }
 
 // Absorb makes one request of this and a later one of its kind.
@@ -99,6 +104,7 @@ func (q *Request) Absorb(next Request) {
 		q.After = next.After
 	}
 	q.From, q.Trouble, q.Unbounded = earlier(q.From, next.From), next.Trouble, q.Unbounded || next.Unbounded
+	q.Scope = q.Scope.With(next.Scope)
 }
 
 // Job is the answer under way to the requests made before it began.
@@ -106,6 +112,7 @@ type Job struct {
 	Kind   Kind
 	Reason string
 	From   time.Time
+	Scope  scope.Scope
 	// Bounded says that the watermark has stayed where it was, so that nothing from before it is in doubt.
 	Bounded bool
 	token   string
@@ -114,16 +121,15 @@ type Job struct {
 // submit stores a request unless it is not needed.
 func (s *Status) submit(q Request) {
 	// Changes published before a rule existed lack its columns, and are not its concern.
-	if m, marked := s.marks[q.Partition]; !q.UnlessOlder.IsZero() &&
-		(s.ActiveSince.IsZero() || marked && m.by == Fingerprint{} && q.UnlessOlder.Before(s.ActiveSince)) {
+	if !q.UnlessOlder.IsZero() && s.isOlder(q.UnlessOlder, q.Partition) {
 		return
 	}
 	// One statement comes down every partition, and the first to bring it speaks for all.
 	if j := s.Jobs[q.Kind]; q.Cause != "" {
-		if j.cause == q.Cause && j.causePartition != q.Partition {
+		if j.cause == q.Cause && j.causePartition != q.Partition.Number {
 			return
 		}
-		j.cause, j.causePartition = q.Cause, q.Partition
+		j.cause, j.causePartition = q.Cause, q.Partition.Number
 		s.Jobs[q.Kind] = j
 	}
 	ceiling := s.oldestMark()
@@ -136,26 +142,42 @@ func (s *Status) submit(q Request) {
 	if q.Trouble.Problem != "" {
 		s.trouble, q.Reason = q.Trouble, q.Trouble.Problem
 	}
-	if q.Kind == Sweep {
+	if q.Kind == Sweep && q.Scope == scope.Whole {
 		s.noteSwept(q.After)
 	}
 	if q.Kind == Catchup {
 		s.askCatchUp(q.Reason, q.From, ceiling)
 	} else {
-		s.ask(q.Kind, q.Reason, ceiling)
+		s.askIn(q.Scope, q.Kind, q.Reason, ceiling)
 	}
+}
+
+// isOlder reports whether a change in a partition came before the rule did.
+func (s *Status) isOlder(at time.Time, p Partition) bool {
+	born := s.ActiveOn(p.Server)
+	if born.IsZero() {
+		return true
+	}
+	m, marked := s.streams[p.Server].marks[p.Number]
+	return marked && m.by == Fingerprint{} && at.Before(born)
 }
 
 // ask stores a request. The watermark stays at or below ceiling until it is answered.
 func (s *Status) ask(kind Kind, reason string, ceiling time.Time) {
+	s.askIn(scope.Whole, kind, reason, ceiling)
+}
+
+// askIn is ask for a part of the rule.
+func (s *Status) askIn(part scope.Scope, kind Kind, reason string, ceiling time.Time) {
 	j := s.Jobs[kind]
 	if j.Pending() && j.Reason != reason {
 		reason = onAllMasters(reason)
 	}
 	if !j.Asked {
-		j.Asked, j.askedAt, j.askedCeiling = true, s.ReadAt, ceiling
+		j.Asked, j.askedAt, j.askedCeiling, j.askedScope = true, s.ReadAt, ceiling, part
 	}
 	j.Reason, j.askedCeiling = reason, earlier(j.askedCeiling, ceiling)
+	j.askedScope, j.outdatedScopes = j.askedScope.With(part), ""
 	s.Jobs[kind] = j
 }
 
@@ -177,14 +199,18 @@ func (s *Status) begin(kind Kind, token string) *Job {
 	}
 	if j.Asked {
 		if !j.Running {
-			j.runningCeiling, j.runningFrom = j.askedCeiling, j.askedFrom
+			j.runningCeiling, j.runningFrom, j.runningScope = j.askedCeiling, j.askedFrom, j.askedScope
 		}
 		j.runningCeiling, j.runningFrom = earlier(j.runningCeiling, j.askedCeiling), earlier(j.runningFrom, j.askedFrom)
-		j.BegunAt, j.Pause = s.ReadAt, j.nextPause()
+		j.runningScope, j.askedScope = j.runningScope.With(j.askedScope), scope.Whole
+		j.Pause = j.nextPause()
+		if kind != Fill || j.runningScope == scope.Whole { // The other keys' TTLs are not renewed.
+			j.BegunAt = s.ReadAt
+		}
 	}
 	j.Asked, j.Running, j.token = false, true, token
 	s.Jobs[kind] = j
-	return &Job{Kind: kind, Reason: j.Reason, From: j.runningFrom, Bounded: !j.runningCeiling.IsZero(), token: token}
+	return &Job{Kind: kind, Reason: j.Reason, From: j.runningFrom, Scope: j.runningScope, Bounded: !j.runningCeiling.IsZero(), token: token}
 }
 
 // nextPause doubles while requests keep coming soon after the last job.
@@ -192,13 +218,17 @@ func (j JobStatus) nextPause() time.Duration {
 	if !j.askedAt.Before(j.DoneAt.Add(2*j.Pause + time.Second)) {
 		return 0
 	}
-	return min(max(2*j.Pause, 125*time.Millisecond), 30*time.Second)
+	longest := 30 * time.Second
+	if j.runningScope != scope.Whole { // The next is likely for another tenant, as in a migration.
+		longest = time.Second
+	}
+	return min(max(2*j.Pause, 125*time.Millisecond), longest)
 }
 
 // finish answers the requests that a job took up, unless another job has begun since.
 func (s *Status) finish(job *Job) {
 	if j := s.Jobs[job.Kind]; j.token == job.token {
-		j.Running, j.token, j.DoneAt = false, "", s.ReadAt
+		j.Running, j.token, j.DoneAt, j.runningScope = false, "", s.ReadAt, scope.Whole
 		if s.Jobs[job.Kind] = j; !s.Jobs[Catchup].Pending() {
 			s.trouble = outage.Trouble{}
 		}

@@ -29,15 +29,19 @@ type Start struct {
 	Sweeps map[string]string
 }
 
-// JudgeStart tells lost state from a first start, for the rules with some names. It writes nothing.
-func (s *Store) JudgeStart(ctx context.Context, rules []string, policy FirstStart) (Start, error) {
+// JudgeStart tells lost state from a first start, for the rules with some names and the servers with some ids. It writes nothing.
+func (s *Store) JudgeStart(ctx context.Context, rules, servers []string, policy FirstStart) (Start, error) {
 	readings, err := s.ReadCanaries(ctx)
 	if err != nil {
 		return Start{}, err
 	}
-	position, err := s.LoadPosition(ctx)
-	if err != nil {
-		return Start{}, err
+	placed := false
+	for _, server := range orOnly(servers) {
+		position, err := s.Position(server).LoadPosition(ctx)
+		if err != nil {
+			return Start{}, err
+		}
+		placed = placed || position != nil
 	}
 	// The rules are read last, because a worker that is starting too writes them first.
 	reads := make([]change, len(rules))
@@ -50,7 +54,7 @@ func (s *Store) JudgeStart(ctx context.Context, rules []string, policy FirstStar
 	}
 	named := slices.ContainsFunc(readings, func(r Reading) bool { return len(r.Checkpoints) > 0 })
 	none := !slices.ContainsFunc(statuses, func(s Status) bool { return s.Registered })
-	start, reason := Start{None: none, First: none && !named && position == nil, Sweeps: map[string]string{}}, ""
+	start, reason := Start{None: none, First: none && !named && !placed, Sweeps: map[string]string{}}, ""
 	switch {
 	case start.First:
 		if reason, err = s.whySweepFirst(ctx, policy); err != nil {

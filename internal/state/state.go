@@ -64,9 +64,20 @@ func translate(err error) error {
 //go:embed position.lua
 var positionScript string
 
-// LoadPosition implements cdc.Positions.
-func (s *Store) LoadPosition(ctx context.Context) ([]byte, error) {
-	position, err := s.rdb.Get(ctx, s.key("position")).Bytes()
+// Position is where the reader of one server has got to. It implements cdc.Positions.
+type Position struct {
+	rdb redis.UniversalClient
+	key string
+}
+
+// Position opens that of the server with an id.
+func (s *Store) Position(server string) Position {
+	return Position{s.rdb, s.key(streamPrefix(server) + "position")}
+}
+
+// LoadPosition returns nil if none was ever saved.
+func (p Position) LoadPosition(ctx context.Context) ([]byte, error) {
+	position, err := p.rdb.Get(ctx, p.key).Bytes()
 	if errors.Is(err, redis.Nil) {
 		return nil, nil
 	}
@@ -76,12 +87,11 @@ func (s *Store) LoadPosition(ctx context.Context) ([]byte, error) {
 	return position, nil
 }
 
-// SavePosition implements cdc.Positions.
-func (s *Store) SavePosition(ctx context.Context, position []byte) error {
-	key := s.key("position")
-	if err := s.rdb.Eval(ctx, positionScript, []string{key}, position).Err(); err != nil {
+// SavePosition works on a full Redis.
+func (p Position) SavePosition(ctx context.Context, position []byte) error {
+	if err := p.rdb.Eval(ctx, positionScript, []string{p.key}, position).Err(); err != nil {
 		return fmt.Errorf("save the position in Redis: %w", err)
 	}
-	_ = s.rdb.Touch(ctx, key).Err() // Only a hint to the eviction policy; see Touch.
+	_ = p.rdb.Touch(ctx, p.key).Err() // Only a hint to the eviction policy; see Touch.
 	return nil
 }

@@ -68,7 +68,7 @@ func flowing(t *testing.T) *fixture {
 func version(values, identity string) Version { return Version{Text: Fingerprint{values, identity}} }
 
 func record(r *Rule, partition, partitions int, since, until int64, covered bool) error {
-	m := Mark{Mark: cdc.Mark{Since: at(since), Time: at(until), Partitions: partitions}, Partition: partition, Covered: covered}
+	m := Mark{Mark: cdc.Mark{Since: at(since), Time: at(until), Partitions: partitions}, Partition: Partition{Number: partition}, Covered: covered}
 	return r.store.Record(context.Background(), []Report{{Rule: r, Marks: []Mark{m}}})[0]
 }
 
@@ -154,7 +154,7 @@ func TestOneStatementDownEveryPartitionAsksOnce(t *testing.T) {
 	f := flowing(t)
 	for i, want := range []bool{true, false, true} {
 		// The third is the first again, delivered anew after a crash.
-		f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep, Cause: "binlog.1:4", Partition: i % 2}))
+		f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep, Cause: "binlog.1:4", Partition: Partition{Number: i % 2}}))
 		if kept := f.status().Jobs[Sweep].Asked; kept != want {
 			t.Errorf("request %d kept: %v", i, kept)
 		}

@@ -1,14 +1,13 @@
 package state
 
 import (
-	"cmp"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/scope"
 )
 
 // Status is a rule's stored hash, less its queues. docs/architecture.md lists the fields.
@@ -41,21 +40,12 @@ type Status struct {
 	// swept is a [Swept] as JSON, since it is seldom needed.
 	swept string
 	// trouble is the last that the rule was set aside for.
-	trouble      outage.Trouble
-	sourceDoubts []cdc.Doubt
-	partitions   int
-	marks        map[int]mark
-	uncovered    map[int]bool
-	indexing     map[int]Indexing
+	trouble outage.Trouble
+	servers servers
+	// streams are by server id.
+	streams map[string]*stream
 	// disputedAt is since when marks have come from another version of the rule.
 	disputedAt time.Time
-}
-
-// mark is a partition's last mark, and the version of the rule in the worker that applied it.
-// That is zero while the partition has delivered no mark that covers the rule.
-type mark struct {
-	time time.Time
-	by   Fingerprint
 }
 
 // JobStatus is the state of one kind of request.
@@ -72,8 +62,12 @@ type JobStatus struct {
 	askedCeiling, runningCeiling time.Time
 	// askedFrom and runningFrom are where a catch-up begins.
 	askedFrom, runningFrom time.Time
-	cause                  string
-	causePartition         int
+	// askedScope and runningScope say which keys the waiting requests, and the running job, are for.
+	askedScope, runningScope scope.Scope
+	// outdatedScopes is their stored text, from when that no longer holds until the next request.
+	outdatedScopes string
+	cause          string
+	causePartition int
 	// token is that of the running job.
 	token string
 }
@@ -95,57 +89,32 @@ func (s Status) Aside() (outage.Trouble, bool) {
 	return s.trouble, catchUp.Pending() && s.trouble.Problem != "" && catchUp.Reason == s.trouble.Problem
 }
 
-// noVersion is stored for each part of a zero Fingerprint.
-const noVersion = "-"
-
 func decodeStatus(f fields, now time.Time) Status {
 	s := Status{
 		Registered: f.number("v") == formatVersion, Fingerprint: Fingerprint{f["values"], f["identity"]}, Rebuilds: f["rebuilds"] == "1", Pattern: f["pattern"],
 		RegisteredAt: f.time("registered"), ActiveSince: f.time("born"), Broken: f["broken"],
 		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
-		partitions: int(f.number("partitions")), marks: map[int]mark{}, uncovered: map[int]bool{}, disputedAt: f.time("disputed_at"),
-		Tally: Tally{f.number("dirty"), f.number("found")}, meaning: decodeMeaning(f["meaning"]),
-		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]}, swept: f["swept"], indexing: map[int]Indexing{},
+		Tally: Tally{f.number("dirty"), f.number("found")}, meaning: decodeMeaning(f["meaning"]), disputedAt: f.time("disputed_at"),
+		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]}, swept: f["swept"],
+		servers: decodeServers(f["servers"], f["identity"]), streams: map[string]*stream{},
 	}
-	for name, value := range f {
-		prefix, rest, _ := strings.Cut(name, ":")
-		switch prefix {
-		case "uncovered":
-			partition, _ := strconv.Atoi(rest)
-			s.uncovered[partition], s.Uncovered = true, true
-		case "index":
-			partition, _ := strconv.Atoi(rest)
-			s.indexing[partition] = Indexing(value)
-		case "mark":
-			partition, _ := strconv.Atoi(rest)
-			m := decodeMark(value)
-			s.marks[partition], s.Disputed = m, s.Disputed || m.by != Fingerprint{} && m.by.Identity != s.Fingerprint.Identity
-		}
-	}
-	s.sourceDoubts = decodeDoubts(f["doubts"], s.marks[0].time)
+	s.decodeStreams(f)
 	for _, kind := range Kinds() {
 		s.Jobs[kind] = decodeJob(f, string(kind)+":")
 	}
 	return s
 }
 
-func decodeMark(text string) mark {
-	at, version, _ := strings.Cut(text, " ")
-	m := mark{time: parseMillis(at)}
-	if values, identity, _ := strings.Cut(version, " "); values != noVersion {
-		m.by = Fingerprint{values, identity}
-	}
-	return m
-}
-
 func decodeJob(f fields, kind string) JobStatus {
-	return JobStatus{
+	j := JobStatus{
 		Asked: f[kind+"asked"] != "", Running: f[kind+"running"] != "", Reason: f[kind+"reason"],
 		BegunAt: f.time(kind + "begun_at"), DoneAt: f.time(kind + "done_at"), Pause: time.Duration(f.number(kind+"pause")) * time.Millisecond,
 		askedAt: f.time(kind + "asked_at"), askedCeiling: f.time(kind + "asked"), runningCeiling: f.time(kind + "running"),
 		askedFrom: f.time(kind + "from"), runningFrom: f.time(kind + "running_from"),
 		cause: f[kind+"cause"], causePartition: int(f.number(kind + "cause_partition")), token: f[kind+"token"],
 	}
+	j.decodeScopes(f[kind+"scope"])
+	return j
 }
 
 func (s Status) encode() fields {
@@ -171,17 +140,8 @@ func (s Status) encode() fields {
 	f.set("swept", s.swept)
 	f.set("dirty", strconv.FormatInt(s.Tally.Dirty, 10))
 	f.set("found", strconv.FormatInt(s.Tally.Found, 10))
-	f.set("doubts", encodeDoubts(s.sourceDoubts, s.marks[0].time))
-	f.set("partitions", strconv.Itoa(s.partitions))
-	for partition, m := range s.marks {
-		f["mark:"+strconv.Itoa(partition)] = millis(m.time) + " " + cmp.Or(m.by.Values, noVersion) + " " + cmp.Or(m.by.Identity, noVersion)
-	}
-	for partition := range s.uncovered {
-		f["uncovered:"+strconv.Itoa(partition)] = "1"
-	}
-	for partition, state := range s.indexing {
-		f.set("index:"+strconv.Itoa(partition), string(state))
-	}
+	f.set("servers", s.servers.encode(s.Fingerprint.Identity))
+	s.encodeStreams(f)
 	for kind, j := range s.Jobs {
 		if j != (JobStatus{}) {
 			j.encode(f, kind)
@@ -205,10 +165,27 @@ func (j JobStatus) encode(f fields, k Kind) {
 	if j.Running {
 		f[kind+"running"], f[kind+"token"] = millis(j.runningCeiling), j.token
 	}
+	f.set(kind+"scope", j.encodeScopes())
 	if k == Catchup && j.Asked {
 		f[kind+"from"] = millis(j.askedFrom)
 	}
 	if k == Catchup && j.Running {
 		f[kind+"running_from"] = millis(j.runningFrom)
+	}
+}
+
+// encodeScopes ties them to the reason. An earlier release, whose requests are all for the whole rule, replaces that and leaves them.
+func (j JobStatus) encodeScopes() string {
+	if j.askedScope == scope.Whole && j.runningScope == scope.Whole {
+		return j.outdatedScopes
+	}
+	return string(j.askedScope) + "|" + string(j.runningScope) + "|" + j.Reason
+}
+
+func (j *JobStatus) decodeScopes(text string) {
+	if parts := strings.SplitN(text, "|", 3); len(parts) == 3 && parts[2] == j.Reason {
+		j.askedScope, j.runningScope = scope.Scope(parts[0]), scope.Scope(parts[1])
+	} else {
+		j.outdatedScopes = text
 	}
 }

@@ -57,7 +57,7 @@ func (s *Store) update(ctx context.Context, changes ...change) ([]Status, []erro
 	}
 	swapAll(ctx, s.rdb, swaps)
 
-	statuses, errs := make([]Status, len(changes)), make([]error, len(changes))
+	statuses, errs, asked := make([]Status, len(changes)), make([]error, len(changes)), []*Rule(nil)
 	for i, c := range changes {
 		if errs[i] = swaps[i].err; errs[i] == nil {
 			statuses[i] = decodeStatus(swaps[i].left.fields, swaps[i].left.at)
@@ -67,9 +67,10 @@ func (s *Store) update(ctx context.Context, changes ...change) ([]Status, []erro
 			}
 		}
 		if c.asked {
-			c.rule.Wake()
+			asked = append(asked, c.rule)
 		}
 	}
+	s.wake(asked)
 	return statuses, errs
 }
 

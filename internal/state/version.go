@@ -40,6 +40,10 @@ func (s *Status) Means(identity, meaning string) bool {
 type Version struct {
 	Text    Fingerprint
 	Meaning Meaning
+	// Servers has the ids of those that its watermark waits for. Both Text and Meaning cover them.
+	Servers []string
+	// Databases has, by id, the one in which each looks for a table that is named without any.
+	Databases map[string]string
 }
 
 // storedMeaning is that of the rule's current version.

@@ -1,9 +1,9 @@
 package state
 
 import (
+	"cmp"
+	"slices"
 	"time"
-
-	"github.com/rebuilder/rebuilder/cdc"
 )
 
 // rollbackAfter is how long a registration has to show in the marks.
@@ -26,18 +26,12 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// oldestMark is unknown unless every partition has one from the rule as it is now.
-func (s *Status) oldestMark() time.Time {
-	if s.partitions == 0 {
-		return unknown
-	}
-	oldest := s.marks[0].time
-	for partition := range s.partitions {
-		m := s.marks[partition]
-		if m.by.Identity != s.Fingerprint.Identity || s.uncovered[partition] {
-			return unknown
+// oldestMark is unknown unless every partition of every server has one from the rule as it is now.
+func (s *Status) oldestMark() (oldest time.Time) {
+	for i, server := range s.servers.IDs {
+		if at := s.StreamOf(server); i == 0 || at.Before(oldest) {
+			oldest = at
 		}
-		oldest = earlier(oldest, m.time)
 	}
 	return oldest
 }
@@ -57,32 +51,47 @@ func (s *Status) setWatermark() {
 }
 
 // recordMark notes that a worker with one version of the rule has applied a partition up to a mark.
-func (s *Status) recordMark(partition int, m cdc.Mark, by Fingerprint, covered bool) {
+func (s *Status) recordMark(m Mark, by Fingerprint, v Version) {
 	s.MarkedAt = s.ReadAt
-	if partition == 0 {
-		s.sourceDoubts = m.Doubts
+	if !slices.Contains(s.servers.IDs, m.Server) { // That worker still loads rows from it.
+		s.ask(Sweep, serverLeft, unknown)
+		s.noticeRollback(by, v)
+		return
 	}
-	if !covered {
+	from, partition := s.stream(m.Server), m.Number
+	if from.indexing[partition] = m.Indexing; partition == 0 {
+		from.doubts = m.Doubts
+	}
+	if !m.Covered {
 		// The stored mark stays, so the next one that covers the rule shows the gap.
-		s.uncovered[partition] = true
+		from.uncovered[partition] = true
 		return
 	}
-	delete(s.uncovered, partition)
-	if s.ActiveSince.IsZero() && len(m.Doubts) > 0 { // A new rule's watermark would begin at its registration, unearned.
+	delete(from.uncovered, partition)
+	if from.partitions == 0 && len(m.Doubts) > 0 { // A new rule's watermark would begin at its registration, unearned.
 		return
 	}
-
 	since, until := m.Since.Truncate(time.Millisecond), m.Time.Truncate(time.Millisecond)
 	start := since
-	if s.ActiveSince.IsZero() {
-		start = s.activate(until)
+	if from.partitions == 0 {
+		start = s.activate(m.Server, until)
 	}
-	s.resize(max(m.Partitions, partition+1), start, until)
-
-	last := s.marks[partition]
+	s.resize(from, max(m.Partitions, partition+1), start, until)
+	last := from.marks[partition]
 	if since.After(last.time) {
 		s.askCatchUp("some changes were not applied to the rule", last.time, unknown)
 	}
+	s.noticeVersion(last, by)
+	// A mark that is delivered again moves nothing back. One from a clock that was set back must.
+	if !since.After(until) {
+		until = later(last.time, until)
+	}
+	from.marks[partition] = mark{until, by}
+	s.noticeRollback(by, v)
+}
+
+// noticeVersion asks for what undoes the work of a partition's last worker, if that had another version of the rule.
+func (s *Status) noticeVersion(last mark, by Fingerprint) {
 	switch {
 	case last.by == Fingerprint{}:
 	case last.by.Values != by.Values:
@@ -92,50 +101,52 @@ func (s *Status) recordMark(partition int, m cdc.Mark, by Fingerprint, covered b
 		if grown := s.meaning.Grown; !grown.IsZero() && last.time.After(grown) {
 			s.askCatchUp("some workers lacked a new template", grown, unknown)
 		}
+		s.askForServers()
 	}
-	// A mark that is delivered again moves nothing back. One from a clock that was set back must.
-	if !since.After(until) {
-		until = later(last.time, until)
-	}
-	s.marks[partition] = mark{until, by}
-	s.noticeRollback(by)
 }
 
-// activate returns the time from which changes flow for the rule. Nothing is promised about earlier ones.
-func (s *Status) activate(firstMark time.Time) time.Time {
-	s.ActiveSince = later(firstMark, s.RegisteredAt)
-	s.ask(Refill, "the rule is new", unknown)
+// activate returns the time from which a server's changes flow for the rule. Nothing is promised about earlier ones.
+func (s *Status) activate(server string, firstMark time.Time) time.Time {
+	from := s.stream(server)
+	from.born = later(firstMark, s.RegisteredAt)
+	s.ActiveSince = cmp.Or(s.ActiveSince, from.born)
+	// One backfill does for all, once the changes of the last server flow.
+	if !slices.ContainsFunc(s.servers.IDs, func(id string) bool { return id != server && s.ActiveOn(id).IsZero() }) {
+		s.ask(Refill, "the rule is new", unknown)
+	}
 	// An earlier sweep, as after a flush, has not seen what changed between it and this mark.
-	if sweep := s.Jobs[Sweep]; !sweep.BegunAt.IsZero() {
+	if sweep := s.Jobs[Sweep]; slices.Contains(s.servers.Joined, server) {
+		s.askForServers()
+	} else if !sweep.BegunAt.IsZero() {
 		s.ask(Sweep, onAllMasters(sweep.Reason), unknown)
 	}
-	return s.ActiveSince
+	return from.born
 }
 
 // resize follows the number of partitions. An added one begins where the mark does. A topic made anew may have fewer.
-func (s *Status) resize(partitions int, start, until time.Time) {
-	for ; s.partitions < partitions; s.partitions++ {
-		s.marks[s.partitions] = mark{time: start}
+func (s *Status) resize(from *stream, partitions int, start, until time.Time) {
+	for ; from.partitions < partitions; from.partitions++ {
+		from.marks[from.partitions] = mark{time: start}
 	}
 	// A mark from before partitions were added is older than theirs. A newer one shows that they are gone.
 	oldest, newest := until, unknown
-	for dropped := partitions; dropped < s.partitions; dropped++ {
-		oldest, newest = earlier(oldest, s.marks[dropped].time), later(newest, s.marks[dropped].time)
+	for dropped := partitions; dropped < from.partitions; dropped++ {
+		oldest, newest = earlier(oldest, from.marks[dropped].time), later(newest, from.marks[dropped].time)
 	}
-	if partitions == s.partitions || !until.After(newest) {
+	if partitions == from.partitions || !until.After(newest) {
 		return
 	}
-	for ; s.partitions > partitions; s.partitions-- {
-		delete(s.marks, s.partitions-1)
-		delete(s.uncovered, s.partitions-1)
-		delete(s.indexing, s.partitions-1)
+	for ; from.partitions > partitions; from.partitions-- {
+		delete(from.marks, from.partitions-1)
+		delete(from.uncovered, from.partitions-1)
+		delete(from.indexing, from.partitions-1)
 	}
 	s.askCatchUp("there are fewer partitions than before", oldest, unknown)
 }
 
-// noticeRollback makes another version of the rule the current one when every partition
-// agrees on it for a while: the worker that registered last is then gone.
-func (s *Status) noticeRollback(by Fingerprint) {
+// noticeRollback makes another version of the rule the current one when every partition of its
+// servers agrees on it for a while: the worker that registered last is then gone.
+func (s *Status) noticeRollback(by Fingerprint, v Version) {
 	if by.Identity == s.Fingerprint.Identity {
 		s.disputedAt = time.Time{}
 		return
@@ -143,9 +154,11 @@ func (s *Status) noticeRollback(by Fingerprint) {
 	if s.disputedAt.IsZero() {
 		s.disputedAt = s.ReadAt
 	}
-	for partition := range s.partitions {
-		if s.marks[partition].by.Identity != by.Identity {
-			return
+	for _, server := range orOnly(v.Servers) {
+		for partition, from := 0, s.streams[server]; from != nil && partition < from.partitions; partition++ {
+			if from.marks[partition].by.Identity != by.Identity {
+				return
+			}
 		}
 	}
 	if s.ReadAt.Sub(s.disputedAt) > rollbackAfter {
@@ -153,12 +166,16 @@ func (s *Status) noticeRollback(by Fingerprint) {
 			s.ask(Sweep, "a changed rule was rolled back", unknown)
 		}
 		s.Fingerprint = by
+		s.setServers(v)
 	}
 }
 
 // register records the version of the rule that a worker starts with. The time is MySQL's.
 func (s *Status) register(v Version, rebuilds bool, now time.Time) {
 	version, meaning := s.fingerprintFor(v, now)
+	if !s.Registered || version.Identity != s.Fingerprint.Identity {
+		s.setServers(v)
+	}
 	switch {
 	case !s.Registered:
 		s.Registered, s.RegisteredAt = true, now

@@ -20,6 +20,8 @@ type Config struct {
 	// Top has the top-level fields other than those below.
 	Top          Fields
 	MySQL, Redis Fields
+	// Servers, if set, is a list in place of MySQL.
+	Servers []*Server
 	// Kafka is nil for a config without it.
 	Kafka Fields
 	// Rules is the list under "rules:".
@@ -28,7 +30,7 @@ type Config struct {
 
 func (c Config) write(t testing.TB, path, listen string) {
 	t.Helper()
-	text := "listen: " + listen + "\n" + c.Top.lines("") + "mysql:\n" + c.MySQL.lines("  ") + "redis:\n" + c.Redis.lines("  ")
+	text := "listen: " + listen + "\n" + c.Top.lines("") + "mysql:\n" + c.mysqlLines() + "redis:\n" + c.Redis.lines("  ")
 	if c.Kafka != nil {
 		text += "kafka:\n" + c.Kafka.lines("  ")
 	}

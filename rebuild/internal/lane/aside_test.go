@@ -20,7 +20,7 @@ var two = []time.Duration{0, 0}
 
 // mark applies one that covers the time from so long after the beginning until now.
 func (f *fixture) mark(since time.Duration) {
-	m := &cdc.Mark{Since: f.began.Add(since), Time: time.Now(), Partitions: 1, Watch: f.plan.Watch()}
+	m := &cdc.Mark{Since: f.began.Add(since), Time: time.Now(), Partitions: 1, Watch: f.plan.Watch("")}
 	if err := f.Apply(context.Background(), cdc.Batch{Mark: m, Ack: func() { f.record("ack mark", since) }, Run: f.run}); err != nil {
 		f.record(err)
 	}

@@ -59,7 +59,7 @@ type Lane struct {
 	// takenAt is when a ledger was last taken to be stored, and busyAt when the lane last had work.
 	takenAt, busyAt time.Time
 	// covered holds the partitions that have brought a mark which covers the rule.
-	covered map[int]bool
+	covered map[state.Partition]bool
 	// trouble is the last that it was set aside for, at troubledAt.
 	trouble    outage.Trouble
 	troubledAt time.Time
@@ -69,7 +69,7 @@ type Lane struct {
 func New(writer Writer, stored *state.Rule, t *telemetry.Rule, patterns Patterns) *Lane {
 	return &Lane{
 		writer: writer, stored: stored, telemetry: t, patterns: patterns,
-		rechecks: recheckQueue{sooner: make(chan struct{}, 1)}, covered: map[int]bool{},
+		rechecks: recheckQueue{sooner: make(chan struct{}, 1)}, covered: map[state.Partition]bool{},
 	}
 }
 
@@ -135,10 +135,7 @@ func (l *Lane) ask(t *ticket, requests ...plan.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, q := range requests {
-		request := state.Request{Kind: state.Sweep, Reason: q.Reason, Cause: q.Cause, After: q.After, Partition: t.partition}
-		if q.Cleanup {
-			request.Kind = state.Cleanup
-		}
+		request := state.Request{Kind: kindOf(q.Job), Scope: q.Scope, Reason: q.Reason, Cause: q.Cause, After: q.After, Partition: t.partition}
 		// The request may be stored before a mark that came earlier.
 		if !l.covered[t.partition] {
 			request.UnlessOlder = q.UnlessOlder
@@ -146,6 +143,10 @@ func (l *Lane) ask(t *ticket, requests ...plan.Request) {
 		t.asked.Store(true)
 		l.enter(ledger{requests: []state.Request{request}, urgent: true}, t)
 	}
+}
+
+func kindOf(job plan.Job) state.Kind {
+	return [...]state.Kind{plan.Sweep: state.Sweep, plan.Cleanup: state.Cleanup, plan.Fill: state.Fill}[job]
 }
 
 // mark moves the watermark once the partition's first passes so far are done.
@@ -159,7 +160,7 @@ func (l *Lane) mark(t *ticket, m state.Mark) {
 }
 
 // behind returns the ledger for the marks of a partition that come after the first n open passes.
-func (l *Lane) behind(n, partition int) *ledger {
+func (l *Lane) behind(n int, partition state.Partition) *ledger {
 	for _, p := range slices.Backward(l.open[:n]) {
 		if p.ticket.partition == partition {
 			return &p.marks

@@ -69,7 +69,7 @@ func (l *Lane) scheduleRecheck(ctx context.Context, t *ticket, work *plan.Work) 
 	now := time.Now()
 	due := now.Add(work.Rule.Recheck)
 	// Just after a failover, another process may still load a key from the old server, and store it over ours.
-	if settled := l.router.db.Settled(); work.Rule.Rebuilds() && due.Before(settled) {
+	if settled := l.router.db.Settled(work.Rule); work.Rule.Rebuilds() && due.Before(settled) {
 		due = settled
 	}
 	if due.Equal(now) {

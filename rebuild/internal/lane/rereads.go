@@ -2,7 +2,6 @@ package lane
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -31,6 +30,7 @@ func (r *rereads) forChanges(ctx context.Context, db Database, batch cdc.Batch) 
 		tables  []cdc.Table
 		awaited []<-chan struct{}
 		own     chan struct{}
+		seen    map[cdc.Table]bool
 	)
 	for i := range batch.Changes {
 		c := &batch.Changes[i]
@@ -38,16 +38,16 @@ func (r *rereads) forChanges(ctx context.Context, db Database, batch cdc.Batch) 
 			continue
 		}
 		if own == nil {
-			own = make(chan struct{})
+			own, seen = make(chan struct{}), map[cdc.Table]bool{}
 		}
 		if done := r.claim(c, own); done != own {
 			awaited = append(awaited, done)
-		} else if !slices.Contains(tables, c.Table) {
-			tables = append(tables, c.Table)
+		} else if !seen[c.Table] {
+			tables, seen[c.Table] = append(tables, c.Table), true
 		}
 	}
-	if rules := db.Plan().Watching(tables); len(rules) > 0 {
-		db.Reread(context.WithoutCancel(ctx), rules...) // Other partitions rely on it.
+	if len(tables) > 0 {
+		db.Reread(context.WithoutCancel(ctx), batch.Source, tables) // Other partitions rely on it.
 	}
 	if own != nil {
 		close(own)

@@ -22,13 +22,15 @@ const (
 
 // Database is what a router needs of MySQL.
 type Database interface {
-	// Plan returns the rules as they are bound now, and Reread binds some to their tables' definitions again, without waiting for a lock.
+	Servers() []plan.Server
+	// Plan returns the rules as they are bound now. Reread binds those on some tables of a server
+	// to their definitions again, without waiting for a lock. The zero Table stands for all.
 	Plan() *plan.Plan
-	Reread(ctx context.Context, rules ...*plan.Rule)
-	// Follow has later queries go to the server that changes come from.
-	Follow(server string) error
-	// Settled returns the time by which every process has left the server that changes came from before.
-	Settled() time.Time
+	Reread(ctx context.Context, server string, tables []cdc.Table)
+	// Follow has a server's later queries go to the MySQL that its changes come from.
+	Follow(server, serverID string) error
+	// Settled returns the time by which every process has left the MySQL that a rule's changes came from before.
+	Settled(rule *plan.Rule) time.Time
 }
 
 // State stores what the lanes have done. [state.Store] documents the method.
@@ -119,28 +121,23 @@ func (r *Router) Apply(ctx context.Context, batch cdc.Batch) error {
 	if err := outage.Poll(ctx, 20*time.Millisecond, func() (bool, error) { return !r.redis.Down(), nil }); err != nil {
 		return err
 	}
-	if n := len(batch.Changes); n > 0 {
-		if err := r.db.Follow(batch.Changes[n-1].Origin.Server); err != nil {
-			return err
-		}
+	server, err := plan.ServerNamed(r.db.Servers(), batch.Source)
+	if n := len(batch.Changes); n > 0 && err == nil {
+		err = r.db.Follow(server.Name, batch.Changes[n-1].Origin.Server)
 	}
-	defer r.partitions.saw(batch.Partition)
-	t := newTicket(batch, r.batches.Add(1))
+	if err != nil {
+		return err
+	}
+	t := newTicket(batch, state.Partition{Server: server.ID, Number: batch.Partition}, r.batches.Add(1))
+	defer r.partitions.saw(t.partition)
 	p := r.planFor(ctx, t, batch)
-	works := p.Dirty(batch.Changes)
+	works := p.Dirty(server.Name, batch.Changes)
 	pause := r.burst.pause(time.Now(), batch.Changes, works)
 	if err := r.firstPasses(ctx, t, works); err != nil {
 		return err
 	}
 	r.count(batch.Changes)
-	for i, rule := range p.Rules {
-		if rule.Trouble != (plan.Trouble{}) {
-			r.lanes[i].setAside(outage.Trouble(rule.Trouble), t.since, t)
-		}
-		if batch.Mark != nil {
-			r.lanes[i].mark(t, state.Mark{Mark: *batch.Mark, Partition: batch.Partition, Covered: batch.Mark.Watch.Covers(rule.Need)})
-		}
-	}
+	r.mark(p, t, batch)
 	t.release()
 	if batch.Mark != nil || t.asked.Load() {
 		if err := r.await(ctx, r.recorder.Ask()); err != nil {
@@ -151,6 +148,28 @@ func (r *Router) Apply(ctx context.Context, batch cdc.Batch) error {
 		return nil
 	}
 	return outage.Sleep(ctx, pause)
+}
+
+// mark ends a batch in the lanes of the rules on its server.
+func (r *Router) mark(p *plan.Plan, t *ticket, batch cdc.Batch) {
+	var m cdc.Mark
+	if batch.Mark != nil {
+		m = *batch.Mark
+	}
+	if batch.Source != "" {
+		m.Doubts = plan.Map(m.Doubts, func(d cdc.Doubt) cdc.Doubt { d.Problem = "on " + batch.Source + ", " + d.Problem; return d })
+	}
+	for i, rule := range p.Rules {
+		if !rule.IsOn(batch.Source) {
+			continue
+		}
+		if rule.Trouble != (plan.Trouble{}) {
+			r.lanes[i].setAside(outage.Trouble(rule.Trouble), t.since, t)
+		}
+		if batch.Mark != nil {
+			r.lanes[i].mark(t, state.Mark{Mark: m, Partition: t.partition, Covered: m.Watch.Covers(rule.Need[batch.Source])})
+		}
+	}
 }
 
 // firstPasses hands each lane its work, and waits for those that keep up.
@@ -204,8 +223,8 @@ func (r *Router) await(ctx context.Context, channels ...<-chan struct{}) error {
 // planFor binds again the rules whose tables a batch changes, and sweeps those that would now miss what they found before.
 func (r *Router) planFor(ctx context.Context, t *ticket, batch cdc.Batch) *plan.Plan {
 	// A partition that is new here may have shown a schema change only to its last worker.
-	if r.partitions.isGained(batch.Partition) {
-		r.db.Reread(ctx, r.db.Plan().Rules...)
+	if r.partitions.isGained(t.partition) {
+		r.db.Reread(ctx, batch.Source, []cdc.Table{{}})
 	} else {
 		r.rereads.forChanges(ctx, r.db, batch)
 	}
@@ -218,9 +237,7 @@ func (r *Router) planFor(ctx context.Context, t *ticket, batch cdc.Batch) *plan.
 			continue
 		}
 		r.lanes[i].stored.Wake()
-		if reason := rule.Misses(last.Rules[i]); reason != "" {
-			r.lanes[i].ask(t, plan.Request{Reason: reason})
-		}
+		r.lanes[i].ask(t, rule.Misses(last.Rules[i])...)
 	}
 	r.applied.CompareAndSwap(last, p)
 	return p

@@ -20,6 +20,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/state"
 	_ "github.com/rebuilder/rebuilder/internal/testenv/oneproc" // the race detector needs it
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
+	"github.com/rebuilder/rebuilder/rebuild/internal/plantest"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
@@ -43,11 +44,12 @@ type fixture struct {
 	events []string
 }
 
-func (f *fixture) Plan() *plan.Plan                      { return f.plan }
-func (f *fixture) Reread(context.Context, ...*plan.Rule) {}
-func (f *fixture) Follow(string) error                   { return nil }
-func (f *fixture) Settled() time.Time                    { return f.settled }
-func (f *fixture) TakeTally() (dirty, found int64)       { return 0, 0 }
+func (f *fixture) Plan() *plan.Plan                            { return f.plan }
+func (f *fixture) Servers() []plan.Server                      { return []plan.Server{{}} }
+func (f *fixture) Reread(context.Context, string, []cdc.Table) {}
+func (f *fixture) Follow(string, string) error                 { return nil }
+func (f *fixture) Settled(*plan.Rule) time.Time                { return f.settled }
+func (f *fixture) TakeTally() (dirty, found int64)             { return 0, 0 }
 
 func (f *fixture) record(event ...any) {
 	f.mu.Lock()
@@ -99,11 +101,8 @@ func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events
 		)
 		for i, recheck := range rechecks {
 			table := cdc.Table{Database: "shop", Name: string(rune('a' + i))}
-			catalog := &plan.Catalog{Database: "shop", Answers: map[plan.Question]plan.Answer{
-				{About: plan.Definition, Name: table}: {Table: &schema.Table{Table: table, Columns: []schema.Column{{Name: "id", DataType: "int"}}}},
-				{About: plan.Cascades, Name: table}:   {},
-			}}
-			rule, _ := plan.Bind(catalog, i, plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck})
+			spec := plan.Spec{Table: table.Name, Keys: []string{table.Name + "{id}"}, Rebuild: plan.Cached, Type: plan.JSON, Recheck: recheck}
+			rule := plantest.Only(i, spec, &schema.Table{Table: table, Columns: []schema.Column{{Name: "id", DataType: "int"}}})
 			stored := &state.Rule{}
 			f.rules[stored] = table.Name
 			rules, lanes = append(rules, rule), append(lanes, New(writer{f}, stored, metrics.Rule(table.Name, log), index{fixture: f}))

@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/state"
 )
 
 // ticket stands for a batch. Whatever has yet to be done or stored for the batch holds it, and the last release acknowledges the batch.
 type ticket struct {
 	ack       func()
-	partition int
+	partition state.Partition
 	// run is the batch's, and number its place among all that the router has had.
 	run, number uint64
 	// since is no later than any of its changes. It is zero if that is not known.
@@ -22,8 +23,8 @@ type ticket struct {
 }
 
 // newTicket returns one that the caller holds.
-func newTicket(batch cdc.Batch, number uint64) *ticket {
-	t := &ticket{ack: batch.Ack, partition: batch.Partition, run: batch.Run, number: number}
+func newTicket(batch cdc.Batch, partition state.Partition, number uint64) *ticket {
+	t := &ticket{ack: batch.Ack, partition: partition, run: batch.Run, number: number}
 	if batch.Mark != nil {
 		t.since = batch.Mark.Since
 	}

@@ -2,6 +2,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -74,7 +75,7 @@ func New(config *plan.Loader, mysql write.Loader, calls int, t *telemetry.Rule) 
 func (e *Endpoint) Close() { e.client.CloseIdleConnections() }
 
 // Down implements [write.Loader].
-func (e *Endpoint) Down() bool { return e.breaker.State() == gobreaker.StateOpen }
+func (e *Endpoint) Down(*plan.Rule) bool { return e.breaker.State() == gobreaker.StateOpen }
 
 // Enter implements [write.Loader].
 func (e *Endpoint) Enter(ctx context.Context, _ *plan.Rule, p write.Priority) (leave func(), err error) {
@@ -85,19 +86,19 @@ func (e *Endpoint) Enter(ctx context.Context, _ *plan.Rule, p write.Priority) (l
 }
 
 // Load implements [write.Loader]. A key has at most one row, whose one item is its value.
-func (e *Endpoint) Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, _ bool, visit func(at int, items []string) error) error {
+func (e *Endpoint) Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, _ write.Reading, visit func(at int, items []string) error) error {
 	if !rule.ChecksRows() {
 		return e.Call(ctx, rule, keys, visit)
 	}
-	places, err := e.WithRows(ctx, rule, keys)
-	if err != nil || len(places) == 0 {
-		return err
+	places, incomplete := e.WithRows(ctx, rule, keys)
+	if incomplete != nil && !errors.As(incomplete, new(*write.IncompleteError)) || len(places) == 0 {
+		return incomplete
 	}
 	asked := plan.Map(places, func(at int) plan.Key { return keys[at] })
-	return e.Call(ctx, rule, asked, func(at int, items []string) error { return visit(places[at], items) })
+	return cmp.Or(e.Call(ctx, rule, asked, func(at int, items []string) error { return visit(places[at], items) }), incomplete)
 }
 
-// WithRows returns the places of the keys that MySQL has a row for.
+// WithRows returns the places of the keys that MySQL has a row for, also with a [*write.IncompleteError].
 func (e *Endpoint) WithRows(ctx context.Context, rule *plan.Rule, keys []plan.Key) (places []int, err error) {
 	leave, err := e.mysql.Enter(ctx, rule, write.Live) // Its slot here has already put a background load behind the others.
 	if err != nil {
@@ -105,7 +106,7 @@ func (e *Endpoint) WithRows(ctx context.Context, rule *plan.Rule, keys []plan.Ke
 	}
 	defer leave()
 	seen := make([]bool, len(keys))
-	err = e.mysql.Load(ctx, rule, keys, false, func(at int, _ []string) error {
+	err = e.mysql.Load(ctx, rule, keys, write.Reading{Priority: write.Live}, func(at int, _ []string) error {
 		if !seen[at] {
 			seen[at], places = true, append(places, at)
 		}

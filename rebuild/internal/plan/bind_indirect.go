@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,20 +10,18 @@ import (
 
 // bindMerges has writes through a MERGE table count for its parts, and the other way round. The log names only the table that was written to.
 func (b *binder) bindMerges() {
-	for _, triggers := range slices.Collect(maps.Values(b.triggers)) {
-		table := triggers[0].table
-		if !table.MayMerge() {
-			continue
+	if !b.Definition.MayMerge() || len(b.triggers) == 0 {
+		return
+	}
+	answer, _ := b.ask(b.set.field, Question{About: Merges, Name: b.Definition.Table})
+	triggers := slices.Clone(b.triggers)
+	for _, name := range answer.Tables {
+		other, _ := b.ask(b.set.field, Question{About: Definition, Name: name})
+		if other.Table == nil || len(other.Table.Columns) != len(b.Definition.Columns) { // Its rows cannot be read, and lead to a sweep.
+			other.Table = &schema.Table{Table: name, Columns: b.Definition.Columns}
 		}
-		answer, _ := b.ask("table", Question{About: Merges, Name: table.Table})
-		for _, name := range answer.Tables {
-			other, _ := b.ask("table", Question{About: Definition, Name: name})
-			if other.Table == nil || len(other.Table.Columns) != len(table.Columns) { // Its rows cannot be read, and lead to a sweep.
-				other.Table = &schema.Table{Table: name, Columns: table.Columns}
-			}
-			for _, t := range triggers {
-				b.addTrigger(t.through(other.Table))
-			}
+		for _, t := range triggers {
+			b.addTrigger(t.through(other.Table))
 		}
 	}
 }
@@ -45,20 +42,18 @@ func (t *Trigger) through(table *schema.Table) *Trigger {
 
 // bindCascades watches the parents whose changes can reach the rule's tables unlogged, however many steps away.
 func (b *binder) bindCascades() {
-	for table, columns := range b.Need {
-		b.Watch.Add(table, columns...)
-	}
-	children := slices.Collect(maps.Keys(b.triggers))
+	children := slices.Compact(Map(b.triggers, func(t *Trigger) cdc.Table { return t.table.Table }))
 	for i := 0; i < len(children); i++ {
-		answer, _ := b.ask("table", Question{About: Cascades, Name: children[i]})
+		answer, _ := b.ask(b.set.field, Question{About: Cascades, Name: children[i]})
 		if b.logsCascades = answer.Logs; answer.Denied {
 			b.unreadable(children[i])
 		}
 		for _, key := range answer.ForeignKeys {
-			b.cascades[key.Parent] = append(b.cascades[key.Parent], key)
-			if b.Watch.Add(key.Parent, key.ParentColumns...); !answer.Logs {
-				b.Need.Add(key.Parent, key.ParentColumns...)
+			if b.cascades == nil {
+				b.cascades = map[cdc.Table][]schema.ForeignKey{}
 			}
+			b.cascades[key.Parent] = append(b.cascades[key.Parent], key)
+			b.watchTable(key.Parent, !answer.Logs, key.ParentColumns...)
 			if !slices.Contains(children, key.Parent) {
 				children = append(children, key.Parent)
 			}
@@ -68,7 +63,7 @@ func (b *binder) bindCascades() {
 
 // unreadable deals with a table whose foreign keys the user may not see.
 func (b *binder) unreadable(table cdc.Table) {
-	if len(b.triggers[table]) == 0 {
+	if len(b.triggersOn(table)) == 0 {
 		if !b.logsCascades && !b.IgnoreCascades {
 			b.unseen = append(b.unseen, table)
 			b.Trouble = Trouble{"a foreign key changes its rows from " + table.String() + ", which this user may not read", GrantFix}
@@ -76,9 +71,9 @@ func (b *binder) unreadable(table cdc.Table) {
 		return
 	}
 	if b.logsCascades {
-		if answer, _ := b.ask("table", Question{About: ColumnNaming, Name: table}); answer.Exists || answer.Later {
+		if answer, _ := b.ask(b.set.field, Question{About: ColumnNaming, Name: table}); answer.Exists || answer.Later {
 			return
 		}
 	}
-	b.mistake("table", true, "this user may SELECT only some columns of %s, so its changes cannot be read; run GRANT SELECT ON %s TO the user", table, schema.QuoteTable(table))
+	b.mistake(b.set.field, true, "this user may SELECT only some columns of %s, so its changes cannot be read; run GRANT SELECT ON %s TO the user", table, schema.QuoteTable(table))
 }

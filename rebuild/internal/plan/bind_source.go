@@ -31,6 +31,9 @@ func (b *binder) bindSource() (uses []string) {
 		b.probe("where", b.Where, " WHERE ("+b.Where+"\n)")
 		b.probe("order_by", b.OrderBy, " ORDER BY "+b.OrderBy)
 	}
+	if len(b.report.problems) == mistakes {
+		b.bindSortKeys()
+	}
 
 	if b.Query != "" || len(payload) == 0 || !whereKnown || !orderKnown {
 		return nil
@@ -56,7 +59,11 @@ func (b *binder) probe(field, text, clause string) {
 func (b *binder) bindQuery() (relation, bool) {
 	query, parameters := sqltext.Bind(b.Query)
 	if len(parameters) > 0 {
-		b.report.add("query", "a query takes no {%s}: rebuilder narrows it to the dirty keys; remove that condition", parameters[0])
+		hint := ": rebuilder narrows it to the dirty keys; remove that condition"
+		if _, isColumn := b.Definition.Column(parameters[0]); b.matched && !isColumn {
+			hint = ", only {" + strings.Join(append([]string{"table", "database"}, b.set.groups()...), "}, {") + "}"
+		}
+		b.report.add("query", "a query takes no {%s}%s", parameters[0], hint)
 		return relation{}, false
 	}
 	parsed, err := sqltext.ParseSelect(query, b.catalog.Database)
@@ -77,7 +84,7 @@ func (b *binder) bindQuery() (relation, bool) {
 	}
 	b.source.results = ColumnNames(result.columns)
 	for _, t := range b.Templates {
-		returned, ok := b.findColumns("query", result, t.Text.Columns()...)
+		returned, ok := b.findColumns("query", result, ColumnNames(t.stored())...)
 		for _, c := range returned {
 			if own, _ := b.Definition.Column(c.Name); ok && !spellAlike(own.Type, c.Type) {
 				b.report.add("query", "it returns the key's column %q as %s, but keys are made from the table's, which is %s, so none would be found; "+
@@ -98,14 +105,16 @@ func spellAlike(a, b schema.Type) bool {
 // checkWatched refuses SQL whose result can change without a key becoming dirty.
 func (b *binder) checkWatched(field string, tables []cdc.Table, functions []string) {
 	b.read = append(b.read, tables...)
-	watched := append([]*schema.Table{b.Definition}, b.dependencies...)
 	for _, name := range tables {
 		answer, ok := b.ask(field, Question{About: Definition, Name: name})
 		switch table := answer.Table; {
 		case !ok || table == nil: // MySQL will refuse the SQL, and say why.
 		case table.View:
 			b.report.add(field, "it reads the view %s, whose changes MySQL does not log; read the view's tables instead", name)
-		case !slices.ContainsFunc(watched, func(t *schema.Table) bool { return t != nil && t.Table == table.Table }):
+		case table.Table == b.Definition.Table || b.isDependency(field, table.Table):
+		case b.matched && b.set.pattern.Matches(table.Table):
+			b.report.add(field, "it reads %s for the rows of %s; write {table} for the table that a row is in", name, b.Definition.Table)
+		default:
 			b.report.add(field, "it reads %s, which the rule does not watch, so keys would go stale; add that table to depends_on", name)
 		}
 	}
@@ -114,6 +123,24 @@ func (b *binder) checkWatched(field string, tables []cdc.Table, functions []stri
 			b.report.add(field, "it calls the stored function %s, which may read tables that the rule does not watch; write its SQL out", name)
 		}
 	}
+}
+
+// isDependency reports whether a change to a table on this server makes this table's keys dirty.
+func (b *binder) isDependency(field string, table cdc.Table) bool {
+	return slices.ContainsFunc(b.rule.sets[1:], func(set tableSet) bool {
+		server, on := set.on(b.ID.Server)
+		if on && set.pattern == nil { // The server may spell it otherwise.
+			answer, _ := b.ask(field, Question{About: Definition, Name: set.watched(server)})
+			return answer.Table != nil && answer.Table.Table == table
+		}
+		groups, matches := set.match(Place{b.ID.Server, table})
+		for name, text := range groups {
+			if own, shared := b.group(name); shared && own != text {
+				return false
+			}
+		}
+		return matches
+	})
 }
 
 // bindPayload settles which columns make up a value, and returns them. None means all.
@@ -183,7 +210,7 @@ func (b *binder) bindOrder() []string {
 		columns = b.Definition.PrimaryKey
 	case b.Type == List:
 		columns = []string{b.Member}
-	case b.Query != "" || !b.isUnique(append(slices.Clone(b.Templates[0].Text.Columns()), b.Member)):
+	case b.Query != "" || !b.isUnique(append(ColumnNames(b.Templates[0].stored()), b.Member)):
 		columns = []string{b.Value + b.Score}
 	}
 	b.source.orderBy = quoteAll(columns)

@@ -14,14 +14,17 @@ import (
 
 // Trigger says how a changed row of one table leads to the keys of one template.
 type Trigger struct {
+	shard    *Shard
 	table    *schema.Table
 	template *Template
-	// own is set for the rule's own table, and not for a dependency.
-	own bool
+	way      way
 	// columns of the table give the template's values, or the lookup's parameters.
-	columns []string
-	// Lookup is nil where the columns give the key.
-	Lookup *Lookup
+	columns    []string
+	parameters []schema.Column
+	// fixed is nil unless some columns are groups of the table's name. It then has their values, and is Absent for the others.
+	fixed []cdc.Value
+	// open lists the template's columns that are groups which only the rule's own tables have.
+	open []int
 	// member is the column that tells which member of a group the row is, if that is of use.
 	member string
 	// uses lists the columns whose change matters. Nil means all.
@@ -30,34 +33,53 @@ type Trigger struct {
 	reads []string
 }
 
-// Lookup is a dependency's SELECT of the keys.
-type Lookup struct {
-	// From is the SELECT as a derived table.
-	From string
-	// Reads names its tables. It is the same for all lookups that read the same ones.
-	Reads      string
-	parameters []schema.Column
-	// Results give the template's values, in its order.
-	Results []schema.Column
-}
-
 func dependencyField(i int, field string) string { return fmt.Sprintf("depends_on[%d].%s", i, field) }
 
-func (b *binder) bindTriggers(uses []string) {
+// newTrigger returns one that goes by some of the table's columns and groups.
+func (b *binder) newTrigger(t *Template, how way, columns []schema.Column) *Trigger {
+	trigger := &Trigger{shard: b.Shard, table: b.Definition, template: t, way: how, columns: ColumnNames(columns), parameters: columns}
+	if slices.ContainsFunc(columns, isGroup) {
+		trigger.fixed = b.GroupValues(columns)
+	}
+	return trigger
+}
+
+// GroupValues returns the value of each column that is a group, and Absent for the others.
+func (s *Shard) GroupValues(columns []schema.Column) []cdc.Value {
+	return Map(columns, func(c schema.Column) (v cdc.Value) {
+		if isGroup(c) {
+			v.Kind = cdc.Text
+			v.Data, _ = s.group(c.Name)
+		}
+		return v
+	})
+}
+
+func (b *binder) bindOwnTriggers(uses []string) {
 	for _, t := range b.Templates {
-		own := &Trigger{table: b.Definition, template: t, own: true, columns: t.Text.Columns(), uses: uses}
-		if b.TracksMembers() {
+		own := b.newTrigger(t, directly, t.Columns)
+		if own.uses = uses; b.tracksMembers() {
 			own.member = b.Member
 		}
 		b.addTrigger(own)
 	}
-	for i, table := range b.dependencies {
-		switch d := b.DependsOn[i]; {
-		case table == nil:
-		case d.Keys != "":
-			b.bindLookup(dependencyField(i, "keys"), table, d.Keys)
+}
+
+func (b *binder) bindDependency(i int) {
+	d := b.DependsOn[i]
+	if d.Keys == "" {
+		b.bindMap(i, d.Map)
+		return
+	}
+	_, names := sqltext.Bind(b.model.Fill(d.Keys))
+	parameters, ok := b.findColumns(dependencyField(i, "keys"), b.withGroups(), names...)
+	for _, t := range b.Templates {
+		switch {
+		case !ok:
+		case len(t.stored()) == 0: // The row does not matter.
+			b.addMapped(t, nil, Map(t.Columns, func(schema.Column) bool { return true }))
 		default:
-			b.bindMap(i, table, d.Map)
+			b.addTrigger(b.newTrigger(t, byKeys, parameters))
 		}
 	}
 }
@@ -70,59 +92,73 @@ func (b *binder) bindReads() {
 	for _, d := range b.DependsOn {
 		names = append(names, sqltext.Names(d.Keys)...)
 	}
-	for table, triggers := range b.triggers {
-		for _, t := range triggers {
-			switch {
-			case t.uses != nil:
-				t.reads = t.uses
-			case sqltext.ReadsAll(values, table.Name):
-			// Nothing says what the application makes its value from.
-			case b.Query == "" && (t.own && len(payload) == 0 || !t.own && !b.Compares()):
-			default:
-				t.reads = append(slices.Concat(t.columns, t.table.PrimaryKey), names...)
-			}
+	// A dependency's name may be put together from placeholders.
+	all := sqltext.ReadsAll(values, b.Definition.Name) || !b.IsOwn() && b.rule.sets[0].pattern != nil && strings.Contains(values, ".*")
+	for _, t := range b.triggers {
+		switch {
+		case t.uses != nil:
+			t.reads = t.uses
+		case all:
+		// Nothing says what the application makes its value from.
+		case b.Query == "" && (b.IsOwn() && len(payload) == 0 || !b.IsOwn() && !b.Compares()):
+		default:
+			t.reads = slices.Concat(t.columns, t.table.PrimaryKey, names)
 		}
 	}
 }
 
-// TracksMembers reports whether a changed row can be traced to one member, to be patched or to pick a split key's part.
+// tracksMembers reports whether a changed row can be traced to one member, to be patched or to pick a split key's part.
 // Floats and JSON are left out, since "member = ?" may miss their row.
-func (b *Rule) TracksMembers() bool {
-	c := b.source.member
-	return b.Query == "" && !b.source.readsOtherRows && b.Member != "" && b.Type != List && (b.Rebuilds() || b.Split > 0) &&
+func (s *Shard) tracksMembers() bool {
+	b, c := s.spec, s.source.member
+	return b.Query == "" && !s.source.readsOtherRows && b.Member != "" && b.Type != List && (b.Rebuilds() || b.Split > 0) &&
 		c.Type != schema.Float && c.Type != schema.Double && c.Type != schema.JSON
 }
 
 func (b *binder) addTrigger(t *Trigger) {
-	b.triggers[t.table.Table] = append(b.triggers[t.table.Table], t)
-	b.Need.Add(t.table.Table, t.columns...)
+	b.triggers = append(b.triggers, t)
+	b.watchTable(t.table.Table, true, t.stored()...)
 	if t.member != "" {
-		b.Need.Add(t.table.Table, t.member)
+		b.watchTable(t.table.Table, true, t.member)
 	}
 }
 
-func (b *binder) bindMap(i int, table *schema.Table, columns map[string]string) {
+// stored returns those of the trigger's columns that are no groups.
+func (t *Trigger) stored() (columns []string) {
+	for i, name := range t.columns {
+		if t.fixed == nil || t.fixed[i].Kind == cdc.Absent {
+			columns = append(columns, name)
+		}
+	}
+	return columns
+}
+
+func (b *binder) bindMap(i int, columns map[string]string) {
 	field, names := dependencyField(i, "map"), slices.Sorted(maps.Keys(columns))
 	var keyColumns []string
 	for _, t := range b.Templates {
-		mapped := &Trigger{table: table, template: t}
 		var sources []schema.Column
-		for _, keyColumn := range t.Columns {
+		open := make([]bool, len(t.Columns))
+		for at, keyColumn := range t.Columns {
 			keyColumns = append(keyColumns, keyColumn.Name)
-			at := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, keyColumn.Name) })
-			if at < 0 {
-				b.report.add(dependencyField(i, "table"), "nothing says how a row of %s gives the key's {%s}; add map: {%[2]s: a column of %[1]s}, or keys", table.Table, keyColumn.Name)
+			source := keyColumn.Name
+			if mapped := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, source) }); mapped >= 0 {
+				source = columns[names[mapped]]
+				if _, named := b.group(keyColumn.Name); named && isGroup(keyColumn) && !strings.EqualFold(source, keyColumn.Name) {
+					b.report.add(field, "the group {%s} of its tables gives that part of the key already; give that group another name", keyColumn.Name)
+				}
+			} else if _, named := b.group(source); !named {
+				if open[at] = isGroup(keyColumn); !open[at] {
+					b.report.add(b.set.field, "nothing says how a row of %s gives the key's {%s}; add map: {%[2]s: a column of %[1]s}, or keys", b.Definition.Table, source)
+				}
 				continue
 			}
-			if found, ok := b.findColumns(field, relationOf(table), columns[names[at]]); ok {
+			if found, ok := b.findColumns(field, b.withGroups(), source); ok {
 				b.checkAlike(field, found[0], keyColumn)
-				mapped.columns, sources = append(mapped.columns, found[0].Name), append(sources, found[0])
+				sources = append(sources, found[0])
 			}
 		}
-		b.addTrigger(mapped)
-		if len(sources) == len(t.Columns) && t.mayRespell(sources) {
-			b.addTrigger(b.respelling(mapped, sources))
-		}
+		b.addMapped(t, sources, open)
 	}
 	for _, name := range names {
 		if len(b.Templates) == len(b.Keys) && !hasName(keyColumns, name) {
@@ -131,23 +167,36 @@ func (b *binder) bindMap(i int, table *schema.Table, columns map[string]string) 
 	}
 }
 
+// addMapped adds the triggers for a template whose columns are each either open or given by the next of sources.
+func (b *binder) addMapped(t *Template, sources []schema.Column, open []bool) {
+	mapped := b.newTrigger(t, directly, sources)
+	var given []schema.Column
+	for at, c := range t.Columns {
+		if open[at] {
+			mapped.way, mapped.open = byTenant, append(mapped.open, at)
+		} else {
+			given = append(given, c)
+		}
+	}
+	if len(sources) != len(given) { // That has been reported.
+		return
+	}
+	if b.addTrigger(mapped); t.mayRespell(given, sources) {
+		respelling := *mapped
+		respelling.way = byRespelling
+		b.addTrigger(&respelling)
+	}
+}
+
 // mayRespell reports whether values of other columns can equal the key's own and yet give another key, as "abc" equals "ABC", and "007" 7.
-func (t *Template) mayRespell(sources []schema.Column) bool {
-	for i, c := range t.Columns {
+func (t *Template) mayRespell(own, sources []schema.Column) bool {
+	for i, c := range own {
 		ignoresCase := c.CaseInsensitive() || sources[i].CaseInsensitive()
-		if c.Type != sources[i].Type || c.Type == schema.Text && ignoresCase && !t.Text.FoldsCase(c.Name) {
+		if !isGroup(c) && (c.Type != sources[i].Type || c.Type == schema.Text && ignoresCase && !t.Text.FoldsCase(c.Name)) {
 			return true
 		}
 	}
 	return false
-}
-
-// respelling returns the trigger that asks the rule's table how it spells a mapped row's key.
-func (b *binder) respelling(mapped *Trigger, sources []schema.Column) *Trigger {
-	columns := mapped.template.Columns
-	conditions := Map(columns, func(c schema.Column) string { return schema.Quote(c.Name) + " = ?" })
-	from := fmt.Sprintf("(SELECT %s FROM %s WHERE %s) AS t", quoteAll(ColumnNames(columns)), schema.QuoteTable(b.Definition.Table), strings.Join(conditions, " AND "))
-	return &Trigger{table: mapped.table, template: mapped.template, columns: mapped.columns, Lookup: &Lookup{From: from, Reads: listed(b.Definition.Table), parameters: sources, Results: columns}}
 }
 
 // checkAlike refuses a column whose values would be spelt differently in a key.
@@ -155,44 +204,6 @@ func (b *binder) checkAlike(field string, c, keyColumn schema.Column) {
 	isFloat := c.Type == schema.Float || c.Type == schema.Double || c.Type == schema.JSON
 	if isFloat || (c.Type == schema.Binary) != (keyColumn.Type == schema.Binary) ||
 		c.Type == keyColumn.Type && c.Type.Kind() == cdc.Text && c.Type != schema.Text && c.Scale != keyColumn.Scale {
-		b.report.add(field, "column %q would not spell a key as %q does, since their types differ; use keys, and select %[2]q from %s", c.Name, keyColumn.Name, b.Definition.Table)
-	}
-}
-
-func (b *binder) bindLookup(field string, table *schema.Table, text string) {
-	query, names := sqltext.Bind(text)
-	parameters, ok := b.findColumns(field, relationOf(table), names...)
-	parsed, err := sqltext.ParseSelect(query, b.catalog.Database)
-	if err != nil {
-		b.report.add(field, "%v", err)
-		return
-	}
-	if parsed.Limit {
-		b.report.add(field, "a LIMIT would leave the other keys stale; remove it")
-	}
-	from := "(" + query + "\n) AS t"
-	result, described := b.describe(field, "SELECT * FROM "+from, len(names), parsed.Tables...)
-	if !described || !ok {
-		return
-	}
-	columns := result.columns
-	for _, t := range b.Templates {
-		if len(t.Columns) == 0 {
-			b.addTrigger(&Trigger{table: table, template: t})
-			continue
-		}
-		// One column needs no name: SELECT product_id FROM stock gives {id}.
-		results := columns
-		if result.unknown {
-			results = t.Columns
-		} else if len(columns) > 1 || len(t.Columns) > 1 || len(b.Templates) > 1 {
-			if results, ok = b.findColumns(field, result, t.Text.Columns()...); !ok {
-				continue
-			}
-		}
-		for i, c := range results {
-			b.checkAlike(field, c, t.Columns[i])
-		}
-		b.addTrigger(&Trigger{table: table, template: t, columns: names, Lookup: &Lookup{From: from, Reads: listed(parsed.Tables...), parameters: parameters, Results: results}})
+		b.report.add(field, "column %q would not spell a key as %q does, since their types differ; use keys, and select %[2]q from %s", c.Name, keyColumn.Name, b.model.Definition.Table)
 	}
 }

@@ -16,25 +16,25 @@ type cascadeStep struct {
 }
 
 // missesCascades reports whether the log lacks the rows that foreign keys changed along with a change.
-func (b *Rule) missesCascades(c *cdc.Change) bool { return c.UnloggedCascades || !b.logsCascades }
+func (s *Shard) missesCascades(c *cdc.Change) bool { return c.UnloggedCascades || !s.logsCascades }
 
 // cascade dirties the keys of the rows that foreign keys changed, unlogged, along with a parent row.
-func (w *Work) cascade(parent *cdc.Change, followed []cascadeStep) []cascadeStep {
-	keys := w.Rule.cascades[parent.Table]
+func (w *Work) cascade(s *Shard, parent *cdc.Change, followed []cascadeStep) []cascadeStep {
+	keys := s.cascades[parent.Table]
 	for i := range keys {
 		child, action, known := childChange(&keys[i], parent)
 		step := cascadeStep{&keys[i], child.Op, known}
 		if action == schema.NoAction || !known && slices.Contains(followed, step) {
 			continue
 		}
-		for _, t := range w.Rule.triggers[child.Table] {
+		for _, t := range s.triggersOn(child.Table) {
 			if t.notices(&child) && (!w.row(t, &child) || t.spellingMayDiffer()) {
 				w.cascadeUnknown(t, &child, action)
 			}
 		}
 		// Known values go round a cycle at most once for each way to get here; InnoDB stops at 15 steps too.
 		if !slices.Contains(followed, step) {
-			followed = w.cascade(&child, append(followed, step))
+			followed = w.cascade(s, &child, append(followed, step))
 		}
 	}
 	return followed
@@ -69,9 +69,9 @@ func childChange(key *schema.ForeignKey, parent *cdc.Change) (child cdc.Change, 
 
 // spellingMayDiffer reports whether a child can match its parent and yet have another key, as "ABC" matches "abc".
 func (t *Trigger) spellingMayDiffer() bool {
-	return t.Lookup == nil && slices.ContainsFunc(t.columns, func(name string) bool {
+	return (t.way == directly || t.way == byTenant) && slices.ContainsFunc(t.stored(), func(name string) bool {
 		c, _ := t.table.Column(name)
-		return c.Type == schema.Text && c.CaseInsensitive() && (!t.own || !t.template.Text.FoldsCase(name))
+		return c.Type == schema.Text && c.CaseInsensitive() && (!t.shard.IsOwn() || !t.template.Text.FoldsCase(name))
 	})
 }
 
@@ -82,23 +82,27 @@ func (w *Work) cascadeUnknown(t *Trigger, child *cdc.Change, action schema.Actio
 		return
 	}
 	// A cleanup looks only at keys that are in Redis, so it will not do where keys may have to be made.
-	onlyRemoves := t.own && child.Op == cdc.OpDelete && b.Query == ""
-	makesKeys := b.Rebuild == Always && !onlyRemoves || b.Bloom != nil && t.own && child.Op == cdc.OpUpdate && action == schema.Cascade && touches(child, t.columns)
+	onlyRemoves := t.shard.IsOwn() && child.Op == cdc.OpDelete && b.Query == ""
+	makesKeys := b.Rebuild == Always && !onlyRemoves || b.Bloom != nil && t.shard.IsOwn() && child.Op == cdc.OpUpdate && action == schema.Cascade && touches(child, t.columns)
 	// Without values to compare, a key is shown right by its one row being there, with its parent.
-	showable := b.Rebuilds() || t.own && (child.Op == cdc.OpDelete || action == schema.SetNull)
+	showable := b.Rebuilds() || t.shard.IsOwn() && (child.Op == cdc.OpDelete || action == schema.SetNull)
 
-	w.Ask(Request{
-		Cleanup: showable && !makesKeys, UnlessOlder: child.Origin.Time, After: child.Origin,
+	q := Request{
+		Job: Cleanup, UnlessOlder: child.Origin.Time, After: child.Origin,
 		Reason: fmt.Sprintf("a foreign key changed rows of %s that MySQL did not log", child.Table),
-	})
+	}
+	if !showable || makesKeys {
+		q.Job, q.Scope = Sweep, b.scopeOf(t.shard.Groups)
+	}
+	w.Ask(q)
 }
 
-// nulledColumns lists the columns of the rule's table that a foreign key may set to NULL unlogged.
-func (b *Rule) nulledColumns() []string {
+// nulledColumns lists the columns of the table that a foreign key may set to NULL unlogged.
+func (s *Shard) nulledColumns() []string {
 	var columns []string
-	for _, keys := range b.cascades {
+	for _, keys := range s.cascades {
 		for _, key := range keys {
-			if key.Child == b.Definition.Table && (key.OnDelete == schema.SetNull || key.OnUpdate == schema.SetNull) {
+			if key.Child == s.Definition.Table && (key.OnDelete == schema.SetNull || key.OnUpdate == schema.SetNull) {
 				columns = append(columns, key.Columns...)
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-// Catalog is a copy of as much of MySQL's catalog as rules have asked for.
+// Catalog is a copy of as much of one server's catalog as rules have asked for.
 type Catalog struct {
 	// Database is that of tables which are named without one.
 	Database string
@@ -54,6 +54,8 @@ type Answer struct {
 	Columns      []schema.Column
 	Tables       []cdc.Table
 	Exists, Logs bool
+	// Statement is the one that would create the table whose ForeignKeys were read.
+	Statement string
 	// Mistake is set if MySQL blamed the question. Denied says that a grant is missing.
 	Mistake string
 	Denied  bool
@@ -64,12 +66,14 @@ type Answer struct {
 // qualifiedName matches a database, quoted or not, a dot, and the rest.
 var qualifiedName = regexp.MustCompile("(?s)^(`(?:[^`]|``)+`|[^`.][^.]*)\\.(.*)$")
 
-// name reads "table" or "database.table". Either part may be quoted as in MySQL, and then contain a dot.
-func (c *Catalog) name(text string) cdc.Table {
+func (c *Catalog) name(text string) cdc.Table { return tableNamed(text, c.Database) }
+
+// tableNamed reads "table" or "database.table". Either part may be quoted as in MySQL, and then contain a dot.
+func tableNamed(text, database string) cdc.Table {
 	if parts := qualifiedName.FindStringSubmatch(text); parts != nil {
 		return cdc.Table{Database: unquote(parts[1]), Name: unquote(parts[2])}
 	}
-	return cdc.Table{Database: c.Database, Name: unquote(text)}
+	return cdc.Table{Database: database, Name: unquote(text)}
 }
 
 func unquote(name string) string {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
-	"github.com/rebuilder/rebuilder/internal/sqltext"
 )
 
 // Cascade is a foreign key whose changes to Child the server does not log.
@@ -22,6 +21,7 @@ type Cascade struct {
 type Statement struct {
 	Field, SQL string
 	Args       []any
+	Server     string
 }
 
 // CaseInsensitive lists the key columns whose collation ignores case while a template keeps it.
@@ -38,21 +38,37 @@ func (b *Rule) CaseInsensitive() (columns []string) {
 
 // Cascades tries each foreign key on a made-up change to its parent.
 func (b *Rule) Cascades() (all []Cascade) {
-	if b.logsCascades {
-		return nil
-	}
 	heeding := *b
 	heeding.IgnoreCascades = false
-	for _, parent := range slices.SortedFunc(maps.Keys(b.cascades), func(x, y cdc.Table) int { return strings.Compare(x.String(), y.String()) }) {
-		for _, key := range b.cascades[parent] {
-			heeding.cascades = maps.Clone(b.cascades)
-			heeding.cascades[parent] = []schema.ForeignKey{key}
+	places := map[[2]cdc.Table]int{}
+	for _, s := range b.shards {
+		for _, c := range s.unloggedCascades(&heeding) {
+			if at, seen := places[[2]cdc.Table{c.Parent, c.Child}]; seen {
+				all[at].Sweeps = all[at].Sweeps || c.Sweeps
+			} else {
+				places[[2]cdc.Table{c.Parent, c.Child}], all = len(all), append(all, c)
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(x, y Cascade) int { return strings.Compare(x.Parent.String(), y.Parent.String()) })
+	return all
+}
+
+func (s *Shard) unloggedCascades(rule *Rule) (all []Cascade) {
+	if s.logsCascades {
+		return nil
+	}
+	for parent, keys := range s.cascades {
+		for _, key := range keys {
+			one := *s
+			one.cascades = maps.Clone(s.cascades)
+			one.cascades[parent] = []schema.ForeignKey{key}
 			row := func(n string) []cdc.Value {
 				return slices.Repeat([]cdc.Value{{Kind: cdc.Number, Data: n}}, len(key.ParentColumns))
 			}
-			w := &Work{Rule: &heeding}
+			w := &Work{Rule: rule}
 			for _, op := range []cdc.Op{cdc.OpDelete, cdc.OpUpdate} {
-				w.cascade(&cdc.Change{Op: op, Table: parent, Columns: key.ParentColumns, Changed: key.ParentColumns, Before: row("1"), After: row("2")}, nil)
+				w.cascade(&one, &cdc.Change{Op: op, Table: parent, Columns: key.ParentColumns, Changed: key.ParentColumns, Before: row("1"), After: row("2")}, nil)
 			}
 			all = append(all, Cascade{Parent: parent, Child: key.Child, Sweeps: len(w.Requests) > 0})
 		}
@@ -60,27 +76,36 @@ func (b *Rule) Cascades() (all []Cascade) {
 	return all
 }
 
-// Statements loads two keys: EXPLAIN of one that no row has leaves out the joins.
+// Statements returns those of one table of each kind on each server.
 func (b *Rule) Statements() (all []Statement) {
-	if b.Partial {
-		return nil
+	seen := map[string]bool{}
+	for _, s := range b.Shards {
+		if kind := fmt.Sprint(s.ID.Server, s.Definition.Indexes); !b.Partial && s.Fits() && !seen[kind] {
+			all, seen[kind] = append(all, b.statementsOf(s)...), true
+		}
 	}
-	if t := b.Templates[0]; b.Rebuilds() && (b.Loader == nil || b.ChecksRows()) && len(t.Columns) > 0 {
+	return all
+}
+
+// statementsOf loads two keys: EXPLAIN of one that no row has leaves out the joins.
+func (b *Rule) statementsOf(s *Shard) (all []Statement) {
+	if t := s.Templates[0]; b.Rebuilds() && (b.Loader == nil || b.ChecksRows()) && len(t.stored()) > 0 {
 		keys := []Key{{Rows: &Rows{Values: sampleValues(t.Columns, 0)}}, {Rows: &Rows{Values: sampleValues(t.Columns, 1)}}}
-		load := Statement{Field: "key"}
+		load := Statement{Field: "key", Server: s.ID.Server}
 		if b.Query != "" {
 			load.Field = "query"
 		}
-		load.SQL, load.Args = b.LoadQuery(keys, false)
+		load.SQL, load.Args = s.LoadQuery(t, keys, Selection{})
 		all = append(all, load)
 	}
-	triggers := slices.Concat(slices.Collect(maps.Values(b.triggers))...)
-	for i, d := range b.DependsOn {
-		text, _ := sqltext.Bind(d.Keys)
-		at := slices.IndexFunc(triggers, func(t *Trigger) bool { return t.Lookup != nil && strings.HasPrefix(t.Lookup.From, "("+text+"\n)") })
-		if at >= 0 {
-			query, args := triggers[at].Lookup.Query([][]cdc.Value{sampleValues(triggers[at].Lookup.parameters, 0)})
-			all = append(all, Statement{Field: dependencyField(i, "keys"), SQL: query, Args: args})
+	for set := 1; set < len(b.sets); set++ {
+		at := slices.IndexFunc(b.shards, func(d *Shard) bool { return d.ID.Set == set && d.Fits() })
+		if at < 0 {
+			continue
+		}
+		if triggers, _ := Divide(b.shards[at].triggers, func(t *Trigger) bool { return t.way == byKeys }); len(triggers) > 0 {
+			query, args := s.lookupFor(triggers[0]).Query(triggers[0], [][]cdc.Value{sampleValues(triggers[0].parameters, 0)})
+			all = append(all, Statement{Field: dependencyField(set-1, "keys"), SQL: query, Args: args, Server: s.ID.Server})
 		}
 	}
 	return all
@@ -91,7 +116,9 @@ func (b *Rule) SampleKey() Key {
 	t := b.Templates[0]
 	values := sampleValues(t.Columns, 0)
 	for i, c := range t.Columns {
-		if t.Text.IsUUID(c.Name) {
+		if isGroup(c) {
+			values[i].Data, _ = b.model.group(c.Name)
+		} else if t.Text.IsUUID(c.Name) {
 			values[i] = cdc.Value{Kind: cdc.Binary, Data: strings.Repeat("1", 16)}
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,68 +10,105 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
-// Dirty returns the work that changes make, for each rule that has some.
-func (p *Plan) Dirty(changes []cdc.Change) []*Work {
+// Dirty returns the work that the changes of a server make, for each rule that has some.
+func (p *Plan) Dirty(server string, changes []cdc.Change) []*Work {
 	var (
 		works  []*Work
-		byRule = map[*Rule]*Work{}
+		byRule = make([]*Work, len(p.Rules))
 		table  cdc.Table
-		routed []*Work
+		routes []route
 	)
 	for i := range changes {
 		c := &changes[i]
 		if i == 0 || c.Table != table {
-			table, routed = c.Table, routed[:0]
-			for _, b := range p.concerned(table) {
-				if byRule[b] == nil {
-					byRule[b] = &Work{Rule: b}
-					byRule[b].expect(runLength(changes[i:]))
-					works = append(works, byRule[b])
-				}
-				routed = append(routed, byRule[b])
-			}
+			table, routes = c.Table, p.routesOf(Place{server, c.Table})
 		}
-		for _, w := range routed {
-			w.change(c)
+		for _, r := range routes {
+			if byRule[r.at] == nil {
+				byRule[r.at] = &Work{Rule: p.Rules[r.at]}
+				byRule[r.at].expect(p.Rules[r.at].runLength(changes[i:]))
+				works = append(works, byRule[r.at])
+			}
+			byRule[r.at].change(r, c)
 		}
 	}
 	return slices.DeleteFunc(works, (*Work).isEmpty)
 }
 
-// runLength counts the changes before the first one to another table.
-func runLength(changes []cdc.Change) (n int) {
-	for n < len(changes) && changes[n].Table == changes[0].Table {
+// runLength guesses how many of some changes concern the rule, as the first does. Those of its shards have the same columns.
+func (b *Rule) runLength(changes []cdc.Change) (n int) {
+	for n < len(changes) && (changes[n].Table == changes[0].Table || b.Sharded && slices.Equal(changes[n].Columns, changes[0].Columns)) {
 		n++
 	}
 	return n
 }
 
-func (w *Work) change(c *cdc.Change) {
+func (w *Work) change(r route, c *cdc.Change) {
+	for _, s := range r.shards {
+		w.shardChange(s, c)
+	}
+	if !r.unbound {
+		return
+	}
+	switch q := (Request{Reason: c.Reason, After: c.Origin, Scope: r.scope}); c.Op {
+	case cdc.OpSchema:
+		if q.Cause = cause(c.Origin); touches(c, nil) && !w.joinsEmpty(c) {
+			w.Ask(q)
+		}
+	case cdc.OpUnknown:
+		if c.Table != (cdc.Table{}) {
+			q.Reason = c.Table.String() + ": " + q.Reason
+		}
+		w.Ask(q)
+	default:
+		if w.Rule.Trouble == (Trouble{}) { // Otherwise its catch-up will know more.
+			q.Reason = fmt.Sprintf("rows changed in %s, which is gone or cannot be read", c.Table)
+			w.Ask(q)
+		}
+	}
+}
+
+// joinsEmpty reports whether a change adds a table to the rule, and no key.
+func (w *Work) joinsEmpty(c *cdc.Change) bool {
+	return c.Empty && w.Rule.Sharded && !w.Rule.HasKeysWithoutRows()
+}
+
+func (w *Work) shardChange(s *Shard, c *cdc.Change) {
+	itself := c.Table == s.Definition.Table
 	switch c.Op {
 	case cdc.OpInsert, cdc.OpUpdate, cdc.OpDelete:
-		for _, t := range w.Rule.triggers[c.Table] {
-			if t.notices(c) && !w.row(t, c) {
+		for _, t := range s.triggers {
+			if t.table.Table == c.Table && t.notices(c) && !w.row(t, c) {
 				w.incomplete(t, c)
 			}
 		}
-		if len(w.Rule.cascades) > 0 && w.Rule.missesCascades(c) {
-			w.cascade(c, nil)
+		if len(s.cascades) > 0 && s.missesCascades(c) {
+			w.cascade(s, c, nil)
+		}
+		// An own table without the key's columns has no keys. What such a dependency changes is unknown.
+		if s.IsMisfit() && itself && !w.Rule.Partial && (!s.IsOwn() || !s.IsKnown()) {
+			w.askFor(s, Request{Reason: s.Place().String() + " has changed, and does not fit the rule", After: c.Origin})
 		}
 	case cdc.OpSchema:
 		// A parent's new shape changes no row of its children.
-		triggers := w.Rule.triggers[c.Table]
-		if (c.Table == (cdc.Table{}) || w.Rule.Partial && len(triggers) == 0) && touches(c, nil) ||
-			slices.ContainsFunc(triggers, func(t *Trigger) bool { return touches(c, t.reads) }) {
-			w.Ask(Request{Reason: c.Reason, Cause: cause(c.Origin), After: c.Origin})
+		triggers := s.triggersOn(c.Table)
+		if !w.joinsEmpty(c) && (itself && len(triggers) == 0 && touches(c, nil) || slices.ContainsFunc(triggers, func(t *Trigger) bool { return touches(c, t.reads) })) {
+			w.askFor(s, Request{Reason: c.Reason, Cause: cause(c.Origin), After: c.Origin})
 		}
 	default:
-		if slices.Contains(w.Rule.unseen, c.Table) { // The rule is set aside, and its catch-up will be able to read more.
+		if slices.Contains(s.unseen, c.Table) { // The rule is set aside, and its catch-up will be able to read more.
 			return
 		}
-		if c.Table == (cdc.Table{}) || len(w.Rule.triggers[c.Table]) > 0 || !w.Rule.IgnoreCascades && w.Rule.missesCascades(c) {
-			w.Ask(Request{Reason: c.Reason, After: c.Origin})
+		if itself || len(s.triggersOn(c.Table)) > 0 || !w.Rule.IgnoreCascades && s.missesCascades(c) {
+			w.askFor(s, Request{Reason: c.Reason, After: c.Origin})
 		}
 	}
+}
+
+// askFor asks for a sweep of the keys that a shard has a part in.
+func (w *Work) askFor(s *Shard, q Request) {
+	q.Scope = w.Rule.scopeOf(s.Groups)
+	w.Ask(q)
 }
 
 func cause(o cdc.Origin) string {
@@ -92,8 +130,8 @@ func (t *Trigger) notices(c *cdc.Change) bool {
 // row dirties the keys of a change's old and new row. It reports false if an image lacks a value that it needs.
 func (w *Work) row(t *Trigger, c *cdc.Change) bool {
 	var oldRoom, newRoom [4]cdc.Value
-	before, beforeKnown := pick(oldRoom[:0], c, c.Before, t.columns)
-	after, afterKnown := pick(newRoom[:0], c, c.After, t.columns)
+	before, beforeKnown := t.pick(oldRoom[:0], c, c.Before)
+	after, afterKnown := t.pick(newRoom[:0], c, c.After)
 	oldMember, newMember := value(c, c.Before, t.member), value(c, c.After, t.member)
 
 	sameKey := c.Op == cdc.OpUpdate && slices.Equal(before, after)
@@ -125,21 +163,52 @@ func pick(into []cdc.Value, c *cdc.Change, row []cdc.Value, columns []string) (v
 	return into, known
 }
 
+// pick returns the values of the trigger's columns in a row.
+func (t *Trigger) pick(into []cdc.Value, c *cdc.Change, row []cdc.Value) (values []cdc.Value, known bool) {
+	values, known = pick(into, c, row, t.columns)
+	if t.fixed == nil {
+		return values, known
+	}
+	for i, v := range t.fixed {
+		values[i] = cmp.Or(v, values[i])
+	}
+	return values, !slices.Contains(values, cdc.Value{})
+}
+
 // values dirties the keys that follow from the values of a trigger's columns.
 func (w *Work) values(t *Trigger, values []cdc.Value, member cdc.Value, isNew bool) {
-	if t.Lookup != nil {
+	switch {
+	case t.way != directly:
 		w.Lookups.add(t, values)
-		return
+	case t.shard.IsOwn():
+		w.addKeys(t.template, t.shard, values, member, isNew)
+	default:
+		var from *Shard
+		if partners := w.Rule.partnersOf(t.shard); len(partners) == 1 {
+			from = partners[0]
+		}
+		w.AddFound(t, from, values)
 	}
-	key, ok := t.template.Render(values)
+}
+
+// AddFound dirties the keys for the values of a dependency's template. From, if it is not nil, is likely to have their row.
+func (w *Work) AddFound(t *Trigger, from *Shard, values []cdc.Value) {
 	// Another table's column may hold what the key's own cannot.
-	if !ok || !t.own && !t.template.Owns(w.Rule.anyKeyOf(t.template, key)) {
+	key, ok := t.template.Render(values)
+	if name := w.Rule.anyKeyOf(t.template, key); ok && (t.template.Owns(name) || ownedBy(w.Rule.Variants, name)) {
+		w.addKeys(t.template, from, values, cdc.Value{}, w.Rule.hasForeignRows())
+	}
+}
+
+// addKeys dirties every spelling of a key.
+func (w *Work) addKeys(t *Template, from *Shard, values []cdc.Value, member cdc.Value, isNew bool) {
+	key, ok := t.Render(values)
+	if !ok {
 		return
 	}
-	isNew = isNew && t.own || !t.own && w.Rule.source.foreignRows
-	w.addKey(t, key, values, member, isNew)
-	for _, other := range t.template.Spellings(values) {
-		w.addKey(t, other, nil, member, isNew)
+	w.addKey(t, key, Rows{Values: values, From: from}, member, isNew)
+	for _, other := range t.Spellings(values) {
+		w.addKey(t, other, Rows{}, member, isNew)
 	}
 }
 
@@ -152,12 +221,12 @@ func (b *Rule) anyKeyOf(t *Template, rendered string) string {
 }
 
 // addKey dirties one spelling of a key. Without its values it is only deleted.
-func (w *Work) addKey(t *Trigger, key string, values []cdc.Value, member cdc.Value, isNew bool) {
-	if t.template.Text.Wildcard() {
+func (w *Work) addKey(t *Template, key string, rows Rows, member cdc.Value, isNew bool) {
+	if t.Text.Wildcard() {
 		w.Patterns.Add(Key{Name: key})
 		return
 	}
-	w.AddRow(w.Rule, key, values, member, w.Rule.Rebuilds() && len(values) == len(t.template.Columns))
+	w.addRows(w.Rule, key, rows, member, w.Rule.Rebuilds() && len(rows.Values) == len(t.Columns))
 	if isNew && w.Rule.Bloom != nil {
 		w.Added = append(w.Added, key)
 	}
@@ -166,14 +235,14 @@ func (w *Work) addKey(t *Trigger, key string, values []cdc.Value, member cdc.Val
 // incomplete deals with a change whose images lack a column that leads to the key.
 // The new row can be read from the table. The old one is lost, unless those columns stayed the same.
 func (w *Work) incomplete(t *Trigger, c *cdc.Change) {
-	_, oldKnown := pick(nil, c, c.Before, t.columns)
-	oldKnown = oldKnown || c.Op == cdc.OpInsert || c.Op == cdc.OpUpdate && !touches(c, t.columns)
+	_, oldKnown := t.pick(nil, c, c.Before)
+	oldKnown = oldKnown || c.Op == cdc.OpInsert || c.Op == cdc.OpUpdate && !touches(c, t.stored())
 	primaryKey, readable := pick(nil, c, c.After, t.table.PrimaryKey)
 	if oldKnown && readable && len(primaryKey) > 0 {
 		w.Unread.add(t, primaryKey)
 		return
 	}
-	w.Ask(Request{
+	w.askFor(t.shard, Request{
 		Reason:      fmt.Sprintf("a change to %s lacks the columns that lead to its key", c.Table),
 		UnlessOlder: c.Origin.Time, After: c.Origin,
 	})

@@ -22,6 +22,8 @@ type Rows struct {
 	Values []cdc.Value
 	// Members, if not nil, are the only members that are dirty.
 	Members []cdc.Value
+	// From, if not nil, is the table to ask first for a key of one row.
+	From *Shard
 }
 
 // KeySet gathers dirty keys, each once.
@@ -72,12 +74,19 @@ func (r *Rows) with(members []cdc.Value) *Rows {
 	return &Rows{Values: r.Values, Members: merged}
 }
 
-// AddRow adds the keys of a row whose template gave key. The values are copied if withRows is set.
-// The member is Absent if it is not known, and then every part of a split key is dirty.
-func (s *KeySet) AddRow(b *Rule, key string, values []cdc.Value, member cdc.Value, withRows bool) {
+// AddRow adds the keys of a row whose template gave key. The values are copied. From is the row's table, or nil.
+func (s *KeySet) AddRow(b *Rule, key string, values []cdc.Value, from *Shard) {
+	s.addRows(b, key, Rows{Values: values, From: from}, cdc.Value{}, true)
+}
+
+// addRows keeps the rows only if withRows is set. The member is Absent if it is not known, and then every part of a split key is dirty.
+func (s *KeySet) addRows(b *Rule, key string, given Rows, member cdc.Value, withRows bool) {
 	var rows *Rows
 	if withRows {
-		rows = &Rows{Values: slices.Clone(values)}
+		rows = &Rows{Values: slices.Clone(given.Values)}
+		if b.Sharded && !b.IsGroup() {
+			rows.From = given.From
+		}
 	}
 	switch {
 	case member.Kind != cdc.Absent && member.Kind != cdc.Null:
@@ -112,7 +121,7 @@ func (b *Rule) Parts(k Key) []Key {
 		return []Key{k}
 	}
 	var parts KeySet
-	parts.AddRow(b, b.wholeOf(k.Name), k.Rows.Values, cdc.Value{}, true)
+	parts.AddRow(b, b.wholeOf(k.Name), k.Rows.Values, nil)
 	return parts.Keys
 }
 
@@ -135,6 +144,15 @@ func (t *Template) Owned(names []string) (keys []Key) {
 		}
 	}
 	return keys
+}
+
+// KeysOf is [Template.Owned] for any of the rule's templates. The keys that only a variant or a former one owns are opaque, and it leaves out the others.
+func (b *Rule) KeysOf(t *Template, names []string) []Key {
+	if slices.Contains(b.Templates, t) {
+		return t.Owned(names)
+	}
+	names, _ = Divide(names, func(name string) bool { return t.Owns(name) && !ownedBy(b.Templates, name) })
+	return Map(names, Opaque)
 }
 
 // Opaque returns a key whose rows are unknown.

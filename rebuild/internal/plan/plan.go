@@ -5,51 +5,79 @@ package plan
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/scope"
 )
 
 // Plan is a set of rules under one schema. It never changes.
 type Plan struct {
 	Rules []*Rule
-	// routes lists the rules that a change in each table may concern.
-	routes map[cdc.Table][]*Rule
+	// routes remembers, for each [Place] that has had a change, the rules that it concerns.
+	routes sync.Map
 }
 
-// New returns the plan of rules, each at its Index.
-func New(rules []*Rule) *Plan {
-	p := &Plan{Rules: rules, routes: map[cdc.Table][]*Rule{}}
-	for _, b := range rules {
-		for table := range b.Watch {
-			p.routes[table] = append(p.routes[table], b)
+// route says how the changes of a table concern one rule.
+type route struct {
+	// at is the rule's place in the plan's list.
+	at     int
+	shards []*Shard
+	// unbound says that the table may be one of the rule's, and has no shard. scope then has its keys.
+	unbound bool
+	scope   scope.Scope
+}
+
+// New returns the plan of some rules.
+func New(rules []*Rule) *Plan { return &Plan{Rules: rules} }
+
+func (p *Plan) routesOf(place Place) []route {
+	if known, ok := p.routes.Load(place); ok {
+		return known.([]route)
+	}
+	var routes []route
+	for at, b := range p.Rules {
+		if r := b.route(place); r.unbound || len(r.shards) > 0 {
+			r.at = at
+			routes = append(routes, r)
 		}
 	}
-	return p
+	p.routes.Store(place, routes)
+	return routes
 }
 
-func (p *Plan) concerned(table cdc.Table) []*Rule {
-	if table == (cdc.Table{}) {
-		return p.Rules
+func (b *Rule) route(place Place) route {
+	if place.Table == (cdc.Table{}) {
+		return route{unbound: b.IsOn(place.Server)}
 	}
-	return p.routes[table]
+	r := route{shards: b.watchers[place]}
+	for i, set := range b.sets {
+		if groups, ok := set.match(place); ok && b.shard(i, place) == nil {
+			if !r.unbound {
+				r.unbound, r.scope = true, b.scopeOf(groups)
+			}
+			r.scope = r.scope.With(b.scopeOf(groups))
+		}
+	}
+	return r
 }
 
-// Watching returns the rules that watch any of some tables, among which the zero Table stands for all.
-func (p *Plan) Watching(tables []cdc.Table) (rules []*Rule) {
+// Watching returns the rules that watch any of some tables on a server, among which the zero Table stands for all.
+func (p *Plan) Watching(server string, tables []cdc.Table) (rules []*Rule) {
 	for _, table := range tables {
-		rules = append(rules, p.concerned(table)...)
+		for _, r := range p.routesOf(Place{server, table}) {
+			rules = append(rules, p.Rules[r.at])
+		}
 	}
 	slices.SortFunc(rules, func(a, b *Rule) int { return a.Index - b.Index })
 	return slices.Compact(rules)
 }
 
-// Watch returns the tables and columns that a source must deliver.
-func (p *Plan) Watch() cdc.Watch {
+// Watch returns the tables and columns that the source of a server must deliver.
+func (p *Plan) Watch(server string) cdc.Watch {
 	watch := cdc.Watch{}
 	for _, b := range p.Rules {
-		for table, columns := range b.Watch {
-			watch.Add(table, columns...)
-		}
+		addWatch(watch, b.Watch[server])
 	}
 	return watch
 }

@@ -41,16 +41,29 @@ func shop(keys ...schema.ForeignKey) func(Question) Answer {
 var cascading = schema.ForeignKey{Child: itemsName, Parent: shelvesName, Columns: []string{"shelf"}, ParentColumns: []string{"id"}, OnDelete: schema.Cascade}
 
 func bind(t *testing.T, server func(Question) Answer, index int, spec Spec) *Rule {
-	catalog := &Catalog{Database: "shop", Answers: map[Question]Answer{}}
 	spec.Name, spec.Table = "rule", cmp.Or(spec.Table, "items")
-	for {
-		rule, open := Bind(catalog, index, spec.WithDefaults())
-		if open == nil {
-			return rule
+	return bindOn(t, NewRule(index, spec.WithDefaults(), []Server{{Database: "shop"}}), nil, func(_ string, q Question) Answer { return server(q) })
+}
+
+// bindOn binds a rule to servers that have some tables.
+func bindOn(t *testing.T, rule *Rule, tables map[string][]cdc.Table, answer func(server string, q Question) Answer) *Rule {
+	var shards []*Shard
+	for _, own := range []bool{true, false} {
+		model := rule.Model(shards)
+		for _, server := range rule.Servers {
+			catalog := &Catalog{Database: server.Database, Answers: map[Question]Answer{}}
+			ids, _ := Divide(rule.Candidates(server.Name, tables[server.Name]), func(id ShardID) bool { return (id.Set == 0) == own })
+			for _, id := range ids {
+				shard, open := rule.Bind(catalog, id, model)
+				for ; open != nil; shard, open = rule.Bind(catalog, id, model) {
+					require.NotContains(t, catalog.Answers, *open, "a question is asked twice")
+					catalog.Answers[*open] = answer(server.Name, *open)
+				}
+				shards = append(shards, shard)
+			}
 		}
-		require.NotContains(t, catalog.Answers, *open, "a question is asked twice")
-		catalog.Answers[*open] = server(*open)
 	}
+	return rule.Compose(shards, nil, func(server string) []cdc.Table { return tables[server] })
 }
 
 func planOf(t *testing.T, server func(Question) Answer, specs ...Spec) *Plan {
@@ -87,7 +100,7 @@ func summary(works []*Work) string {
 			parts = append(parts, "+"+key)
 		}
 		for _, q := range w.Requests {
-			parts = append(parts, map[bool]string{false: "sweep", true: "cleanup"}[q.Cleanup])
+			parts = append(parts, strings.TrimSpace(map[Job]string{Sweep: "sweep", Cleanup: "cleanup", Fill: "fill"}[q.Job]+" "+string(q.Scope)))
 		}
 		parts = append(parts, slices.Repeat([]string{"lookup"}, w.Lookups.Queries(1))...)
 		parts = append(parts, slices.Repeat([]string{"read"}, w.Unread.Queries(1))...)
@@ -126,7 +139,7 @@ func TestWhatAChangeMakesDirty(t *testing.T) {
 		"a new index":                     {named, cdc.Change{Op: cdc.OpSchema, Table: itemsName, Changed: []string{}}, ""},
 	} {
 		p := planOf(t, shop(), c.spec)
-		assert.Equal(t, c.want, summary(p.Dirty([]cdc.Change{c.change})), name)
+		assert.Equal(t, c.want, summary(p.Dirty("", []cdc.Change{c.change})), name)
 	}
 }
 
@@ -137,22 +150,22 @@ func TestAnUnloggedCascadeDirtiesItsKeysOrAsksForTheLightestSweep(t *testing.T) 
 		"sweep":   {Table: "shelves", Keys: []string{"s:{id}"}, DependsOn: []Dependency{{Table: "items", Map: map[string]string{"id": "id"}}}},
 		"":        {Keys: []string{"item:{id}"}, IgnoreCascades: true},
 	} {
-		got := summary(planOf(t, shop(cascading), spec).Dirty([]cdc.Change{change(cdc.OpDelete, shelvesName, "id=7", "")}))
+		got := summary(planOf(t, shop(cascading), spec).Dirty("", []cdc.Change{change(cdc.OpDelete, shelvesName, "id=7", "")}))
 		assert.Equal(t, want, strings.TrimPrefix(got, "s:7 "))
 	}
 }
 
 func TestDDLAffectsOnlyTheRulesOfItsTable(t *testing.T) {
 	p := planOf(t, shop(), Spec{Keys: []string{"a:{id}"}}, Spec{Table: "shelves", Keys: []string{"b:{id}"}})
-	assert.Equal(t, p.Rules[1:], p.Watching([]cdc.Table{shelvesName, shelvesName}))
-	assert.Equal(t, p.Rules, p.Watching([]cdc.Table{shelvesName, {}}))
+	assert.Equal(t, p.Rules[1:], p.Watching("", []cdc.Table{shelvesName, shelvesName}))
+	assert.Equal(t, p.Rules, p.Watching("", []cdc.Table{shelvesName, {}}))
 }
 
 func TestARuleIsSweptWhenItsCascadeDisappears(t *testing.T) {
 	spec := Spec{Keys: []string{"item:{id}"}}
 	old := planOf(t, shop(cascading), spec).Rules[0]
 	assert.Empty(t, planOf(t, shop(cascading), spec).Rules[0].Misses(old))
-	assert.Contains(t, planOf(t, shop(), spec).Rules[0].Misses(old), "foreign key")
+	assert.Contains(t, planOf(t, shop(), spec).Rules[0].Misses(old)[0].Reason, "foreign key")
 }
 
 func TestARuleThatNoLongerFitsKeepsFindingItsKeys(t *testing.T) {
@@ -161,7 +174,7 @@ func TestARuleThatNoLongerFitsKeepsFindingItsKeys(t *testing.T) {
 	broken := old.SucceededBy(bind(t, func(Question) Answer { return Answer{Names: []string{"item"}} }, 0, spec))
 	assert.Equal(t, `there is no table shop.items, or this user has no SELECT on it (did you mean "item"?)`, broken.Broken)
 	assert.False(t, broken.Loads())
-	assert.Equal(t, "item:1", summary(New([]*Rule{broken}).Dirty([]cdc.Change{change(cdc.OpDelete, itemsName, "id=1", "")})))
+	assert.Equal(t, "item:1", summary(New([]*Rule{broken}).Dirty("", []cdc.Change{change(cdc.OpDelete, itemsName, "id=1", "")})))
 	assert.True(t, broken.SucceededBy(bind(t, shop(), 0, spec)).Loads())
 }
 
@@ -178,7 +191,7 @@ func TestARuleThatIsBoundInPartHearsOfDDLOnTheTablesItDependsOn(t *testing.T) {
 		}
 		rule := bind(t, server, 0, Spec{Keys: []string{"item:{id}"}, DependsOn: []Dependency{{Table: "shelves", Keys: "SELECT id FROM items WHERE shelf = {id}"}}})
 		narrowed := cdc.Change{Op: cdc.OpSchema, Table: shelvesName, Changed: []string{"name"}}
-		assert.Equal(t, "sweep", summary(New([]*Rule{rule}).Dirty([]cdc.Change{narrowed})), name)
+		assert.Equal(t, "sweep", summary(New([]*Rule{rule}).Dirty("", []cdc.Change{narrowed})), name)
 	}
 }
 
@@ -188,7 +201,7 @@ func TestRepeatsAreMergedUntilAPatchWouldBeTooLarge(t *testing.T) {
 	for id := range maxPatch + 1 {
 		changes = append(changes, change(cdc.OpInsert, itemsName, "", fmt.Sprint("shelf=7 id=", id)))
 	}
-	some, all := p.Dirty(append(changes[:2:2], changes[0]))[0], p.Dirty(changes)[0]
+	some, all := p.Dirty("", append(changes[:2:2], changes[0]))[0], p.Dirty("", changes)[0]
 	require.Equal(t, "shelf:7 shelf:7", summary([]*Work{some, all}))
 	assert.Len(t, some.Keys[0].Rows.Members, 2)
 	assert.Nil(t, all.Keys[0].Rows.Members)
@@ -196,8 +209,8 @@ func TestRepeatsAreMergedUntilAPatchWouldBeTooLarge(t *testing.T) {
 
 func TestAGroupIsScannedInTheOrderOfItsKey(t *testing.T) {
 	p := planOf(t, shop(), Spec{Keys: []string{"a:{name}"}, Rebuild: Always}, Spec{Keys: []string{"b:{name}:{shelf}"}, Rebuild: Always, Type: Set, Member: "id"})
-	assert.Equal(t, []string{"id"}, ColumnNames(TableScan{Rule: p.Rules[0]}.Order()))
-	assert.Equal(t, []string{"shelf", "name"}, ColumnNames(TableScan{Rule: p.Rules[1]}.Order()))
+	assert.Equal(t, []string{"id"}, ColumnNames(p.Rules[0].First().Order()))
+	assert.Equal(t, []string{"shelf", "name"}, ColumnNames(p.Rules[1].First().Order()))
 }
 
 func TestANameMayBeQuotedAsInMySQL(t *testing.T) {
@@ -227,7 +240,7 @@ func TestAColumnSweepsOnlyTheRulesThatCanReadIt(t *testing.T) {
 		var swept []string
 		for _, table := range []cdc.Table{itemsName, shelvesName} {
 			for _, column := range []string{"new", "name"} {
-				if len(p.Dirty([]cdc.Change{{Op: cdc.OpSchema, Table: table, Changed: []string{column}}})) > 0 {
+				if len(p.Dirty("", []cdc.Change{{Op: cdc.OpSchema, Table: table, Changed: []string{column}}})) > 0 {
 					swept = append(swept, table.Name+"."+column)
 				}
 			}

@@ -1,10 +1,11 @@
 package plan
 
 import (
-	"reflect"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
@@ -15,34 +16,34 @@ import (
 type Rule struct {
 	Spec
 	// Index is the rule's place in its plan.
-	Index      int
-	Definition *schema.Table
-	// Former are the templates before their columns last changed type. Sweeps remove their keys too.
-	Templates, Former []*Template
-	// Watch is what a source is asked for, and Need the part that it must deliver.
-	// The rest are the parents on a server that logs cascades, which earlier releases did not publish.
-	Watch, Need cdc.Watch
-	// Broken says why the rule no longer fits its tables. The rest is then from when it last did.
-	Broken string
-	// Trouble, unless it is zero, is why the rule's keys cannot all be known for now.
-	Trouble Trouble
-	// Partial says that the rule has not fitted its tables yet, or has not been checked. It may lack Templates, and runs no query.
-	Partial bool
-	// Mistakes are what keeps a Partial rule from fitting.
-	Mistakes Problems
+	Index int
+	// Servers are those of its tables and dependencies, in the order of their ids. Unreached names those whose tables have never been read.
+	Servers   []Server
+	Unreached []string
+	// Sharded says that it has a pattern or several servers, so that tables may come and go.
+	Sharded bool
+	// Shards are its own tables, in order. Misfits are those, and those of dependencies, that do not fit while others do.
+	Shards, Misfits []*Shard
+	// Hidden has the matching tables that changes have named, and that the user may not read.
+	Hidden []ShardID
+	// Variants are the templates of the tables whose columns have other types, and Former those
+	// before the columns last changed type. Sweeps remove their keys too.
+	Templates, Variants, Former []*Template
+	// Watch is what each server's source is asked for, and Need the part that it must deliver.
+	Watch, Need map[string]cdc.Watch
+	fit
 
-	// outdone says that an earlier binding, if it was whole, is better than this one.
-	outdone bool
-	// database is that of tables which are named without one.
-	database string
-	source   source
-	triggers map[cdc.Table][]*Trigger
-	// cascades lists, by parent, the foreign keys through which rows change. logsCascades says that
-	// the server logs those rows, except along with a change that says otherwise.
-	cascades     map[cdc.Table][]schema.ForeignKey
-	logsCascades bool
-	// unseen lists the parents that the user may not read.
-	unseen []cdc.Table
+	// spec, sets and bound are shared by all its bindings. bound has its templates, by their columns.
+	spec  *Spec
+	sets  []tableSet
+	bound *sync.Map
+	// shards has those of its dependencies too, and model is nil unless it has an own one.
+	shards   []*Shard
+	model    *Shard
+	watchers map[Place][]*Shard
+	// holders is by template, and partners by set.
+	holders, partners []byGroups
+	tracksMembers     bool
 }
 
 // Trouble is a cause for which a rule is set aside, and its fix.
@@ -53,28 +54,71 @@ type Template struct {
 	*keytmpl.Key
 	Text    *keytmpl.Template
 	Columns []schema.Column
+	// index is its place among the rule's keys.
+	index int
+}
+
+// stored returns the columns that are in the table, and no groups of its name.
+func (t *Template) stored() []schema.Column {
+	_, stored := Divide(t.Columns, isGroup)
+	return stored
 }
 
 // Loads reports whether dirty keys may be rebuilt now.
 func (b *Rule) Loads() bool { return b.Rebuilds() && b.Fits() }
 
-// Fits reports whether the rule's queries can be run.
-func (b *Rule) Fits() bool { return b.Broken == "" && !b.Partial }
+// IsOn reports whether the rule has tables on a server, or may have.
+func (b *Rule) IsOn(server string) bool {
+	return slices.ContainsFunc(b.Servers, func(s Server) bool { return s.Name == server })
+}
+
+// OwnServers returns the names of those that may have the rule's rows.
+func (b *Rule) OwnServers() []string {
+	return Map(b.sets[0].servers, func(s Server) string { return s.Name })
+}
+
+// First returns the own table that stands for all, or nil.
+func (b *Rule) First() *Shard { return b.model }
+
+// NeedsEveryTable reports whether a process that had not heard of a new table could leave a key wrong or missing.
+func (b *Rule) NeedsEveryTable() bool {
+	return b.Sharded && (b.Rebuilds() && b.IsGroup() || b.Rebuild == Always || len(b.DependsOn) > 0)
+}
+
+// TracksMembers reports whether the changed members of a key can be patched.
+func (b *Rule) TracksMembers() bool { return b.tracksMembers }
+
+func (b *Rule) hasForeignRows() bool { return b.model != nil && b.model.source.foreignRows }
+
+// HasKeysWithoutRows reports whether the rule's query may give a key for an empty table, as a UNION or a COUNT does.
+func (b *Rule) HasKeysWithoutRows() bool {
+	return b.hasForeignRows() || b.Query != "" && b.HasTemplates() && len(b.Templates[0].stored()) == 0
+}
+
+// NeedServers returns an error if the rule's tables on some server have never been read.
+func (b *Rule) NeedServers() error {
+	if len(b.Unreached) == 0 {
+		return nil
+	}
+	return fmt.Errorf("its tables on %s cannot be read, since that server does not answer", strings.Join(b.Unreached, " and "))
+}
 
 // ChecksRows reports whether a loader is asked only for the keys that MySQL has a row for. The application knows nothing of
 // the rule's where, and a collation may find it the row of another key, whose changes would then miss this one.
 // Even a binary collation may ignore spaces at the end.
 func (b *Rule) ChecksRows() bool {
 	t := b.Templates[0]
-	return b.Where != "" || slices.ContainsFunc(t.Columns, func(c schema.Column) bool { return c.Type == schema.Text && !t.Text.IsUUID(c.Name) })
+	return b.Where != "" || slices.ContainsFunc(t.stored(), func(c schema.Column) bool { return c.Type == schema.Text && !t.Text.IsUUID(c.Name) })
 }
 
 // HasTemplates reports whether the rule can tell its keys from others. Without its table, it cannot.
 func (b *Rule) HasTemplates() bool { return len(b.Templates) == len(b.Keys) }
 
 // Owns reports whether one of the rule's templates can make a key.
-func (b *Rule) Owns(key string) bool {
-	return slices.ContainsFunc(b.Templates, func(t *Template) bool { return t.Owns(key) })
+func (b *Rule) Owns(key string) bool { return ownedBy(b.Templates, key) || ownedBy(b.Variants, key) }
+
+func ownedBy(templates []*Template, key string) bool {
+	return slices.ContainsFunc(templates, func(t *Template) bool { return t.Owns(key) })
 }
 
 // Wildcards returns the rule's templates that have a *, which are known even without its table.
@@ -95,12 +139,7 @@ func (b *Rule) BoundWildcards() []*Template {
 
 // IsRowKey reports whether each key of a template stands for exactly one row.
 func (b *Rule) IsRowKey(t *Template) bool {
-	return !t.Text.Wildcard() && b.Split == 0 && len(t.Columns) > 0 && b.isUnique(t.Text.Columns())
-}
-
-// isUnique reports whether no two rows of the rule's table have the same values in these columns.
-func (b *Rule) isUnique(columns []string) bool {
-	return slices.ContainsFunc(b.Definition.Unique, func(unique []string) bool { return hasAll(columns, unique) })
+	return !t.Text.Wildcard() && b.Split == 0 && len(t.Columns) > 0 && b.model.isUnique(ColumnNames(t.stored()))
 }
 
 // PartKey names the part of a split key that holds a member. An unsplit key is its own only part.
@@ -138,53 +177,6 @@ func (b *Rule) Overlaps(earlier []*Rule) Problems {
 		}
 	}
 	return report.problems
-}
-
-// SucceededBy returns the rule to use once it has been bound again.
-func (b *Rule) SucceededBy(next *Rule) *Rule {
-	if next.outdone && !b.Partial {
-		kept := *b
-		if next.Broken == "" {
-			kept.Trouble = next.Trouble
-		} else if kept.Broken = next.Broken; len(b.unseen) == 0 {
-			kept.Trouble = Trouble{}
-		}
-		return &kept
-	}
-	next.Former = b.Former
-	if b.HasTemplates() && !next.hasTemplatesOf(b, func(x, y schema.Column) bool { return reflect.DeepEqual(x, y) }) {
-		next.Former = b.Templates
-	}
-	return next
-}
-
-func (b *Rule) hasTemplatesOf(old *Rule, alike func(column, was schema.Column) bool) bool {
-	return slices.EqualFunc(b.Templates, old.Templates, func(x, y *Template) bool { return slices.EqualFunc(x.Columns, y.Columns, alike) })
-}
-
-// spellsAs reports whether a column gives the keys that it did before. Whether its values are the same is for the reader to say.
-func spellsAs(c, was schema.Column) bool {
-	return c.Type == was.Type && c.Collation == was.Collation && c.Length == was.Length && c.Scale == was.Scale && c.Zerofill == was.Zerofill &&
-		slices.Equal(c.Labels[:min(len(c.Labels), len(was.Labels))], was.Labels)
-}
-
-// Misses says why the rule may miss keys that it would have found as it was bound before, or returns "".
-// Rules are bound to today's tables, while changes from before may be on their way or half handled.
-func (b *Rule) Misses(old *Rule) (reason string) {
-	if b.Partial && b.outdone { // It is set aside, and shows nothing of its tables.
-		return ""
-	}
-	for parent, keys := range old.cascades {
-		for _, key := range keys {
-			if !b.IgnoreCascades && !old.logsCascades && !slices.ContainsFunc(b.cascades[parent], func(k schema.ForeignKey) bool { return reflect.DeepEqual(k, key) }) {
-				return "a foreign key of " + key.Child.String() + " changed, and may have changed rows before that"
-			}
-		}
-	}
-	if old.HasTemplates() && !b.hasTemplatesOf(old, spellsAs) {
-		return "a column of the key changed"
-	}
-	return ""
 }
 
 // hasName ignores case, as MySQL does in the names of columns.

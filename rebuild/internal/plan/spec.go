@@ -42,7 +42,8 @@ type Spec struct {
 	IgnoreCascades                bool
 	KeyEncoding                   keytmpl.Encoding
 	Loader                        *Loader
-	Notify                        string
+	Notify, Tables                string
+	Sources                       []string
 }
 
 // Loader is the application's endpoint, which makes a rule's values.
@@ -54,9 +55,11 @@ type Loader struct {
 
 // Dependency says which of a rule's keys a change in another table dirties.
 type Dependency struct {
-	Table string
-	Map   map[string]string
-	Keys  string
+	Table   string
+	Map     map[string]string
+	Keys    string
+	Tables  string
+	Sources []string
 }
 
 // Bloom sizes a rule's filter.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -40,7 +41,9 @@ type source struct {
 	// columns of the moment, whether or not this process has heard of them.
 	payload string
 	orderBy string
-	member  schema.Column
+	// sortKeys has one for each term of orderBy, if the rule is sharded.
+	sortKeys []sortKey
+	member   schema.Column
 	// readsOtherRows says that where has a subquery, so one row can decide on another.
 	readsOtherRows bool
 	// foreignRows says that the query may give a key for which the rule's table has no row, as a UNION does.
@@ -51,117 +54,170 @@ type source struct {
 	jsonColumns []string
 }
 
-// LoadQuery selects the key's columns and then the payload, for the rows of
-// some keys or, to patch, for those of their dirty members.
-func (b *Rule) LoadQuery(keys []Key, patch bool) (string, []any) {
-	t := b.Templates[0]
-	s := &statement{}
-	s.WriteString("SELECT ")
+// Selection says which rows a load is for, and how they come.
+type Selection struct {
+	// Patch narrows it to the keys' dirty members.
+	Patch bool
+	// Ranked has each row end in its rank, in place of an order; see [Shard.CutRank].
+	Ranked bool
+}
+
+// expression is a column in SQL, or the text of a group.
+func (s *Shard) expression(c schema.Column) string {
+	if text, _ := s.group(c.Name); isGroup(c) {
+		return schema.QuoteText(text)
+	}
+	return schema.Quote(c.Name)
+}
+
+// Selects returns the SQL for a list of columns and groups.
+func (s *Shard) Selects(columns []schema.Column) string {
+	return strings.Join(Map(columns, s.expression), ", ")
+}
+
+// LoadQuery selects the columns of the shard's template and then the payload, for the rows of some keys.
+func (s *Shard) LoadQuery(t *Template, keys []Key, how Selection) (string, []any) {
+	q := &statement{}
+	q.WriteString("SELECT ")
 	if len(t.Columns) > 0 {
-		s.WriteString(quoteAll(ColumnNames(t.Columns)) + ", ")
+		q.WriteString(s.Selects(t.Columns) + ", ")
 	}
-	s.WriteString(b.source.payload)
-	b.narrow(s, t, keys, patch)
-	if b.source.orderBy != "" {
-		s.WriteString(" ORDER BY " + b.source.orderBy)
+	q.WriteString(s.source.payload)
+	for i := 0; how.Ranked && i < len(s.source.sortKeys); i++ {
+		q.WriteString(", " + s.source.sortKeys[i].sql)
 	}
-	return s.String(), s.args
+	s.narrow(q, t, keys, how.Patch)
+	if s.source.orderBy != "" && !how.Ranked {
+		q.WriteString(" ORDER BY " + s.source.orderBy)
+	}
+	return q.String(), q.args
 }
 
 // narrow writes the FROM and WHERE that find the rows of keys.
-func (b *Rule) narrow(s *statement, t *Template, keys []Key, patch bool) {
-	s.WriteString(" FROM " + b.source.from + " WHERE ")
-	if b.source.where != "" {
-		s.WriteString("(" + b.source.where + "\n) AND ")
+func (s *Shard) narrow(q *statement, t *Template, keys []Key, patch bool) {
+	q.WriteString(" FROM " + s.source.from + " WHERE ")
+	if s.source.where != "" {
+		q.WriteString("(" + s.source.where + "\n) AND ")
 	}
 	tuples := valuesOf(keys)
 	if !patch {
-		s.anyOf(t.matchers(), tuples)
+		q.anyOf(t.matchers(), tuples)
 		return
 	}
-	s.or(len(keys), func(i int) {
-		s.equal(t.matchers(), tuples[i])
-		s.WriteString(" AND ")
+	q.or(len(keys), func(i int) {
+		q.equal(t.matchers(), tuples[i])
+		q.WriteString(" AND ")
 		members := keys[i].Rows.Members
-		s.in(matcher{Column: b.source.member}, len(members), func(j int) cdc.Value { return members[j] })
+		q.in(matcher{Column: s.source.member}, len(members), func(j int) cdc.Value { return members[j] })
 	})
 }
 
 // PayloadQuery selects what goes into values, from every row.
-func (b *Rule) PayloadQuery() string { return "SELECT " + b.source.payload + " FROM " + b.source.from }
+func (s *Shard) PayloadQuery() string { return "SELECT " + s.source.payload + " FROM " + s.source.from }
 
-// AllKeysQuery selects the key's columns from every row of the rule's query. It is "" if the rule's table has all the keys.
-func (b *Rule) AllKeysQuery() string {
-	if !b.source.foreignRows {
+// HasForeignRows reports whether the rule's query may give a key for which the table has no row.
+func (s *Shard) HasForeignRows() bool {
+	return s.source.foreignRows || s.IsMisfit() && s.spec.Query != "" && len(s.spec.DependsOn) > 0 && s.source.results == nil
+}
+
+// AllKeysQuery selects the key's columns from every row of the rule's query. It is "" if the table has all the keys.
+func (s *Shard) AllKeysQuery() string {
+	if !s.source.foreignRows || s.IsMisfit() {
 		return ""
 	}
-	return "SELECT " + quoteAll(ColumnNames(b.Templates[0].Columns)) + " FROM " + b.source.from
+	return "SELECT " + s.Selects(s.Templates[0].Columns) + " FROM " + s.source.from
 }
 
 // HoldsJSON reports whether a column of the payload is JSON.
-func (b *Rule) HoldsJSON(column string) bool { return hasName(b.source.jsonColumns, column) }
+func (s *Shard) HoldsJSON(column string) bool { return hasName(s.source.jsonColumns, column) }
 
-// ExistsQuery selects a template's columns from the table's rows for some keys. With
-// intact, it leaves out rows in which a foreign key may have set a column to NULL.
-func (b *Rule) ExistsQuery(t *Template, keys []Key, intact bool) (string, []any) {
-	s := &statement{}
-	s.WriteString("SELECT " + quoteAll(ColumnNames(t.Columns)) + " FROM " + schema.QuoteTable(b.Definition.Table) + " WHERE ")
-	if intact {
-		for _, column := range b.nulledColumns() {
-			s.WriteString(schema.Quote(column) + " IS NOT NULL AND ")
+// Ask is some keys to look for in one table.
+type Ask struct {
+	Shard *Shard
+	Keys  []Key
+}
+
+// Existence says which rows of a table count.
+type Existence struct {
+	// Intact leaves out those in which a foreign key may have set a column to NULL.
+	Intact bool
+	// Any has one row of each table do.
+	Any bool
+}
+
+// ExistsQuery selects the place of an ask and then a template's columns, from the rows that its table has for its keys.
+// The tables are on one server, and have the same form of the template.
+//
+// Only keys are read through a UNION. It would give the payload of one table the names and types of another.
+func ExistsQuery(t *Template, asks []Ask, how Existence) (string, []any) {
+	q := &statement{}
+	for i, ask := range asks {
+		if i > 0 {
+			q.WriteString(" UNION ALL ")
 		}
+		s := ask.Shard
+		own := s.Template(t)
+		q.WriteString("(SELECT " + strings.Join(append([]string{strconv.Itoa(i)}, Map(own.Columns, s.expression)...), ", "))
+		q.WriteString(" FROM " + schema.QuoteTable(s.Definition.Table) + " WHERE ")
+		if how.Intact {
+			for _, column := range s.nulledColumns() {
+				q.WriteString(schema.Quote(column) + " IS NOT NULL AND ")
+			}
+		}
+		if q.anyOf(own.matchers(), valuesOf(ask.Keys)); how.Any || len(own.stored()) == 0 {
+			q.WriteString(" LIMIT 1")
+		}
+		q.WriteString(")")
 	}
-	s.anyOf(t.matchers(), valuesOf(keys))
-	return s.String(), s.args
+	return q.String(), q.args
 }
 
 func valuesOf(keys []Key) [][]cdc.Value {
 	return Map(keys, func(k Key) []cdc.Value { return k.Rows.Values })
 }
 
+// Shard returns the one whose table the trigger is on.
+func (t *Trigger) Shard() *Shard { return t.shard }
+
 // Reads names the table of RowsQuery, as [Lookup.Reads] would.
 func (t *Trigger) Reads() string { return listed(t.table.Table) }
 
 // RowsQuery selects, by primary key, the columns that lead to the key.
 func (t *Trigger) RowsQuery(primaryKeys [][]cdc.Value) (string, []any) {
-	matchers := Map(columnsOf(t.table, t.table.PrimaryKey), func(c schema.Column) matcher { return matcher{Column: c} })
-	s := &statement{}
-	s.WriteString("SELECT " + quoteAll(t.columns) + " FROM " + schema.QuoteTable(t.table.Table) + " WHERE ")
-	s.anyOf(matchers, primaryKeys)
-	return s.String(), s.args
-}
-
-// Query finds the keys of several changed rows at once.
-func (l *Lookup) Query(lists [][]cdc.Value) (string, []any) {
-	selects := slices.Repeat([]string{"SELECT " + quoteAll(ColumnNames(l.Results)) + " FROM " + l.From}, len(lists))
-	var args []any
-	for _, values := range lists {
-		args = append(args, l.args(values)...)
+	var matchers []matcher
+	for at, c := range columnsOf(t.table, t.table.PrimaryKey) {
+		matchers = append(matchers, matcher{Column: c, at: at})
 	}
-	return strings.Join(selects, " UNION ALL "), args
-}
-
-// args returns the parameters of From for one changed row.
-func (l *Lookup) args(values []cdc.Value) []any {
-	args := make([]any, len(values))
-	for i, v := range values {
-		args[i] = l.parameters[i].Arg(v)
+	columns := slices.Clone(t.parameters)
+	for i := range columns {
+		if !isGroup(columns[i]) { // It may be a MERGE table, with other names.
+			columns[i].Name = t.columns[i]
+		}
 	}
-	return args
+	q := &statement{}
+	q.WriteString("SELECT " + t.shard.Selects(columns) + " FROM " + schema.QuoteTable(t.table.Table) + " WHERE ")
+	q.anyOf(matchers, primaryKeys)
+	return q.String(), q.args
 }
 
 // matcher compares a column with a parameter.
 type matcher struct {
 	schema.Column
+	// at is the place of its value in a tuple.
+	at int
 	// fold is set where the key ignores case and the column's collation does not.
 	fold bool
 }
 
-func (t *Template) matchers() []matcher {
-	return Map(t.Columns, func(c schema.Column) matcher {
-		// A UUID is looked for in lower case, as frameworks store it, so that its index is used.
-		return matcher{Column: c, fold: t.Text.FoldsCase(c.Name) && !t.Text.IsUUID(c.Name) && c.Collation != "" && !c.CaseInsensitive()}
-	})
+// matchers leaves out the groups, which have chosen the table.
+func (t *Template) matchers() (all []matcher) {
+	for at, c := range t.Columns {
+		if !isGroup(c) {
+			// A UUID is looked for in lower case, as frameworks store it, so that its index is used.
+			all = append(all, matcher{Column: c, at: at, fold: t.Text.FoldsCase(c.Name) && !t.Text.IsUUID(c.Name) && c.Collation != "" && !c.CaseInsensitive()})
+		}
+	}
+	return all
 }
 
 func (m matcher) wrap(operand string) string {
@@ -181,7 +237,7 @@ type statement struct {
 // It uses ORs of ANDs, because MySQL scans a derived table for (a, b) IN (...).
 func (s *statement) anyOf(columns []matcher, tuples [][]cdc.Value) {
 	if len(columns) == 1 {
-		s.in(columns[0], len(tuples), func(i int) cdc.Value { return tuples[i][0] })
+		s.in(columns[0], len(tuples), func(i int) cdc.Value { return tuples[i][columns[0].at] })
 		return
 	}
 	s.or(len(tuples), func(i int) { s.equal(columns, tuples[i]) })
@@ -207,13 +263,13 @@ func (s *statement) equal(columns []matcher, values []cdc.Value) {
 			s.WriteString(" AND ")
 		}
 		s.WriteString(c.wrap(schema.Quote(c.Name)) + " = " + c.wrap("?"))
-		s.args = append(s.args, c.Arg(values[i]))
+		s.args = append(s.args, c.Arg(values[c.at]))
 	}
 }
 
 func (s *statement) in(c matcher, n int, value func(i int) cdc.Value) {
 	if c.Type == schema.Time { // In a prepared statement, MySQL finds no TIME in a list.
-		s.or(n, func(i int) { s.equal([]matcher{c}, []cdc.Value{value(i)}) })
+		s.or(n, func(i int) { s.equal([]matcher{{Column: c.Column}}, []cdc.Value{value(i)}) })
 		return
 	}
 	s.WriteString(c.wrap(schema.Quote(c.Name)) + " IN (" + c.wrap("?") + strings.Repeat(", "+c.wrap("?"), n-1) + ")")

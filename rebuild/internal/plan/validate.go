@@ -11,7 +11,9 @@ import (
 
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
+	"github.com/rebuilder/rebuilder/internal/sqltext"
 	"github.com/rebuilder/rebuilder/internal/suggest"
+	"github.com/rebuilder/rebuilder/internal/tablepattern"
 )
 
 // maxSplit bounds the keys that one change can dirty.
@@ -20,8 +22,9 @@ const maxSplit = 4096
 // safeName matches what can stand in Redis keys and metric labels as it is. A bound on its length here would take megabytes.
 var safeName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
 
-// Validate returns the mistakes in rules that show without a server. [Bind] finds the rest.
-func Validate(rules []Spec) Problems {
+// Validate returns the mistakes in rules that show without a server. [Rule.Bind] finds the rest.
+// With the names of the servers, it also checks the rules' sources.
+func Validate(rules []Spec, servers []string) Problems {
 	var problems Problems
 	seen := map[string]bool{}
 	for i, rule := range rules {
@@ -31,6 +34,10 @@ func Validate(rules []Spec) Problems {
 		}
 		seen[rule.Name] = true
 		rule.WithDefaults().validate(r)
+		validateSources(r, "source", rule.Sources, servers)
+		for i, d := range rule.DependsOn {
+			validateSources(r, dependencyField(i, "source"), d.Sources, servers)
+		}
 		problems = append(problems, r.problems...)
 	}
 	return problems
@@ -43,9 +50,10 @@ func (r Spec) validate(report *reporter) {
 	case !safeName.MatchString(r.Name) || utf8.RuneCountInString(r.Name) > 100:
 		report.add("name", `a name is up to 100 letters, digits, "_", "." and "-"`)
 	}
-	if r.Table == "" {
+	if r.Table == "" && r.Tables == "" {
 		report.add("table", "a rule needs a table, such as table: users")
 	}
+	validateTables(report, "tables", r.Table, r.Tables)
 	modeKnown := oneOf(report, "rebuild", r.Rebuild, Never, Hot, Cached, Always)
 	if typeKnown := oneOf(report, "type", r.Type, JSON, String, Hash, Set, ZSet, List); r.Loader != nil {
 		r.validateLoader(report)
@@ -173,10 +181,44 @@ func (r Spec) validateNumbers(report *reporter) {
 }
 
 func (d Dependency) validate(report *reporter, field string) {
-	if d.Table == "" {
+	if d.Table == "" && d.Tables == "" {
 		report.add(field, "a dependency needs a table")
 	}
+	validateTables(report, field+".tables", d.Table, d.Tables)
 	if len(d.Map) > 0 && d.Keys != "" {
 		report.add(field, "a dependency has map or keys, not both; remove one")
+	}
+}
+
+func validateTables(report *reporter, field, table, tables string) {
+	if tables == "" {
+		return
+	}
+	if table != "" {
+		report.add(field, "table names one table, and tables matches many; remove one of the two")
+	}
+	pattern, err := tablepattern.Compile(tables)
+	if err != nil {
+		report.add(field, "tables %v; write one such as 'shop\\.order_\\d+', in single quotes", err)
+		return
+	}
+	for i, name := range pattern.Groups() {
+		if hasName([]string{sqltext.TablePlaceholder, sqltext.DatabasePlaceholder}, name) {
+			report.add(field, "{%s} has a meaning of its own in SQL; give that group another name, such as tenant", name)
+		} else if hasName(pattern.Groups()[:i], name) {
+			report.add(field, "two groups are named %q but for case, which placeholders ignore; rename one", name)
+		}
+	}
+}
+
+func validateSources(report *reporter, field string, sources, servers []string) {
+	for _, name := range sources {
+		switch {
+		case servers == nil || name != "" && slices.Contains(servers, name):
+		case slices.Equal(servers, []string{""}):
+			report.add(field, "source chooses among a list of servers, and mysql is a single one; remove source")
+		default:
+			report.add(field, "there is no server %q%s; the servers are %s", name, suggest.DidYouMean(name, servers), strings.Join(servers, ", "))
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/scope"
 )
 
 // Work is what some changes ask of one rule.
@@ -20,14 +21,28 @@ type Work struct {
 	Lookups Tuples
 	// Unread are the primary keys of rows whose image left out a column that leads to the key.
 	Unread Tuples
-	// Requests has at most one for a sweep, and one for a cleanup.
+	// Requests has at most one for each job.
 	Requests []Request
 }
 
-// Request asks for a sweep, since the dirty keys cannot be known.
+// Job is what a [Request] asks for.
+type Job uint8
+
+// The jobs.
+const (
+	// Sweep is for dirty keys that cannot be known.
+	Sweep Job = iota
+	// Cleanup is a Sweep that may spare the keys which can be shown to be right.
+	Cleanup
+	// Fill loads the keys of an always rule.
+	Fill
+)
+
+// Request asks for what cannot be done within a batch.
 type Request struct {
-	// Cleanup says that keys which can be shown to be right may be spared.
-	Cleanup bool
+	Job Job
+	// Scope is whole for a Cleanup.
+	Scope scope.Scope
 	// Reason is for operators. Cause, if set, identifies the statement.
 	Reason, Cause string
 	// UnlessOlder, if set, is the change's time. A rule that is younger than that needs no sweep.
@@ -85,13 +100,13 @@ func (w *Work) Split() (known, asked *Work) {
 
 // Ask keeps the request of its kind that is least likely to be dropped.
 func (w *Work) Ask(q Request) {
-	at := slices.IndexFunc(w.Requests, func(have Request) bool { return have.Cleanup == q.Cleanup })
+	at := slices.IndexFunc(w.Requests, func(have Request) bool { return have.Job == q.Job })
 	if at < 0 {
 		w.Requests = append(w.Requests, q)
 		return
 	}
 	have := &w.Requests[at]
-	if have.Cause != q.Cause {
+	if have.Scope = have.Scope.With(q.Scope); have.Cause != q.Cause {
 		have.Cause = ""
 	}
 	if !q.After.Time.Before(have.After.Time) {
@@ -104,11 +119,6 @@ func (w *Work) Ask(q Request) {
 
 // AddRead dirties the keys of a row of a trigger's RowsQuery.
 func (w *Work) AddRead(t *Trigger, row []cdc.Value) { w.values(t, row, cdc.Value{}, true) }
-
-// AddFound dirties the key of a row of a trigger's lookup, which has the values of the template's columns.
-func (w *Work) AddFound(t *Trigger, row []cdc.Value) {
-	w.values(&Trigger{template: t.template}, row, cdc.Value{}, false)
-}
 
 // Shrink drops what only the first pass needed.
 func (w *Work) Shrink() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/scope"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
@@ -28,7 +30,17 @@ type Fill struct {
 	// Restart forgets an unfinished backfill. DryRun only counts the keys.
 	Restart, DryRun bool
 	missingOnly     bool
+	scope           scope.Scope
 }
+
+// in returns the fill for a part of the rule. That is short, and is not resumed.
+func (f Fill) in(part scope.Scope) Fill {
+	f.scope, f.Restart = part, f.Restart || part != scope.Whole
+	return f
+}
+
+// spreadKeys is the most keys that a backfill remembers, so as not to load a group again for each of its tables.
+const spreadKeys = 1_000_000
 
 var (
 	serviceFill = Fill{Purpose: "service"}
@@ -36,11 +48,11 @@ var (
 )
 
 // askFill has the service backfill an always rule.
-func (j *Jobs) askFill(ctx context.Context, reason string) error {
+func (j *Jobs) askFill(ctx context.Context, reason string, part scope.Scope) error {
 	if j.rule().Rebuild != plan.Always {
 		return nil
 	}
-	return j.Stored.Ask(ctx, state.Request{Kind: state.Fill, Reason: reason})
+	return j.Stored.Ask(ctx, state.Request{Kind: state.Fill, Reason: reason, Scope: part})
 }
 
 // restartFillIfAsked forgets the service's progress if there is a request that it would not answer.
@@ -62,6 +74,9 @@ func (j *Jobs) fillIfAlways(ctx context.Context, f Fill, p *telemetry.Progress) 
 
 // Backfill loads the key of every row. Any number of processes share the work, and go on from where an interrupted one stopped.
 func (j *Jobs) Backfill(ctx context.Context, f Fill, p *telemetry.Progress) error {
+	if err := j.rule().NeedServers(); err != nil {
+		return err
+	}
 	b := j.newBackfill(f, p)
 	if f.DryRun {
 		b.estimate(ctx)
@@ -88,17 +103,20 @@ type backfill struct {
 	// mine holds the ranges that this process is loading, and completed counts the keys of those it has.
 	mine      sync.Map
 	completed atomic.Int64
+	// taken has, for the groups of a sharded rule, the range that loads each.
+	takenMu sync.Mutex
+	taken   map[string]string
 }
 
 func (j *Jobs) newBackfill(f Fill, p *telemetry.Progress) *backfill {
 	scan := j.Writer.TableScan(j.rule())
-	if f.Where != "" {
+	if scan.Scope = f.scope; f.Where != "" {
 		scan.Where = append(scan.Where, f.Where)
 	}
 	if scan.Rule.Where != "" && scan.Rule.Query == "" {
 		scan.Where = append(scan.Where, scan.Rule.Where)
 	}
-	return &backfill{jobs: j, fill: f, scan: scan, shared: j.State.Backfill(scan.Rule.Name, scan.ID(f.Purpose, f.Where)), progress: p}
+	return &backfill{jobs: j, fill: f, scan: scan, shared: j.State.Backfill(scan.Rule.Name, scan.ID(f.Purpose, f.Where)), progress: p, taken: map[string]string{}}
 }
 
 func (b *backfill) estimate(ctx context.Context) {
@@ -192,12 +210,13 @@ func (b *backfill) load(ctx context.Context, span string, orphaned bool) error {
 	if err != nil {
 		return err
 	}
+	keys = b.take(span, keys)
 	p := write.Pass{Throttled: true, Fill: write.WantAll, Orphaned: orphaned, Progress: b.progress}
 	if b.fill.missingOnly {
 		p.Fill = write.WantMissing
 	}
 	err = b.jobs.Writer.Write(ctx, b.scan.Rule, keys, p)
-	if failure, ok := errors.AsType[write.EndpointError](err); ok && b.fill == sweepFill {
+	if failure, ok := errors.AsType[write.EndpointError](err); ok && b.fill.Purpose == sweepFill.Purpose {
 		failure.Lasting = true // Other rules may be waiting for their sweep.
 		return fmt.Errorf("the keys are swept, but not all are loaded again: %w", failure)
 	}
@@ -205,13 +224,29 @@ func (b *backfill) load(ctx context.Context, span string, orphaned bool) error {
 		return err
 	}
 	// The service's own fills follow a sweep or renew TTLs, and so change nothing that was not told.
-	if b.fill != serviceFill && b.fill != sweepFill {
+	if b.fill.Purpose != serviceFill.Purpose && b.fill.Purpose != sweepFill.Purpose {
 		if err := b.jobs.Writer.NotifyKeys(ctx, b.scan.Rule, keys); err != nil {
 			return err
 		}
 	}
 	b.completed.Add(int64(len(keys)))
 	return b.shared.Complete(ctx, span, len(keys))
+}
+
+// take leaves out the groups that the range of another table is loading, or has loaded.
+func (b *backfill) take(span string, keys []plan.Key) []plan.Key {
+	if rule := b.scan.Rule; !rule.Sharded || !rule.IsGroup() {
+		return keys
+	}
+	b.takenMu.Lock()
+	defer b.takenMu.Unlock()
+	return slices.DeleteFunc(keys, func(k plan.Key) bool {
+		by, taken := b.taken[k.Name]
+		if !taken && len(b.taken) < spreadKeys {
+			b.taken[k.Name] = span
+		}
+		return taken && by != span
+	})
 }
 
 func isLasting(err error) bool {

@@ -3,12 +3,15 @@ package repair
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/scope"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
@@ -87,12 +90,7 @@ func (s *Scheduler) catchUp(ctx context.Context, behind []*scheduled) error {
 			return err
 		}
 		if job != nil {
-			replayed := &Replayed{Jobs: r.Jobs, job: job, swept: statuses[i].Swept()}
-			var replayable bool
-			if replayed.from, replayable = catchUpFrom(job, r.rule().Recheck, statuses[i]); !replayable || s.Replay == nil {
-				replayed.Sweep = job.Reason
-			}
-			rules = append(rules, replayed)
+			rules = append(rules, r.catchUpOf(job, statuses[i]))
 		}
 	}
 	if err := s.replayLost(ctx, rules); err != nil {
@@ -111,56 +109,93 @@ func (s *Scheduler) catchUp(ctx context.Context, behind []*scheduled) error {
 	})
 }
 
-// catchUpFrom returns where a job's replay begins, and whether that is known and recent enough.
-func catchUpFrom(job *state.Job, recheck time.Duration, s state.Status) (from time.Time, replayable bool) {
+// catchUpFrom returns where a job's replay of a server begins, and whether that is known and recent enough. Born is when its changes began to flow.
+func catchUpFrom(job *state.Job, recheck time.Duration, born time.Time, s state.Status) (from time.Time, replayable bool) {
 	from = job.From.Add(-catchUpMargin - recheck)
-	// ActiveSince is rounded down, and a replay from just before the stream began would report that part as gone.
-	if first := s.ActiveSince.Add(time.Millisecond); from.Before(first) {
+	// born is rounded down, and a replay from just before the stream began would report that part as gone.
+	if first := born.Add(time.Millisecond); from.Before(first) {
 		from = first
 	}
 	_, aside := s.Aside()
 	return from, !job.From.IsZero() && (s.ReadAt.Sub(from) <= catchUpLimit || aside)
 }
 
-// replayLost replays what the rules have missed. Where that fails, they are left to a sweep.
-func (s *Scheduler) replayLost(ctx context.Context, rules []*Replayed) error {
-	var from time.Time
-	for _, r := range rules {
-		if r.Sweep == "" && (from.IsZero() || r.from.Before(from)) {
-			from = r.from
+// catchUpOf returns the rule's part in a catch-up.
+func (j *Jobs) catchUpOf(job *state.Job, s state.Status) *Replayed {
+	r, rule := &Replayed{Jobs: j, job: job, swept: s.Swept(), from: map[string]time.Time{}}, j.rule()
+	for _, server := range rule.Servers {
+		born := s.ActiveOn(server.ID)
+		if born.IsZero() && len(rule.Servers) > 1 { // Nothing is promised about its changes yet.
+			continue
+		}
+		var replayable bool
+		if r.from[server.Name], replayable = catchUpFrom(job, rule.Recheck, born, s); !replayable || !j.replays {
+			r.sweepFor(job.Reason, scope.Whole)
 		}
 	}
-	if from.IsZero() {
+	return r
+}
+
+// replayLost replays what the rules have missed, on all servers side by side. Where that fails, they are left to a sweep.
+func (s *Scheduler) replayLost(ctx context.Context, rules []*Replayed) error {
+	from := earliestStarts(rules)
+	if len(from) == 0 {
 		return nil
 	}
-	s.Log.Info("catch-up begins", "from", from, "rules", len(rules))
-	var changes telemetry.Progress
-	err := s.Replay(ctx, from, &replayer{db: s.DB, rules: rules, changes: &changes})
-	if ctx.Err() != nil {
+	s.Log.Info("catch-up begins", "from", slices.MinFunc(slices.Collect(maps.Values(from)), time.Time.Compare), "rules", len(rules))
+	var (
+		changes   telemetry.Progress
+		replaying sync.WaitGroup
+	)
+	servers, sink := slices.Sorted(maps.Keys(from)), &replayer{db: s.DB, rules: rules, changes: &changes}
+	errs := make([]error, len(servers))
+	for i, server := range servers {
+		replaying.Go(func() { errs[i] = s.Replay(ctx, server, from[server], cdc.Named(server, sink)) })
+	}
+	if replaying.Wait(); ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if s.mayMend(ctx, rules, err) {
+	switch mend, err := s.mayMend(ctx, rules, errs), errors.Join(errs...); {
+	case errors.Is(err, errAllTroubled):
+		return nil
+	case mend:
 		return err
-	}
-	if errors.Is(err, errAllTroubled) {
-		return nil
-	}
-	if err == nil {
+	case err == nil:
 		s.Log.Info("catch-up is done", "changes", changes.Handled())
-		return nil
 	}
-	s.Log.Warn("the missed changes cannot be replayed, so their rules are swept", "error", err)
-	for _, r := range rules {
-		r.Sweep = "missed changes could not be replayed"
+	for i, err := range errs {
+		if err != nil {
+			s.Log.Warn("the missed changes cannot be replayed, so their rules are swept", "error", err)
+		}
+		for _, r := range rules {
+			if err != nil && r.Jobs.rule().IsOn(servers[i]) {
+				r.sweepFor("missed changes could not be replayed", scope.Whole)
+			}
+		}
 	}
 	return nil
 }
 
+// earliestStarts returns where the replay of each server begins, for the rules that are not swept anyway.
+func earliestStarts(rules []*Replayed) map[string]time.Time {
+	earliest := map[string]time.Time{}
+	for _, r := range rules {
+		for server, from := range r.from {
+			if have, ok := earliest[server]; r.Sweep == "" && (!ok || from.Before(have)) {
+				earliest[server] = from
+			}
+		}
+	}
+	return earliest
+}
+
 // mayMend reports whether a replay has failed, and is to be tried again before its rules are swept. That is
 // for rules that were set aside, whose keys are no more stale for the wait than they have been.
-func (s *Scheduler) mayMend(ctx context.Context, rules []*Replayed, err error) bool {
+func (s *Scheduler) mayMend(ctx context.Context, rules []*Replayed, errs []error) bool {
 	since := &s.rules[rules[0].Jobs.Index].unreplayableSince
-	failed := err != nil && !errors.Is(err, errAllTroubled) && !errors.As(err, new(*cdc.GoneError))
+	failed := slices.ContainsFunc(errs, func(err error) bool {
+		return err != nil && !errors.Is(err, errAllTroubled) && !errors.As(err, new(*cdc.GoneError))
+	})
 	if !failed || slices.ContainsFunc(rules, func(r *Replayed) bool { return !r.job.Bounded }) {
 		since.Store(nil)
 		return false
@@ -178,7 +213,10 @@ func (s *Scheduler) mayMend(ctx context.Context, rules []*Replayed, err error) b
 // handOver stores the requests for the scans that a catch-up has left.
 func (r *Replayed) handOver(ctx context.Context) error {
 	if r.Sweep != "" {
-		return r.Jobs.Stored.Ask(ctx, state.Request{Kind: state.Sweep, Reason: r.Sweep, Unbounded: true})
+		err := r.Jobs.Stored.Ask(ctx, state.Request{Kind: state.Sweep, Reason: r.Sweep, Scope: r.scope, Unbounded: true})
+		if err != nil || r.scope == scope.Whole {
+			return err
+		}
 	}
 	if r.cleanup {
 		if err := r.Jobs.Stored.Ask(ctx, state.Request{Kind: state.Cleanup, Reason: "missed changes were replayed", Unbounded: true}); err != nil {

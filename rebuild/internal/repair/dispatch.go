@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rebuilder/rebuilder/internal/scope"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
@@ -16,9 +17,11 @@ func (s *Scheduler) rebind(ctx context.Context) {
 	}
 	var due []*scheduled
 	for _, r := range s.rules {
-		if !s.DB.Unsettled(r.rule()) {
+		unsettled := s.DB.Unsettled(r.rule())
+		if !unsettled {
 			r.bound = time.Time{}
-		} else if isDue(&r.bound, bindPause) {
+		}
+		if unsettled && isDue(&r.bound, bindPause) || len(r.rule().Misfits) > 0 && isDue(&r.refitted, misfitPause) {
 			due = append(due, r)
 		}
 	}
@@ -28,7 +31,7 @@ func (s *Scheduler) rebind(ctx context.Context) {
 	s.binding.running.Store(true)
 	s.running.Go(func() {
 		defer s.binding.running.Store(false)
-		s.DB.Rebind(ctx, plan.Map(due, (*scheduled).rule)...)
+		s.DB.Settle(ctx, plan.Map(due, (*scheduled).rule)...)
 		for _, r := range due {
 			r.Stored.Wake()
 		}
@@ -57,7 +60,7 @@ func (s *Scheduler) dispatch(ctx context.Context, r *scheduled, status state.Sta
 		}
 	}
 	if renewalIsDue(rule.Spec, status) {
-		s.start(ctx, r, "renewal", func() error { return r.askFill(ctx, state.Renewal) })
+		s.start(ctx, r, "renewal", func() error { return r.askFill(ctx, state.Renewal, scope.Whole) })
 	}
 	if rule.Bloom != nil {
 		s.maintainFilter(ctx, r, status)
@@ -87,7 +90,7 @@ func (s *Scheduler) maintainFilter(ctx context.Context, r *scheduled, status sta
 	if status.ActiveSince.IsZero() || !rule.Fits() || status.Jobs[state.Refill].Pending() || status.Jobs[state.Sweep].Asked {
 		r.maintained = time.Time{}
 	} else if isDue(&r.maintained, 2*time.Second) {
-		s.start(ctx, r, "filter", func() error { return r.Filter.Maintain(ctx, s.DB.FilterKeys(rule)) })
+		s.start(ctx, r, "filter", func() error { return r.Filter.Maintain(ctx, r.FilterKeys()) })
 	}
 	// Reading every shard is worth it often only while the filter is not answering.
 	interval := 30 * time.Second

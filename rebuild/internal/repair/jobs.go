@@ -15,6 +15,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/scope"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/index"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
@@ -38,12 +39,17 @@ func longestPause(kind state.Kind) time.Duration {
 type Database interface {
 	Plan() *plan.Plan
 	Rebind(ctx context.Context, rules ...*plan.Rule) bool
+	RebindIn(ctx context.Context, rule *plan.Rule, part scope.Scope)
+	Settle(ctx context.Context, rules ...*plan.Rule)
 	Unsettled(rule *plan.Rule) bool
+	Servers() []plan.Server
 
 	Reconnect() error
 	Answers(ctx context.Context) bool
-	Busy(ctx context.Context) string
-	Now(ctx context.Context) (time.Time, error)
+	Busy(ctx context.Context, rule *plan.Rule) string
+	Now(ctx context.Context, rule *plan.Rule) (time.Time, error)
+	Earliest(ctx context.Context) (time.Time, error)
+	HasRows(ctx context.Context, rule *plan.Rule, server string) (bool, error)
 	Identify(ctx context.Context) (schema.Identity, error)
 
 	NextRange(ctx context.Context, s plan.TableScan, from []cdc.Value) (to []cdc.Value, err error)
@@ -80,12 +86,15 @@ type Jobs struct {
 	replays bool
 	// retries counts the jobs that have begun to retry a loader's keys.
 	retries atomic.Int64
+	misfits misfits
 }
 
 // OpenState opens the state of a rule, as it is bound when the process starts.
 func OpenState(all *state.Store, rule *plan.Rule) *state.Rule {
 	values, identity := rule.Fingerprint()
-	stored := all.Rule(rule.Name, state.Version{Text: state.Fingerprint{Values: values, Identity: identity}, Meaning: state.Meaning(rule.Meaning())})
+	stored := all.Rule(rule.Name, state.Version{
+		Text: state.Fingerprint{Values: values, Identity: identity}, Meaning: state.Meaning(rule.Meaning()), Servers: rule.ServerIDs(), Databases: rule.Databases(),
+	})
 	if rule.Loader != nil { // No key's format is checked, so it must be if the loader is taken away.
 		stored.Pattern = "none"
 	} else if rule.HasTemplates() {
@@ -153,14 +162,16 @@ func (j *Jobs) perform(ctx context.Context, job *state.Job) error {
 	case state.Cleanup:
 		return j.logged("cleanup", job, func(p *telemetry.Progress) error { return j.cleanUp(ctx, p) })
 	case state.Fill:
-		return j.logged("backfill", job, func(p *telemetry.Progress) error { return j.fillIfAlways(ctx, serviceFill, p) })
+		return j.logged("backfill", job, func(p *telemetry.Progress) error { return j.fillIfAlways(ctx, serviceFill.in(job.Scope), p) })
+	case state.Join:
+		return j.join(ctx)
 	case state.Prefixes, state.Retry:
 		return j.emptyQueue(ctx, job.Kind)
 	default:
 		if err := j.resetFilter(ctx); err != nil {
 			return err
 		}
-		return j.askFill(ctx, job.Reason)
+		return j.askFill(ctx, job.Reason, scope.Whole)
 	}
 }
 

@@ -29,7 +29,7 @@ func TestWhereACatchUpBegins(t *testing.T) {
 		"too long ago":                   {at(100), at(4000), time.Time{}},
 		"from an unknown time":           {time.Time{}, at(200), time.Time{}},
 	} {
-		from, replayable := catchUpFrom(&state.Job{From: c.from}, 2*time.Second, state.Status{ActiveSince: at(0), ReadAt: c.now})
+		from, replayable := catchUpFrom(&state.Job{From: c.from}, 2*time.Second, at(0), state.Status{ReadAt: c.now})
 		if assert.Equal(t, !c.want.IsZero(), replayable, name) && replayable {
 			assert.Equal(t, c.want, from, name)
 		}

@@ -38,7 +38,7 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 		} else if err != nil {
 			return err
 		}
-		if s.startedAt, err = s.DB.Now(ctx); err != nil {
+		if s.startedAt, err = s.DB.Earliest(ctx); err != nil {
 			return err
 		}
 		return s.owner.identify(ctx)
@@ -144,7 +144,7 @@ func (s *Scheduler) register(ctx context.Context, rules []*scheduled, statuses [
 func (s *Scheduler) judgeStart(ctx context.Context) (start state.Start, err error) {
 	names := plan.Map(s.rules, func(r *scheduled) string { return r.rule().Name })
 	err = s.State.Outage.Insist(ctx, func() (err error) {
-		start, err = s.State.JudgeStart(ctx, names, s.FirstStart)
+		start, err = s.State.JudgeStart(ctx, names, plan.IDs(s.DB.Servers()), s.FirstStart)
 		return err
 	})
 	if err == nil && start.None {
@@ -163,6 +163,7 @@ func (j *Jobs) WarnOfSpellings() {
 
 // Status reads the rule's state for a command, and warns if the service has another version of the rule.
 func (j *Jobs) Status(ctx context.Context) (state.Status, error) {
+	j.WarnOfMisfits()
 	s, err := j.Stored.Status(ctx)
 	if err == nil && s.Registered && !j.Stored.IsCurrent(s) {
 		j.Telemetry.WarnOnce("the service was last started with another version of this rule; values written by the two may differ")

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/scope"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
@@ -22,12 +25,13 @@ const replayPatterns = 100_000
 type Replayed struct {
 	Jobs     *Jobs
 	Progress telemetry.Progress
-	// Sweep is the reason for one.
+	// Sweep is the reason for one, and scope what it is for.
 	Sweep string
-
-	// from, if set, is the time from which changes concern the rule.
-	from    time.Time
+	scope scope.Scope
+	// from has, by server, the time from which changes concern a catch-up.
+	from    map[string]time.Time
 	cleanup bool
+	alone   atomic.Pointer[plan.Plan]
 	// gathering guards patterns, since partitions are replayed side by side.
 	gathering sync.Mutex
 	patterns  plan.KeySet
@@ -67,12 +71,14 @@ func (r *Replayed) finish(ctx context.Context, p *telemetry.Progress) error {
 	if r.Sweep != "" {
 		p.Hold("sweeping " + j.rule().Name + ": " + r.Sweep)
 		defer p.Hold("")
-		if err := j.sweep(ctx, "", &r.Progress); err != nil {
+		if err := j.sweep(ctx, "", r.scope, &r.Progress); err != nil {
 			return err
 		}
 		var fill telemetry.Progress
 		defer func() { r.Progress.Stored.Add(fill.Stored.Load()) }()
-		return j.fillIfAlways(ctx, sweepFill, &fill)
+		if err := j.fillIfAlways(ctx, sweepFill.in(r.scope), &fill); err != nil || r.scope == scope.Whole {
+			return err
+		}
 	}
 	if err := r.removeGathered(ctx, write.Pass{Throttled: true, Progress: &r.Progress}); err != nil || !r.cleanup {
 		return err
@@ -94,9 +100,12 @@ type replayer struct {
 
 // Apply implements [cdc.Sink].
 func (p *replayer) Apply(ctx context.Context, batch cdc.Batch) error {
+	if _, err := plan.ServerNamed(p.db.Servers(), batch.Source); err != nil {
+		return err
+	}
 	current := p.db.Plan()
 	err := write.InParallel(ctx, p.rules, -1, func(ctx context.Context, r *Replayed) error {
-		for _, work := range plan.New([]*plan.Rule{current.Rules[r.Jobs.Index]}).Dirty(r.concerning(batch.Changes)) {
+		for _, work := range r.planOf(current).Dirty(batch.Source, r.concerning(batch.Changes)) {
 			if err := p.apply(ctx, r, work); err != nil {
 				return err
 			}
@@ -107,11 +116,21 @@ func (p *replayer) Apply(ctx context.Context, batch cdc.Batch) error {
 		return err
 	}
 	if batch.Mark != nil {
-		p.checkPublished(current, batch.Mark)
+		p.checkPublished(current, batch.Source, batch.Mark)
 	}
 	p.changes.Add(0, 0, len(batch.Changes))
 	batch.Ack()
 	return nil
+}
+
+// planOf returns that of the rule alone.
+func (r *Replayed) planOf(all *plan.Plan) *plan.Plan {
+	rule, alone := all.Rules[r.Jobs.Index], r.alone.Load()
+	if alone == nil || alone.Rules[0] != rule {
+		alone = plan.New([]*plan.Rule{rule})
+		r.alone.Store(alone)
+	}
+	return alone
 }
 
 // concerning leaves out two kinds of change that could sweep a rule for nothing when it rejoins:
@@ -170,12 +189,19 @@ func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) erro
 
 func (r *Replayed) gather(work *plan.Work) {
 	for _, q := range work.Requests {
-		if q.Cleanup {
+		if q.Job == plan.Cleanup {
 			r.cleanup = true
 		} else {
-			r.Sweep = q.Reason
+			r.sweepFor(q.Reason, q.Scope)
 		}
 	}
+}
+
+func (r *Replayed) sweepFor(reason string, part scope.Scope) {
+	if r.Sweep != "" {
+		part = r.scope.With(part)
+	}
+	r.Sweep, r.scope = reason, part
 }
 
 func (r *Replayed) gatherPatterns(patterns []string, _ bool) error {
@@ -207,13 +233,13 @@ func (r *Replayed) removeGathered(ctx context.Context, p write.Pass) error {
 }
 
 // checkPublished notices a time in which a rule's table was not published at all. A missing column shows in the changes themselves.
-func (p *replayer) checkPublished(current *plan.Plan, mark *cdc.Mark) {
+func (p *replayer) checkPublished(current *plan.Plan, server string, mark *cdc.Mark) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range p.rules {
-		for table := range current.Rules[r.Jobs.Index].Need {
-			if _, published := mark.Watch[table]; !published && mark.Time.After(r.from) {
-				r.Sweep = "changes to " + table.String() + " were not published at the time"
+		for table := range current.Rules[r.Jobs.Index].Need[server] {
+			if _, published := mark.Watch[table]; !published && mark.Time.After(r.from[server]) {
+				r.sweepFor("changes to "+strings.TrimPrefix(table.String(), ".")+" were not published at the time", scope.Whole)
 			}
 		}
 	}

@@ -23,13 +23,15 @@ const (
 	pollInterval = 500 * time.Millisecond
 	// bindPause is how long a rule that is still unsettled waits to be bound again.
 	bindPause = 2 * time.Second
+	// misfitPause is the same for tables that do not fit while others do. DDL has them bound at once, and a grant does not.
+	misfitPause = 10 * time.Second
 )
 
 // Options configures a [Scheduler].
 type Options struct {
 	Servers
-	// Replay delivers the changes from a time to the present. Without it, what would be replayed is swept.
-	Replay     func(ctx context.Context, from time.Time, sink cdc.Sink) error
+	// Replay delivers the changes of a server from a time to the present. Without it, what would be replayed is swept.
+	Replay     func(ctx context.Context, server string, from time.Time, sink cdc.Sink) error
 	FirstStart state.FirstStart
 	Metrics    *telemetry.Metrics
 	Log        *slog.Logger
@@ -64,8 +66,8 @@ type Scheduler struct {
 type scheduled struct {
 	*Jobs
 	tasks map[string]*task
-	// bound, synced, maintained and measured are when the periodic tasks were last begun.
-	bound, synced, maintained, measured time.Time
+	// bound, refitted, synced, maintained and measured are when the periodic tasks were last begun.
+	bound, refitted, synced, maintained, measured time.Time
 	// obstacle is that of its last catch-up, which is not tried again while it stands.
 	obstacle atomic.Pointer[obstacle]
 	// unreplayableSince is set while the replays that it leads fail.

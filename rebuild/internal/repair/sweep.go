@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/lease"
 	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/internal/scope"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
@@ -62,9 +65,9 @@ func (j *Jobs) sweepOnRecord(ctx context.Context, p *telemetry.Progress) error {
 
 // sweepThenFill ends the job before the fill, since a loader may be slow or down and the watermark need not wait for it.
 func (j *Jobs) sweepThenFill(ctx context.Context, job *state.Job, p *telemetry.Progress) error {
-	err := j.sweep(ctx, "", p)
+	err := j.sweep(ctx, "", scope.Whole, p)
 	if err == nil {
-		err = j.askFill(ctx, job.Reason) // In case this process does not finish it.
+		err = j.askFill(ctx, job.Reason, scope.Whole) // In case this process does not finish it.
 	}
 	if err == nil {
 		err = j.Stored.Finish(ctx, job)
@@ -76,7 +79,7 @@ func (j *Jobs) sweepThenFill(ctx context.Context, job *state.Job, p *telemetry.P
 }
 
 func (j *Jobs) sweepAndFill(ctx context.Context, p *telemetry.Progress) error {
-	if err := j.sweep(ctx, "", p); err != nil {
+	if err := j.sweep(ctx, "", scope.Whole, p); err != nil {
 		return err
 	}
 	return j.fillIfAlways(ctx, sweepFill, p)
@@ -85,7 +88,6 @@ func (j *Jobs) sweepAndFill(ctx context.Context, p *telemetry.Progress) error {
 // sweepJob answers a request for a sweep. What asked for it usually asks again at its
 // recheck, so a sweep that lasts beyond that starts over then, and answers both.
 func (j *Jobs) sweepJob(ctx context.Context, job *state.Job, p *telemetry.Progress) error {
-	j.DB.Rebind(ctx, j.rule())
 	first, cancel := context.WithCancel(ctx)
 	defer cancel()
 	timer := time.AfterFunc(j.rule().Recheck+time.Second, func() {
@@ -94,25 +96,50 @@ func (j *Jobs) sweepJob(ctx context.Context, job *state.Job, p *telemetry.Progre
 		}
 	})
 	defer timer.Stop()
-	err := j.sweep(first, job.Reason, p)
+	err := j.answer(first, job, p)
 	if err != nil && first.Err() != nil && ctx.Err() == nil {
 		var again *state.Job
 		if again, err = j.begin(ctx, state.Sweep); again != nil {
 			*job = *again
 		}
 		if err == nil {
-			err = j.sweep(ctx, job.Reason, p)
+			err = j.answer(ctx, job, p)
 		}
 	}
-	if err != nil {
+	return err
+}
+
+// answer sweeps what a job is for.
+func (j *Jobs) answer(ctx context.Context, job *state.Job, p *telemetry.Progress) error {
+	j.DB.RebindIn(ctx, j.rule(), job.Scope)
+	if err := j.sweep(ctx, job.Reason, job.Scope, p); err != nil {
 		return err
 	}
 	// Only now: the scan deletes the keys whose text does not say which rows they are for.
-	return j.askFill(ctx, job.Reason)
+	return j.askFill(ctx, job.Reason, job.Scope)
 }
 
-// sweep goes through the keys on all masters, unless the reason names one.
-func (j *Jobs) sweep(ctx context.Context, reason string, p *telemetry.Progress) error {
+// join asks for a sweep if a server that has joined the rule has rows. Keys may have been cached from them, or stored without them.
+func (j *Jobs) join(ctx context.Context) error {
+	s, err := j.Stored.Status(ctx)
+	if err != nil {
+		return err
+	}
+	for _, server := range j.rule().Servers {
+		if !slices.Contains(s.Joined(), server.ID) || s.ActiveOn(server.ID).IsZero() { // Its first mark asks again.
+			continue
+		}
+		if has, err := j.DB.HasRows(ctx, j.rule(), server.Name); err != nil {
+			return err
+		} else if has {
+			return j.Stored.Ask(ctx, state.Request{Kind: state.Sweep, Reason: strings.TrimSpace("the server "+server.Name) + " has joined with rows", Unbounded: true})
+		}
+	}
+	return nil
+}
+
+// sweep goes through the keys of a scope on all masters, unless the reason names one.
+func (j *Jobs) sweep(ctx context.Context, reason string, part scope.Scope, p *telemetry.Progress) error {
 	var troubles outage.Troubles
 	if err := troubles.Pass(j.resetFilter(ctx)); err != nil {
 		return err
@@ -121,25 +148,29 @@ func (j *Jobs) sweep(ctx context.Context, reason string, p *telemetry.Progress) 
 	if !rule.HasTemplates() {
 		return errors.New("the rule's keys cannot be told from others without its table")
 	}
-	for _, t := range rule.Templates {
-		dirty := func(names []string) error {
-			return j.Writer.Write(ctx, rule, t.Owned(names), write.Pass{Throttled: true, Progress: p})
+	if err := j.Writer.AwaitJoin(ctx, rule); err != nil {
+		return err
+	}
+	var all []string
+	for i, t := range slices.Concat(rule.Templates, rule.Variants, rule.Former) {
+		patterns := t.PatternsIn(part)
+		glob, chosen := keytmpl.CommonPattern(plan.Map(patterns, rule.KeyEncoding.Glob)), keytmpl.NewPatternSet(patterns)
+		dirty := func(names []string) error { // A walk that is shared brings the keys of other patterns too.
+			names, _ = plan.Divide(names, func(name string) bool { return part == scope.Whole || chosen.Matches(rule.Text(name)) })
+			return j.Writer.Write(ctx, rule, rule.KeysOf(t, names), write.Pass{Throttled: true, Progress: p})
 		}
 		var err error
-		if slot, only := state.OnlySlot(reason); only {
-			err = j.Store.ScanMaster(ctx, slot, t.Pattern(), dirty)
+		if slot, only := state.OnlySlot(reason); only && i < len(rule.Templates) {
+			err = j.Store.ScanMaster(ctx, slot, glob, dirty)
 		} else {
-			err = j.scan(ctx, t.Pattern(), dirty, dirty)
+			err = j.scan(ctx, glob, dirty, dirty)
 		}
-		if err := troubles.Pass(err); err != nil {
+		if all = append(all, patterns...); troubles.Pass(err) != nil {
 			return err
 		}
 	}
-	for _, former := range rule.Former {
-		err := j.removeChosen(ctx, rule, former.Pattern(), func(name string) bool { return former.Owns(name) && !rule.Owns(name) }, write.Pass{Throttled: true, Progress: p})
-		if err := troubles.Pass(err); err != nil {
-			return err
-		}
+	if part != scope.Whole {
+		return troubles.End(j.Writer.NotifyPatterns(ctx, rule, slices.Compact(all)))
 	}
 	return troubles.End(j.Writer.NotifyAll(ctx, rule))
 }
@@ -172,7 +203,7 @@ func (j *Jobs) cleanUp(ctx context.Context, p *telemetry.Progress) error {
 	if err := j.Writer.NotifyAll(ctx, rule); err != nil || !opaque {
 		return err
 	}
-	if err := j.askFill(ctx, "a cleanup deleted keys that do not name their rows"); !errors.Is(err, state.ErrMissing) {
+	if err := j.askFill(ctx, "a cleanup deleted keys that do not name their rows", scope.Whole); !errors.Is(err, state.ErrMissing) {
 		return err
 	}
 	return nil

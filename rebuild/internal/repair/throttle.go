@@ -23,7 +23,7 @@ func (b *backfill) throttle(ctx context.Context) error {
 	began := time.Now()
 	return outage.Poll(ctx, pollInterval, func() (bool, error) {
 		reason := b.jobs.struggling(ctx)
-		if reason != "" && reason != b.progress.Holding() && b.fill == serviceFill {
+		if reason != "" && reason != b.progress.Holding() && b.fill.Purpose == serviceFill.Purpose {
 			b.jobs.Telemetry.Log.Info("the backfill holds back", "reason", reason)
 		}
 		if b.progress.Hold(reason); reason == "" {
@@ -35,14 +35,14 @@ func (b *backfill) throttle(ctx context.Context) error {
 
 // struggling says what is, or returns "". What cannot be read holds nothing back.
 func (j *Jobs) struggling(ctx context.Context) string {
-	if reason := j.DB.Busy(ctx); reason != "" {
+	if reason := j.DB.Busy(ctx, j.rule()); reason != "" {
 		return reason
 	}
 	s, err := j.Stored.Status(ctx)
 	if err != nil || !s.Live() || s.Held() || s.Stream.IsZero() {
 		return ""
 	}
-	if now, err := j.DB.Now(ctx); err == nil && now.Sub(s.Stream) > strugglingLag {
+	if now, err := j.DB.Now(ctx, j.rule()); err == nil && now.Sub(s.Stream) > strugglingLag {
 		return fmt.Sprintf("the live stream is over %s behind", strugglingLag)
 	}
 	return ""

@@ -15,7 +15,7 @@ func hasLoader(rule *plan.Rule) bool { return rule.Loader != nil }
 // endpoint is the application's loader. It fails apart from MySQL.
 type endpoint struct{ database }
 
-func (e endpoint) Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, _ bool, visit func(int, []string) error) error {
+func (e endpoint) Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, _ write.Reading, visit func(int, []string) error) error {
 	found, err := e.ask(ctx, toLoader, "the loader, for "+strings.Join(plan.Names(keys), " "))
 	if err != nil {
 		return write.EndpointError{Name: "the application", Err: err}

@@ -24,6 +24,9 @@ func (w *world) faults() []func() {
 	if slices.ContainsFunc(w.plan.Rules, hasLoader) {
 		faults = append(faults, func() { w.takeDown(toLoader, "the loader") })
 	}
+	if w.isSharded() {
+		faults = append(faults, func() { w.takeDown(toWest, "MySQL west") }, w.lag)
+	}
 	return append(faults, w.rewind, w.rebalance, w.freeze,
 		func() { w.evict(keyspace.LockPrefix) },
 		func() { w.evict(w.plan.Rules[w.IntN(len(w.plan.Rules))].Name + ":") },
@@ -52,10 +55,10 @@ func (w *world) restart(i int) {
 
 // reassign gives the partitions of dead workers to another.
 func (w *world) reassign() {
-	for i := range w.stream.topic {
-		if p, k := &w.stream.topic[i], w.workers[i]; p.owner.dead.Load() {
+	for _, p := range w.partitions() {
+		if k := w.workers[p.number]; p.owner.dead.Load() {
 			if k.dead.Load() {
-				k = w.workers[1-i]
+				k = w.workers[1-p.number]
 			}
 			p.assign(k.process)
 		}
@@ -63,11 +66,19 @@ func (w *world) reassign() {
 }
 
 func (w *world) rebalance() {
-	i, k := w.IntN(partitions), w.workers[w.IntN(len(w.workers))]
+	i, k := w.IntN(len(w.partitions())), w.workers[w.IntN(len(w.workers))]
 	if !k.dead.Load() {
 		w.log("fault", "partition %d goes to %s", i, k.name)
-		w.stream.topic[i].assign(k.process)
+		w.partitions()[i].assign(k.process)
 	}
+}
+
+// lag holds up one partition, so that the changes of the others overtake its own.
+func (w *world) lag() {
+	p := w.partitions()[w.IntN(len(w.partitions()))]
+	p.heldUntil = time.Now().Add(w.upTo(time.Second))
+	w.log("fault", "partition %s%d lags", p.server, p.number)
+	w.after(time.Until(p.heldUntil), func() { w.log("fault", "partition %s%d may go on", p.server, p.number) })
 }
 
 // freeze holds up all of a worker's calls, while its partitions go to the other.
@@ -79,9 +90,9 @@ func (w *world) freeze() {
 	}
 	w.workers[i].frozenUntil = time.Now().Add(w.upTo(longest))
 	w.log("fault", "%s freezes", w.workers[i].name)
-	for p := range w.stream.topic {
-		if other := w.workers[1-i]; w.stream.topic[p].owner == w.workers[i].process && !other.dead.Load() {
-			w.stream.topic[p].assign(other.process)
+	for _, p := range w.partitions() {
+		if other := w.workers[1-i]; p.owner == w.workers[i].process && !other.dead.Load() {
+			p.assign(other.process)
 		}
 	}
 }
@@ -122,7 +133,10 @@ func (w *world) evictWhileStopped() {
 // withhold keeps commits out of the log for a while. A replica that was stopped logs them later,
 // and of those that a server never logs, the reader can only say that something has changed.
 func (w *world) withhold(missing cdc.Evidence) {
-	s := &w.stream
+	s := w.streams[0]
+	if w.isSharded() {
+		s = w.streams[w.IntN(len(w.streams))]
+	}
 	if s.doubts != nil {
 		return
 	}

@@ -15,6 +15,8 @@ type safeguards struct {
 	fence, revoke, deleteInDoubt, replay, evidence, firstStart, notify bool
 	// These are the index's: the PING before each look, the confirming of the masters, and the tracking of locks.
 	sync, confirm, locks bool
+	// These are for shards: that a table which fails has not said "no row", and the wait after a table has joined.
+	everyTable, joinWait bool
 	// tokenCheck is the test in a script that is to hold always.
 	tokenCheck, always string
 }
@@ -61,23 +63,29 @@ func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 		without safeguards
 		from    uint64
 	}{
-		"the fence":                     {safeguards{fence: true}, 19},
+		"the fence":                     {safeguards{fence: true}, 22},
 		"the revoke":                    {safeguards{revoke: true}, 137},
 		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 1179},
-		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 466},
+		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 536},
 		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 62},
-		"the replay after a rewind":     {safeguards{replay: true}, 240},
-		"the evidence of the log":       {safeguards{evidence: true}, 13},
-		"the sweep of an evicted state": {safeguards{firstStart: true}, 409},
+		"the replay after a rewind":     {safeguards{replay: true}, 245},
+		"the evidence of the log":       {safeguards{evidence: true}, 15},
+		"the sweep of an evicted state": {safeguards{firstStart: true}, 1225},
 		"the ping for notices":          {safeguards{sync: true}, 59},
-		"the confirming of the masters": {safeguards{confirm: true}, 162},
+		"the confirming of the masters": {safeguards{confirm: true}, 281},
 		"the message to subscribers":    {safeguards{notify: true}, 1},
+		"the answer of every table":     {safeguards{everyTable: true}, 304},
+		"the wait for a new table":      {safeguards{joinWait: true}, 4368},
 		"the tracking of locks":         {safeguards{locks: true}, 709},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			weak, whole := newSimulator(t, c.without), newSimulator(t, safeguards{})
-			for seed := c.from; seed < c.from+1000; seed++ {
+			step := uint64(1)
+			if c.without.everyTable || c.without.joinWait {
+				step = shardedEvery
+			}
+			for seed := c.from; seed < c.from+1000*step; seed += step {
 				if err := weak.run(seed, nil); err != nil && strings.Contains(err.Error(), "the watermark has passed a later commit") {
 					t.Logf("seed %d: %v", seed, err)
 					require.NoError(t, whole.run(seed, nil), "the same seed with nothing taken out")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +29,8 @@ type server int
 const (
 	toRedis server = iota
 	toMySQL
+	// toWest is the second MySQL, in a run that has one.
+	toWest
 	toLoader
 	// toNothing is for waits that can be long, and cannot fail.
 	toNothing
@@ -68,10 +71,24 @@ type call struct {
 	// routine is set for what goes on for ever.
 	routine bool
 
+	// stack is that of its caller.
+	stack [24]uintptr
+
 	ctx   context.Context
 	fate  fate
 	at    time.Time
 	reply chan error
+}
+
+// callers names the functions that have made the call, which tells apart two that are otherwise alike.
+func (c *call) callers() (names string) {
+	frames := runtime.CallersFrames(c.stack[:])
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		names += frame.Function
+	}
+	return names
 }
 
 // scheduler lets calls take effect one at a time, in an order and with faults that only the seed decides.
@@ -119,6 +136,7 @@ func (s *scheduler) wait(ctx context.Context, c *call) error {
 		return errRefused
 	}
 	c.ctx, c.reply = ctx, make(chan error, 1)
+	runtime.Callers(2, c.stack[:])
 	s.mu.Lock()
 	s.arrived = append(s.arrived, c)
 	s.mu.Unlock()
@@ -167,7 +185,10 @@ func (s *scheduler) admit() {
 		if a.from != b.from {
 			return strings.Compare(a.from.name, b.from.name)
 		}
-		return strings.Compare(a.what(), b.what())
+		if order := strings.Compare(a.what(), b.what()); order != 0 {
+			return order
+		}
+		return strings.Compare(a.callers(), b.callers())
 	})
 	s.blocked = slices.DeleteFunc(append(s.blocked, arrived...), func(c *call) bool {
 		switch {

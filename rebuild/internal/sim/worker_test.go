@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -50,20 +49,6 @@ func specs() []plan.Spec {
 	}
 }
 
-var bound = sync.OnceValue(func() (rules []*plan.Rule) {
-	catalog := &plan.Catalog{Database: items.Database, Answers: map[plan.Question]plan.Answer{
-		{About: plan.Definition, Name: items.Table}: {Table: items}, {About: plan.Cascades, Name: items.Table}: {},
-	}}
-	for _, spec := range specs() {
-		rule, open := plan.Bind(catalog, 0, spec.WithDefaults())
-		if open != nil || rule.Partial {
-			panic(fmt.Sprint(rule, open))
-		}
-		rules = append(rules, rule)
-	}
-	return rules
-})
-
 // worker is one life of a worker process.
 type worker struct {
 	*process
@@ -81,7 +66,7 @@ func (w *world) startWorker(name string) *worker {
 	ctx, stop := context.WithCancel(w.ctx)
 	k := &worker{&process{name: name}, stop}
 	log, metrics := slog.New(slog.DiscardHandler), w.metrics
-	rdb, db := w.client(k.process), database{w: w, from: k.process}
+	rdb, db := w.client(k.process), database{w: w, from: k.process, view: &view{listedAt: map[string]time.Time{}}}
 	stored := state.New(rdb, deployment)
 	stored.Outage, stored.Log = outage.New("Redis", log), log
 	// A shelf with three rows is a bigkey.
@@ -107,11 +92,11 @@ func (w *world) startWorker(name string) *worker {
 			loader = endpoint{db}
 		}
 		j.Writer = path.Writer(rule, cache, loader, j.Telemetry, repair.RetryLater(j.Stored))
-		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry, j)), append(jobs, j)
+		lanes, jobs = append(lanes, lane.New(j.Writer, j.Stored, j.Telemetry, inTurn{j, w, k.process})), append(jobs, j)
 	}
 	router := lane.NewRouter(db, stored, stored.Outage, metrics, lanes)
-	replay := func(ctx context.Context, from time.Time, sink cdc.Sink) error {
-		return w.replay(ctx, k.process, from, sink)
+	replay := func(ctx context.Context, server string, from time.Time, sink cdc.Sink) error {
+		return w.replay(ctx, k.process, w.streamOf(server), from, sink)
 	}
 	first := state.FirstAuto
 	if w.flushed {
@@ -130,8 +115,8 @@ func (w *world) startWorker(name string) *worker {
 			group.Go(func() error { return servers.Names.Run(ctx) })
 			group.Go(func() error { return router.Run(ctx) })
 			group.Go(func() error { return scheduler.Run(ctx) })
-			for i := range partitions {
-				group.Go(func() error { return w.consume(ctx, k.process, i, router) })
+			for _, p := range w.partitions() {
+				group.Go(func() error { return w.consume(ctx, k.process, p, cdc.Named(p.server, router)) })
 			}
 			err = group.Wait()
 		}
@@ -140,4 +125,26 @@ func (w *world) startWorker(name string) *worker {
 		}
 	})
 	return k
+}
+
+// inTurn has the scheduler order the passes that one failed ping wakes. Their next calls are alike, so they would race.
+type inTurn struct {
+	lane.Patterns
+	w    *world
+	from *process
+}
+
+func (t inTurn) RemoveIndexed(ctx context.Context, rule *plan.Rule, patterns []string, p write.Pass) (func(context.Context) bool, error) {
+	confirm, err := t.Patterns.RemoveIndexed(ctx, rule, patterns, p)
+	if confirm == nil {
+		return nil, err
+	}
+	since := time.Since(t.w.began)
+	return func(ctx context.Context) bool {
+		if confirm(ctx) {
+			return true
+		}
+		_ = t.w.wait(ctx, &call{from: t.from, to: toNothing, what: func() string { return fmt.Sprint("its turn for ", patterns, " of ", since) }, effect: func(bool) string { return "" }})
+		return false
+	}, err
 }

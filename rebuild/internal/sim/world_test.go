@@ -6,6 +6,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,8 @@ const (
 	settleTime = 2 * time.Minute
 	// firstMark comes once the workers have started, as it does when the reader starts with them.
 	firstMark = 200 * time.Millisecond
+	// One seed in shardedEvery has two servers, with rows that move between their tables.
+	shardedEvery = 4
 )
 
 // world is one run. Only the scheduler's goroutine changes it.
@@ -41,13 +44,16 @@ type world struct {
 	onlyStalls bool
 	stall      atomic.Pointer[stall]
 
-	plan    *plan.Plan
-	table   table
-	stream  stream
-	redis   *memoryRedis
-	tracker tracker
-	aside   map[string]string
-	workers [2]*worker
+	// plan has the tables that the run begins with, and grown the one that is created later too.
+	layout      *layout
+	plan, grown *plan.Plan
+	created     bool
+	table       table
+	streams     []*stream
+	redis       *memoryRedis
+	tracker     tracker
+	aside       map[string]string
+	workers     [2]*worker
 	// lives and reads number the workers and the applications.
 	lives, reads int
 	running      sync.WaitGroup
@@ -81,7 +87,9 @@ func (s simulator) run(seed uint64, trace *strings.Builder) (err error) {
 			scheduler: newScheduler(seed), ctx: ctx, without: s.without, metrics: s.metrics, redis: s.redis, onlyStalls: s.onlyStalls,
 			aside: map[string]string{}, evicted: map[string]bool{}, copies: subscriber{}, promise: promise{passed: map[string]time.Time{}},
 		}
-		w.trace = trace
+		if w.trace, w.layout = trace, oneTable(); seed%shardedEvery == 0 {
+			w.layout = twoServers()
+		}
 		w.setUp()
 		err = w.play()
 		for _, k := range w.workers {
@@ -95,13 +103,18 @@ func (s simulator) run(seed uint64, trace *strings.Builder) (err error) {
 
 func (w *world) setUp() {
 	w.redis.reset(w.without.edit)
-	var rules []*plan.Rule
+	var rules, grown []*plan.Rule
 	count := 1 + w.IntN(2)
 	if w.onlyStalls {
 		count = 2
 	}
-	for i, drawn := range w.Perm(len(bound()))[:count] {
-		rule := new(*bound()[drawn])
+	order := w.Perm(len(specs()))
+	if w.isSharded() && w.chance(0.5) { // A group is what needs every table.
+		at := slices.IndexFunc(order, func(i int) bool { return specs()[i].IsGroup() })
+		order[0], order[at] = order[at], order[0]
+	}
+	for i, drawn := range order[:count] {
+		rule := new(*w.layout.rules[0][drawn])
 		// A recheck can hide a lost change, so most runs have none.
 		if rule.Index = i; isPlain(rule) || w.chance(0.3) {
 			rule.Recheck = recheck
@@ -109,25 +122,39 @@ func (w *world) setUp() {
 		if w.chance(0.3) {
 			rule.Notify = "evictions"
 		}
-		rules, w.cells = append(rules, rule), append(w.cells, cellsOf(rule))
+		later := new(*w.layout.rules[1][drawn])
+		later.Spec, later.Index = rule.Spec, i
+		rules, grown, w.cells = append(rules, rule), append(grown, later), append(w.cells, cellsOf(rule))
 		w.log("rule", "%s, recheck %s, notify %q", rule.Keys[0], rule.Recheck, rule.Notify)
 	}
-	w.plan, w.losesState = plan.New(rules), w.chance(0.3)
+	w.plan, w.grown, w.losesState = plan.New(rules), plan.New(grown), w.chance(0.3)
 	// The small index has room for two names.
 	w.tracker = tracker{refuses: w.chance(0.1), bytes: []int{1 << 20, 1 << 20, 1 << 20, 250}[w.IntN(4)], values: map[string]string{}}
 	for id := 1; id <= rows; id++ {
 		w.table.version++
-		w.table.history[id] = []row{{id: id, shelf: 1 + w.IntN(shelves), version: w.table.version}}
+		w.table.history[id] = []row{{id: id, shelf: 1 + w.IntN(shelves), version: w.table.version, place: w.anyPlace()}}
+	}
+	start := w.now()
+	for _, server := range w.layout.servers {
+		s := &stream{server: server.Name, lastMark: start}
+		for i := range s.topic {
+			s.topic[i] = partition{server: server.Name, number: i, acked: map[int]bool{}}
+		}
+		w.streams = append(w.streams, s)
 	}
 	for i := range w.workers {
 		w.lives++
 		w.workers[i] = w.startWorker(fmt.Sprint("worker ", w.lives))
-		w.stream.topic[i].acked = map[int]bool{}
-		w.stream.topic[i].assign(w.workers[i].process)
 	}
-	w.stream.lastMark = w.now()
+	// Each worker has a partition of each server, or else one server's.
+	byServer := w.isSharded() && w.chance(0.5)
+	for i, p := range w.partitions() {
+		if p.assign(w.workers[p.number].process); byServer {
+			p.assign(w.workers[i/partitions].process)
+		}
+	}
 	w.after(firstMark+w.upTo(time.Millisecond), func() {
-		w.mark(w.stream.lastMark)
+		w.mark(start)
 		w.mark(time.Now())
 		w.every(500*time.Millisecond, func() { w.mark(time.Now()) })
 	})
@@ -144,6 +171,10 @@ func (w *world) play() error {
 	w.failures, w.stalls = []float64{0, 0.01, 0.08}[w.IntN(3)], []float64{0, 0.01, 0.05}[w.IntN(3)]
 	w.scatter(4+w.IntN(10), func() { w.write(false) })
 	w.scatter(8+w.IntN(20), w.read)
+	if w.isSharded() {
+		w.scatter(2+w.IntN(6), w.move)
+		w.scatter(w.IntN(3), w.grow)
+	}
 	for _, fault := range w.faults() {
 		if w.chance(0.3) {
 			w.scatter(1+w.IntN(3), fault)

@@ -12,13 +12,10 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
-	"github.com/rebuilder/rebuilder/rebuild/internal/write"
 )
 
 const (
-	// bindTimeout is how long binding one rule again may take.
-	bindTimeout = 5 * time.Second
-	// bindsAtOnce is how many rules are bound at once, for each [Depth].
+	// bindsAtOnce is how many tables of a server are bound at once, for each [Depth].
 	bindsAtOnce = 3
 	// checkPeriod is how long the unsettled rules of a process without a worker go unchecked.
 	checkPeriod = 3 * time.Second
@@ -34,50 +31,69 @@ const (
 	Queries
 )
 
+// Catalogs has the connections to some servers, by name.
+type Catalogs map[string]*sql.DB
+
 // Binder keeps rules bound to their tables as those change. It is safe for concurrent use.
 type Binder struct {
-	database string
-	slots    [Queries + 1]*semaphore.Weighted
-	current  atomic.Pointer[plan.Plan]
-	// checking says that Rewatch has a check under way.
-	checking atomic.Bool
+	servers []plan.Server
+	// sites is by server name. The map is never changed.
+	sites   map[string]*site
+	current atomic.Pointer[plan.Plan]
 
 	mu    sync.Mutex
-	rules []binding
-	// calls numbers the calls of Refresh, and checkedAt is when the last one began that checked SQL.
-	calls     int
+	rules []*binding
+	// calls numbers the calls of Refresh, and running counts those under way.
+	calls, running int
+}
+
+// site is what the binder keeps for a server.
+type site struct {
+	plan.Server
+	slots [Queries + 1]*semaphore.Weighted
+	// checking says that Rewatch has a check under way.
+	checking atomic.Bool
+	// checkedAt is when the last call began that checked SQL, and tables is the last list. The binder's lock guards them.
 	checkedAt time.Time
+	tables    []cdc.Table
 }
 
 // binding is what the binder remembers of a rule.
 type binding struct {
+	shards map[plan.ShardID]entry
+	// stale has the shards whose tables may have changed since their SQL was checked.
+	stale map[plan.ShardID]bool
+	// reached has the servers whose tables have been read, and behind those on which the last try at that failed.
+	reached, behind map[string]bool
+	// joinedAt is when one of its own tables was last found that had not been there.
+	joinedAt time.Time
+}
+
+// entry is one table's binding.
+type entry struct {
+	shard *plan.Shard
 	// call is the one that bound it.
 	call int
 	// results are MySQL's last answers about its SQL. The map is never changed.
 	results map[plan.Question]plan.Answer
-	// stale says that its tables may have changed since then.
-	stale bool
 }
 
-// Bind binds rules to a server, where unqualified tables are in database. If they have mistakes that no change
-// in MySQL would mend, the error is [plan.Problems] and lists all that they have. Others are left in [plan.Rule.Mistakes].
-func Bind(ctx context.Context, db *sql.DB, database string, specs []plan.Spec) (*Binder, error) {
-	b := &Binder{database: database, rules: make([]binding, len(specs))}
-	for depth := range b.slots {
-		b.slots[depth] = semaphore.NewWeighted(bindsAtOnce)
+// Bind binds rules to some servers. It goes on without those that do not answer, unless none does. If the rules have mistakes that no
+// change in MySQL would mend, the error is [plan.Problems] and lists all that they have. Others are left in [plan.Rule.Mistakes].
+func Bind(ctx context.Context, servers []plan.Server, catalogs Catalogs, specs []plan.Spec) (*Binder, error) {
+	b, rules := &Binder{servers: servers, sites: map[string]*site{}}, make([]*plan.Rule, len(specs))
+	for _, server := range servers {
+		b.sites[server.Name] = &site{Server: server, slots: [...]*semaphore.Weighted{semaphore.NewWeighted(bindsAtOnce), semaphore.NewWeighted(bindsAtOnce)}}
 	}
-	c, rules := newCatalog(db, database, Queries), make([]*plan.Rule, len(specs))
 	for i, spec := range specs {
-		rules[i] = &plan.Rule{Spec: spec.WithDefaults(), Index: i}
+		rules[i] = plan.NewRule(i, spec.WithDefaults(), servers)
+		b.rules = append(b.rules, &binding{shards: map[plan.ShardID]entry{}, stale: map[plan.ShardID]bool{}, reached: map[string]bool{}, behind: map[string]bool{}})
 	}
-	err := write.InParallel(ctx, slices.Clone(rules), bindsAtOnce, func(ctx context.Context, r *plan.Rule) (err error) {
-		rules[r.Index], b.rules[r.Index], err = c.bind(ctx, r, nil)
-		return err
-	})
-	if err != nil {
-		return nil, err
+	b.current.Store(plan.New(rules))
+	if failures := b.refresh(ctx, catalogs, Focus{Depth: Queries, List: true, first: true}, rules); len(failures) == len(servers) || ctx.Err() != nil {
+		return nil, failures.err(ctx)
 	}
-	problems := plan.Validate(specs)
+	problems, rules := plan.Validate(specs, plan.Map(servers, func(s plan.Server) string { return s.Name })), b.Plan().Rules
 	lasting := len(problems)
 	for i, rule := range rules {
 		overlaps := rule.Overlaps(rules[:i])
@@ -87,80 +103,64 @@ func Bind(ctx context.Context, db *sql.DB, database string, specs []plan.Spec) (
 		slices.SortStableFunc(problems, func(a, b plan.Problem) int { return a.Rule - b.Rule })
 		return nil, problems
 	}
-	b.current.Store(plan.New(rules))
 	return b, nil
 }
 
 // Plan returns the rules as they are bound now.
 func (b *Binder) Plan() *plan.Plan { return b.current.Load() }
 
-// Refresh binds some rules again. One that no longer fits its tables is broken until it does. If MySQL does not answer, they are left unsettled.
-func (b *Binder) Refresh(ctx context.Context, db *sql.DB, depth Depth, which []*plan.Rule) error {
-	b.mu.Lock()
-	b.calls++
-	call, known := b.calls, slices.Clone(b.rules)
-	if depth == Queries {
-		b.checkedAt = time.Now()
-	}
-	b.mu.Unlock()
+// Servers returns all, in the order in which they were given.
+func (b *Binder) Servers() []plan.Server { return b.servers }
 
-	c, bound, bindings := newCatalog(db, b.database, depth), make([]*plan.Rule, len(known)), make([]binding, len(known))
-	err := write.InParallel(ctx, which, bindsAtOnce, func(ctx context.Context, r *plan.Rule) error {
-		release, err := write.Acquire(ctx, b.slots[depth])
-		if err != nil {
-			return err
-		}
-		defer release()
-		ctx, cancel := context.WithTimeout(ctx, bindTimeout)
-		defer cancel()
-		bound[r.Index], bindings[r.Index], err = c.bind(ctx, r, known[r.Index].results)
-		return err
-	})
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	rules := slices.Clone(b.Plan().Rules)
-	for _, r := range which {
-		switch i := r.Index; {
-		case b.rules[i].call > call: // A later call has been quicker.
-		case bound[i] == nil:
-			b.rules[i].stale = true
-		default:
-			rules[i], b.rules[i] = rules[i].SucceededBy(bound[i]), bindings[i]
-			b.rules[i].call = call
-		}
+// Refresh binds some rules again, on some servers. One that no longer fits its tables is broken until it does. If MySQL does not answer, they are left unsettled.
+func (b *Binder) Refresh(ctx context.Context, catalogs Catalogs, f Focus, which []*plan.Rule) error {
+	if failures := b.refresh(ctx, catalogs, f, which); len(failures) > 0 {
+		return failures.err(ctx)
 	}
-	b.current.Store(plan.New(rules))
-	return err
+	return nil
 }
 
 // Unsettled reports whether a rule should be bound again: it does not fit, it is in trouble, or its SQL has not been checked since its tables changed.
 func (b *Binder) Unsettled(rule *plan.Rule) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.rules[rule.Index].stale || !rule.Fits() || rule.Trouble != plan.Trouble{}
+	known := b.rules[rule.Index]
+	return len(known.stale)+len(known.behind) > 0 || !rule.Fits() || rule.Trouble != plan.Trouble{}
 }
 
-// doubt notes that MySQL has refused one of a rule's queries.
-func (b *Binder) doubt(rule *plan.Rule) {
+// JoinedAt implements [write.Database].
+func (b *Binder) JoinedAt(rule *plan.Rule) time.Time {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.rules[rule.Index].stale = true
+	return b.rules[rule.Index].joinedAt
 }
 
-// Rewatch reads the definitions of the rules on some tables again. With no table it returns at
+// doubt notes that MySQL has refused a query on some of a rule's tables.
+func (b *Binder) doubt(rule *plan.Rule, shards []*plan.Shard) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range shards {
+		if known := b.rules[rule.Index]; known.shards[s.ID].shard != nil {
+			known.stale[s.ID] = true
+		}
+	}
+}
+
+// Rewatch reads again the definitions that some tables of a server bear on. With no table it returns at
 // once, and has the unsettled rules checked in the background unless a worker is seeing to that.
-func (b *Binder) Rewatch(ctx context.Context, db *sql.DB, tables []cdc.Table) error {
+func (b *Binder) Rewatch(ctx context.Context, server string, db *sql.DB, tables []cdc.Table) error {
+	catalogs, at := Catalogs{server: db}, b.sites[server]
 	if len(tables) > 0 {
-		return b.Refresh(ctx, db, Definitions, b.Plan().Watching(tables))
+		return b.Refresh(ctx, catalogs, After(tables), b.Plan().Watching(server, tables))
 	}
 	b.mu.Lock()
-	due := time.Since(b.checkedAt) > checkPeriod
+	due := time.Since(at.checkedAt) > checkPeriod
 	b.mu.Unlock()
-	if unsettled, _ := plan.Divide(b.Plan().Rules, b.Unsettled); due && len(unsettled) > 0 && !b.checking.Swap(true) {
+	unsettled, _ := plan.Divide(b.Plan().Rules, func(r *plan.Rule) bool { return r.IsOn(server) && (b.Unsettled(r) || len(r.Misfits) > 0) })
+	if due && len(unsettled) > 0 && !at.checking.Swap(true) {
 		go func() {
-			defer b.checking.Store(false)
-			_ = b.Refresh(ctx, db, Queries, unsettled) // They stay unsettled.
+			defer at.checking.Store(false)
+			_ = b.Refresh(ctx, catalogs, unsettledShards(), unsettled) // They stay unsettled.
 		}()
 	}
 	return nil

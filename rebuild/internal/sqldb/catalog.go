@@ -18,7 +18,9 @@ import (
 type catalog struct {
 	db       *sql.DB
 	database string
-	depth    Depth
+	// share has tables that are alike share one reading.
+	share bool
+	alike schema.Lookalikes
 
 	mu      sync.Mutex
 	answers map[plan.Question]func() (plan.Answer, error)
@@ -29,39 +31,47 @@ type catalog struct {
 // logging asks whether the server Logs cascades.
 var logging = plan.Question{About: plan.Cascades}
 
-func newCatalog(db *sql.DB, database string, depth Depth) *catalog {
-	return &catalog{db: db, database: database, depth: depth, answers: map[plan.Question]func() (plan.Answer, error){}, locked: map[string]bool{}}
+func newCatalog(db *sql.DB, database string) *catalog {
+	return &catalog{db: db, database: database, answers: map[plan.Question]func() (plan.Answer, error){}, locked: map[string]bool{}}
 }
 
-// bind binds a rule. Where its SQL is not checked now, the last results stand in.
-func (c *catalog) bind(ctx context.Context, r *plan.Rule, last map[plan.Question]plan.Answer) (*plan.Rule, binding, error) {
-	known, stale := &plan.Catalog{Database: c.database, Answers: map[plan.Question]plan.Answer{}}, false
+// bind binds a job's shard. Where its SQL is not checked now, the last results stand in, and it is stale.
+func (c *catalog) bind(ctx context.Context, depth Depth, j *job, model *plan.Shard) (bound entry, stale bool, err error) {
+	known := &plan.Catalog{Database: c.database, Answers: map[plan.Question]plan.Answer{}}
 	for {
-		rule, open := plan.Bind(known, r.Index, r.Spec)
+		shard, open := j.rule.Bind(known, j.id, model)
 		if open == nil {
-			results := map[plan.Question]plan.Answer{}
-			maps.Copy(results, last)
-			for q, answer := range known.Answers {
-				if q.About == plan.Result && !answer.Later {
-					results[q] = answer
-				}
+			return entry{shard: shard, results: withResults(j.last.results, known)}, stale, nil
+		}
+		answer := plan.Answer{Later: true}
+		if open.About != plan.Result || depth == Queries {
+			if answer, err = c.answer(ctx, *open); err != nil {
+				return entry{}, false, err
 			}
-			return rule, binding{results: results, stale: stale}, nil
 		}
-		answer, err := c.answer(ctx, *open)
-		if err != nil {
-			return nil, binding{}, err
-		}
-		if old, had := last[*open]; answer.Later && had {
+		if old, had := j.last.results[*open]; answer.Later && had {
 			answer, stale = old, true
 		}
 		known.Answers[*open] = answer
 	}
 }
 
+func withResults(last map[plan.Question]plan.Answer, known *plan.Catalog) map[plan.Question]plan.Answer {
+	results := maps.Clone(last)
+	for q, answer := range known.Answers {
+		if q.About == plan.Result && !answer.Later {
+			if results == nil {
+				results = map[plan.Question]plan.Answer{}
+			}
+			results[q] = answer
+		}
+	}
+	return results
+}
+
 func (c *catalog) answer(ctx context.Context, q plan.Question) (plan.Answer, error) {
 	c.mu.Lock()
-	if q.About == plan.Result && (c.depth < Queries || c.locked[q.Reads]) {
+	if q.About == plan.Result && c.locked[q.Reads] {
 		c.mu.Unlock()
 		return plan.Answer{Later: true}, nil
 	}
@@ -98,7 +108,10 @@ func (c *catalog) ask(ctx context.Context, q plan.Question) (a plan.Answer, err 
 		if showErr != nil || shown.Later {
 			return plan.Answer{Later: shown.Later}, showErr
 		}
-		if a.Table, err = schema.Load(ctx, c.db, q.Name); errors.Is(err, schema.ErrNoTable) {
+		if !c.share {
+			shown.Statement = ""
+		}
+		if a.Table, err = c.alike.Load(ctx, c.db, q.Name, shown.Statement); errors.Is(err, schema.ErrNoTable) {
 			a.Denied, err = shown.Denied, nil
 		}
 	case plan.TableNames:
@@ -131,9 +144,10 @@ func (c *catalog) cascades(ctx context.Context, child cdc.Table) (a plan.Answer,
 	if a, err = c.answer(ctx, logging); err != nil {
 		return a, err
 	}
-	keys, err := schema.ForeignKeys(ctx, c.db, child)
+	a.Statement, err = schema.ShowCreate(ctx, c.db, child)
+	keys := schema.ForeignKeysIn(a.Statement, child)
 	// A parent that is missing changes no row, and a server that logs cascades needs none.
-	if a.Denied = schema.IsDenied(err); errors.Is(err, schema.ErrNoTable) || a.Logs && schema.Refusal(err) != nil {
+	if a.Denied = schema.IsDenied(err); schema.IsNoTable(err) || a.Logs && schema.Refusal(err) != nil {
 		err = nil
 	}
 	a.ForeignKeys = slices.DeleteFunc(keys, func(k schema.ForeignKey) bool { return k.OnDelete == schema.NoAction && k.OnUpdate == schema.NoAction })

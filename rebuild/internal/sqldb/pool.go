@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,12 +51,12 @@ type Pool struct {
 }
 
 // openPool returns one that runs up to queries at once. It does not connect.
-func openPool(config *mysql.Config, queries int, log *slog.Logger) (*Pool, error) {
+func openPool(name string, config *mysql.Config, queries int, log *slog.Logger) (*Pool, error) {
 	p := &Pool{
 		config: config.Clone(), queries: queries, servers: map[string]bool{}, retired: map[*sql.DB]*time.Timer{},
 		slots:      semaphore.NewWeighted(int64(queries)),
 		background: semaphore.NewWeighted(int64(max(1, queries-1))),
-		server:     outage.New("MySQL at "+config.Addr+" to rebuild keys", log),
+		server:     outage.New(strings.TrimSpace("MySQL "+name)+" at "+config.Addr+" to rebuild keys", log),
 		breaker: gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 			Timeout:     time.Second,
 			ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= 3 },
@@ -160,14 +161,18 @@ func (p *Pool) Down() bool { return p.breaker.State() == gobreaker.StateOpen }
 
 // Answers asks whether MySQL is there, and logs when that has changed. It explains
 // the failure of a read through [Pool.SQL], which the pool does not see.
-func (p *Pool) Answers(ctx context.Context) bool {
-	err := p.SQL().PingContext(ctx)
+func (p *Pool) Answers(ctx context.Context) bool { return p.ping(ctx, readTimeout) == nil }
+
+func (p *Pool) ping(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := schema.Redact(p.SQL().PingContext(ctx))
 	if err == nil {
 		p.server.Answered()
 	} else if !errors.Is(err, context.Canceled) {
-		p.server.Failed(schema.Redact(err))
+		p.server.Failed(err)
 	}
-	return err == nil
+	return err
 }
 
 // Slot waits for a slot, in which the caller may run one query at a time until it calls leave.

@@ -54,7 +54,7 @@ func TestAfterAFailoverNoQueryGoesToTheOldServer(t *testing.T) {
 func open(t *testing.T, login *testenv.Database, addr string) *Pool {
 	config := login.Config.Clone()
 	config.Addr, config.DBName = addr, ""
-	pool, err := openPool(config, 2, testenv.Logger(t))
+	pool, err := openPool("", config, 2, testenv.Logger(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, pool.Close()) })
 	return pool

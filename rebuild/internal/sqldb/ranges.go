@@ -9,7 +9,6 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/schema"
-	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
 // rangeScan reads a table in short ranges of an index: no OFFSET, and no transaction that outlasts a range.
@@ -23,8 +22,8 @@ type rangeScan struct {
 	Where []string
 	// Order are the columns to go by. Rows with NULL in one are left out.
 	Order []schema.Column
-	// Select are the columns to return.
-	Select []schema.Column
+	// Select is the SQL for the columns to return.
+	Select string
 	// Rows is the length of a range, give or take ties.
 	Rows int
 }
@@ -56,9 +55,23 @@ func (s rangeScan) Next(ctx context.Context, from []cdc.Value) (bounds, error) {
 	return r, err
 }
 
+// each calls visit with each range after a cursor, in order.
+func (s rangeScan) each(ctx context.Context, from []cdc.Value, visit func(bounds) error) error {
+	for {
+		r, err := s.Next(ctx, from)
+		if err == nil {
+			err = visit(r)
+		}
+		if err != nil || r.To == nil {
+			return err
+		}
+		from = r.To
+	}
+}
+
 // Read calls visit with each row of a range. The row is reused.
 func (s rangeScan) Read(ctx context.Context, r bounds, visit func(row []cdc.Value)) error {
-	query, args := s.query(plan.Map(plan.ColumnNames(s.Select), schema.Quote), r)
+	query, args := s.query([]string{s.Select}, r)
 	return s.Pool.each(ctx, query, args, visit)
 }
 

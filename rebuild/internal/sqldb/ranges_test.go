@@ -18,15 +18,15 @@ import (
 func scanOf(t *testing.T, db *testenv.Database, rows int) rangeScan {
 	table, err := schema.Load(t.Context(), db.DB, cdc.Table{Database: db.Name, Name: "t"})
 	require.NoError(t, err)
-	g, err := openPool(db.Config, 1, testenv.Logger(t))
+	g, err := openPool("", db.Config, 1, testenv.Logger(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, g.Close()) })
-	return rangeScan{Pool: g, From: "t", Order: table.Columns[1:], Select: table.Columns[:1], Rows: rows}
+	return rangeScan{Pool: g, From: "t", Order: table.Columns[1:], Select: schema.Quote(table.Columns[0].Name), Rows: rows}
 }
 
 // read goes through the stored form of each cursor, as a resumed scan does.
 func read(t *testing.T, w rangeScan, between func()) (ranges [][]string) {
-	require.NoError(t, eachRange(t.Context(), w, nil, func(r bounds) (err error) {
+	require.NoError(t, w.each(t.Context(), nil, func(r bounds) (err error) {
 		r.From, err = plan.DecodeValues(plan.EncodeValues(r.From))
 		require.NoError(t, err)
 		require.Less(t, len(ranges), 100, "the scan does not advance")

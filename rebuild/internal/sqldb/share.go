@@ -38,19 +38,36 @@ func newShare(slots int, queries prometheus.Counter) *share {
 func (s *share) suspect() { s.slowAt.Store(time.Now().UnixNano()) }
 
 // slotsOn returns the slots that the live lookups in some tables may hold, of all rules together. One table can stall them all at once.
-func (db *DB) slotsOn(reads string) *semaphore.Weighted {
-	db.tablesMu.Lock()
-	defer db.tablesMu.Unlock()
-	if db.tables[reads] == nil {
-		db.tables[reads] = semaphore.NewWeighted(int64(max(1, db.queries/2)))
+func (s *server) slotsOn(reads string) *semaphore.Weighted {
+	s.tablesMu.Lock()
+	defer s.tablesMu.Unlock()
+	if s.tables[reads] == nil {
+		s.tables[reads] = semaphore.NewWeighted(int64(max(1, s.queries/2)))
 	}
-	return db.tables[reads]
+	return s.tables[reads]
 }
 
-// Enter implements [write.Loader].
+// Enter implements [write.Loader]. A rule with several servers takes a slot for each query instead,
+// since a load that held one server's while it waited for another's could wait for ever.
 func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priority) (leave func(), err error) {
-	s := db.shares[rule.Index]
-	limits := []*semaphore.Weighted{s.background, s.all}
+	if len(rule.Servers) > 1 {
+		return func() {}, ctx.Err()
+	}
+	return db.servers[rule.Servers[0].Name].enter(ctx, rule, priority)
+}
+
+// Slot is Enter, but leaves the rule its share.
+func (db *DB) Slot(ctx context.Context, rule *plan.Rule, priority write.Priority) (leave func(), err error) {
+	if len(rule.Servers) > 1 {
+		return func() {}, ctx.Err()
+	}
+	return db.servers[rule.Servers[0].Name].Slot(ctx, priority)
+}
+
+// enter waits for a slot in a rule's share.
+func (s *server) enter(ctx context.Context, rule *plan.Rule, priority write.Priority) (leave func(), err error) {
+	own := s.shares[rule.Index]
+	limits := []*semaphore.Weighted{own.background, own.all}
 	if priority == write.Live {
 		limits = limits[1:]
 	}
@@ -59,15 +76,15 @@ func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priorit
 		return nil, err
 	}
 	var suspect []*semaphore.Weighted
-	if priority == write.Live && time.Since(time.Unix(0, s.slowAt.Load())) < suspicion {
-		suspect = append(suspect, db.suspects)
+	if priority == write.Live && time.Since(time.Unix(0, own.slowAt.Load())) < suspicion {
+		suspect = append(suspect, s.suspects)
 	}
 	absolve, err := write.Acquire(ctx, suspect...)
 	if err != nil {
 		release()
 		return nil, err
 	}
-	leavePool, err := db.Slot(ctx, priority)
+	leavePool, err := s.Slot(ctx, priority)
 	if err != nil {
 		absolve()
 		release()
@@ -76,9 +93,11 @@ func (db *DB) Enter(ctx context.Context, rule *plan.Rule, priority write.Priorit
 	return func() { leavePool(); absolve(); release() }, nil
 }
 
-// queryFor is [Pool.query] for one of a rule's queries.
-func (db *DB) queryFor(ctx context.Context, rule *plan.Rule, query string, args []any, read func(*schema.Rows) error) error {
-	s, began, answered := db.shares[rule.Index], time.Now(), false
+// queryFor is [Pool.query] for a query on some of a rule's tables, which are on one server.
+func (db *DB) queryFor(ctx context.Context, rule *plan.Rule, shards []*plan.Shard, query string, args []any, read func(*schema.Rows) error) error {
+	on := db.servers[shards[0].ID.Server]
+	s, began, answered := on.shares[rule.Index], time.Now(), false
+	s.queries.Inc()
 	judge := func() {
 		if !answered && time.Since(began) > slowQuery {
 			s.suspect()
@@ -86,12 +105,12 @@ func (db *DB) queryFor(ctx context.Context, rule *plan.Rule, query string, args 
 		answered = true
 	}
 	defer judge()
-	err := db.query(ctx, query, args, func(rows *schema.Rows) error {
+	err := on.query(ctx, query, args, func(rows *schema.Rows) error {
 		judge()
 		return read(rows)
 	})
 	if schema.Refusal(err) != nil && !write.BlamesRows(err) {
-		db.doubt(rule)
+		db.doubt(rule, shards)
 	}
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/rebuilder/rebuilder/bloomsync"
-	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/telemetry"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
@@ -89,7 +88,7 @@ func (q check) denied(ctx context.Context, keys []plan.Key) (faulty []comparison
 
 // unchanged returns the suspects that compare as they did.
 func (q check) unchanged(ctx context.Context, suspects []comparison) ([]comparison, error) {
-	values, err := q.examine(ctx, keysWith(suspects, Differs, NoRow, Missing))
+	values, err := q.examine(ctx, keysWith(suspects, Differs, NoRow, Missing, Duplicate))
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +116,7 @@ func (q check) repair(ctx context.Context, wrong []comparison) error {
 		work.Add(k)
 	}
 	for _, k := range denied {
-		work.AddRow(q.rule, k.Name, k.Rows.Values, cdc.Value{}, true)
+		work.AddRow(q.rule, k.Name, k.Rows.Values, k.Rows.From)
 	}
 	return q.Writer.Apply(ctx, work, write.Pass{Throttled: true, Reload: true}, nil) // It has no patterns.
 }

@@ -42,8 +42,13 @@ func (v *Verifier) compare(ctx context.Context, rule *plan.Rule, keys []plan.Key
 			return nil, err
 		}
 		for i, k := range chunk {
-			if fault := judge(rule.Spec, cached[i], truths[k.Name]); fault != "" {
-				faulty = append(faulty, comparison{k, fault, cached[i], truths[k.Name]})
+			switch truth := truths[k.Name]; {
+			case truth.twice:
+				faulty = append(faulty, comparison{key: k, fault: Duplicate})
+			case !truth.unknown:
+				if fault := judge(rule.Spec, cached[i], truth.sum); fault != "" {
+					faulty = append(faulty, comparison{k, fault, cached[i], truth.sum})
+				}
 			}
 		}
 	}
@@ -64,24 +69,35 @@ func judge(rule plan.Spec, cached, truth sum) Fault {
 	return Differs
 }
 
-// load reads the rows of keys from where the write path does, but leaves it the rule's share of the slots.
-func (v *Verifier) load(ctx context.Context, rule *plan.Rule, keys []plan.Key, visit func(at int, items []string) error) error {
+// load reads the rows of keys from where the write path does, but leaves it the rule's share of the slots. Every is as in [write.Reading].
+func (v *Verifier) load(ctx context.Context, rule *plan.Rule, keys []plan.Key, every func(int, *plan.Shard), visit func(at int, items []string) error) (unfit []int, err error) {
 	enter := v.DB.Slot
 	if v.Endpoint != nil {
-		enter = func(ctx context.Context, p write.Priority) (func(), error) { return v.Endpoint.Enter(ctx, rule, p) }
+		enter = v.Endpoint.Enter
 	}
-	leave, err := enter(ctx, write.Background)
+	leave, err := enter(ctx, rule, write.Background)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer leave()
-	return v.Writer.Loader.Load(ctx, rule, keys, false, visit)
+	err = v.Writer.Loader.Load(ctx, rule, keys, write.Reading{Every: every}, visit)
+	if incomplete, ok := errors.AsType[*write.IncompleteError](err); ok {
+		return incomplete.Unfit, incomplete.Err
+	}
+	return nil, err
 }
 
-// truths returns the sums of the values that a rebuild would store now.
-func (v *Verifier) truths(ctx context.Context, rule *plan.Rule, keys []plan.Key) (map[string]sum, error) {
-	digests, sizes := make([]digest, len(keys)), make([]write.Size, len(keys))
-	err := v.load(ctx, rule, keys, func(at int, items []string) error {
+// truth is what the tables say of a key.
+type truth struct {
+	// sum is that of the value which a rebuild would store now.
+	sum sum
+	// twice says that two tables each have the key's one row, and unknown that one which does not fit the rule has some.
+	twice, unknown bool
+}
+
+func (v *Verifier) truths(ctx context.Context, rule *plan.Rule, keys []plan.Key) (map[string]truth, error) {
+	digests, sizes, tables := make([]digest, len(keys)), make([]write.Size, len(keys)), make([]int, len(keys))
+	unfit, err := v.load(ctx, rule, keys, func(at int, _ *plan.Shard) { tables[at]++ }, func(at int, items []string) error {
 		if sizes[at].Add(rule, v.Writer.Limits, items); sizes[at].Uncacheable == "" {
 			digests[at].add(rule.RedisType(), items)
 		}
@@ -90,19 +106,22 @@ func (v *Verifier) truths(ctx context.Context, rule *plan.Rule, keys []plan.Key)
 	if errors.Is(err, write.ErrTooMuch) {
 		return v.truthsInHalves(ctx, rule, keys)
 	}
-	sums := make(map[string]sum, len(keys))
+	all := make(map[string]truth, len(keys))
 	for i, k := range keys {
 		// Of a key that is listed twice, only one place has the rows.
-		if sizes[i].Uncacheable == "" && sizes[i].Rows > 0 {
-			sums[k.Name] = digests[i].sum()
+		if twice := tables[i] > 1 && mayDuplicate(rule); twice || sizes[i].Uncacheable == "" && sizes[i].Rows > 0 {
+			all[k.Name] = truth{sum: digests[i].sum(), twice: twice}
 		}
 	}
-	return sums, err
+	for _, at := range unfit {
+		all[keys[at].Name] = truth{unknown: true}
+	}
+	return all, err
 }
 
 // truthsInHalves is for keys that are too much for one load. A key that is so alone has no value.
-func (v *Verifier) truthsInHalves(ctx context.Context, rule *plan.Rule, keys []plan.Key) (map[string]sum, error) {
-	sums := map[string]sum{}
+func (v *Verifier) truthsInHalves(ctx context.Context, rule *plan.Rule, keys []plan.Key) (map[string]truth, error) {
+	sums := map[string]truth{}
 	if len(keys) == 1 {
 		return sums, nil
 	}
@@ -120,12 +139,12 @@ func (v *Verifier) truthsInHalves(ctx context.Context, rule *plan.Rule, keys []p
 func (v *Verifier) Unproven(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key) (unproven []plan.Key, err error) {
 	opaque, readable := plan.Divide(keys, plan.Key.IsOpaque)
 	switch {
-	case rule.Loader != nil:
+	case rule.Loader != nil || len(rule.Misfits) > 0:
 		return keys, nil
 	case rule.Loads():
 		var faulty []comparison
 		faulty, err = v.compare(ctx, rule, readable)
-		unproven = keysWith(faulty, Differs, NoRow, Missing)
+		unproven = keysWith(faulty, Differs, NoRow, Missing, Duplicate)
 	case rule.Fits() && rule.IsRowKey(t):
 		// A row that a cascade deleted is gone, and one that it set to NULL shows that.
 		unproven, err = v.DB.WithoutRow(ctx, rule, t, readable, true)

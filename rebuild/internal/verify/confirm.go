@@ -65,7 +65,7 @@ func (q check) probeAll(ctx context.Context, suspects []comparison, margin time.
 
 func (q check) probeOnce(ctx context.Context, suspects []comparison, margin time.Duration) (wrong []comparison, expired bool, err error) {
 	began := time.Now()
-	p := q.newProbe(ctx, plan.Names(keysWith(suspects, Differs, NoRow, Missing)), margin+probeSlack)
+	p := q.newProbe(ctx, plan.Names(keysWith(suspects, Differs, NoRow, Missing, Duplicate)), margin+probeSlack)
 	defer p.release(ctx)
 	if suspects, err = q.unchanged(ctx, suspects); err == nil {
 		suspects, err = q.compareAgain(ctx, suspects, margin)
@@ -95,7 +95,7 @@ func (q check) compareAgain(ctx context.Context, suspects []comparison, margin t
 // awaitWatermark waits until every commit up to a margin from now is in Redis and, if loaded is set, until no always
 // key waits to be loaded. With no service there is nothing to wait for, but one that falls silent may only be slow.
 func (q check) awaitWatermark(ctx context.Context, margin time.Duration, loaded bool) error {
-	now, err := q.DB.Now(ctx)
+	now, err := q.DB.Now(ctx, q.rule)
 	if err != nil {
 		return err
 	}

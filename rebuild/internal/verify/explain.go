@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,13 +27,15 @@ type Explanation struct {
 	Cut                               bool
 	Fault                             Fault
 	Loader                            *LoaderCall
+	Asked                             int
+	Tables                            []plan.Place
 }
 
 // Explain finds the rows of a key that the rule owns, and compares them with Redis. It writes nothing.
 func (v *Verifier) Explain(ctx context.Context, owner *plan.Rule, name string) (e Explanation, err error) {
 	// A rule that only deletes may have several templates, and loads go by the first.
 	rule := new(*owner)
-	rule.Templates = rule.Templates[slices.IndexFunc(rule.Templates, func(t *plan.Template) bool { return t.Owns(name) }):]
+	rule.Templates, _ = plan.Divide(slices.Concat(rule.Templates, rule.Variants), func(t *plan.Template) bool { return t.Owns(name) })
 	t := rule.Templates[0]
 	k := t.Parse(name)
 	if e.Template = t.Text.String(); rule.Rebuilds() {
@@ -89,10 +92,11 @@ func (v *Verifier) explainCall(ctx context.Context, rule *plan.Rule, k plan.Key,
 func (v *Verifier) explainRows(ctx context.Context, rule *plan.Rule, k plan.Key, e *Explanation) error {
 	var size write.Size
 	keys, limits := []plan.Key{k}, v.Writer.Limits
-	e.SQL, e.Args = rule.LoadQuery(keys, false)
+	_, holders := rule.Holders(rule.Templates[0], k)
+	var with []*plan.Shard
 	reading, cancel := context.WithCancel(ctx)
 	defer cancel()
-	err := v.load(reading, rule, keys, func(_ int, items []string) error {
+	unfit, err := v.load(reading, rule, keys, func(_ int, in *plan.Shard) { with = append(with, in) }, func(_ int, items []string) error {
 		e.Cut = size.Rows >= ExplainRows || size.Bytes >= explainBytes
 		if size.Add(rule, limits, items); e.Cut {
 			cancel() // Otherwise the driver would read the rest.
@@ -101,6 +105,20 @@ func (v *Verifier) explainRows(ctx context.Context, rule *plan.Rule, k plan.Key,
 		e.Items = append(e.Items, items...)
 		return nil
 	})
+	if fitting, _ := plan.Divide(slices.Concat(with, holders), (*plan.Shard).Fits); len(fitting) > 0 {
+		e.SQL, e.Args = fitting[0].LoadQuery(fitting[0].Template(rule.Templates[0]), keys, plan.Selection{})
+	} else {
+		e.Note = "the rule has no table that fits, and that this key could come from"
+	}
+	if rule.Sharded {
+		e.Asked, e.Tables = len(holders), plan.Map(with, (*plan.Shard).Place)
+	}
+	if len(unfit) > 0 {
+		e.Items, e.Note = nil, "the key has rows in a table that does not fit the rule, so it is deleted instead of rebuilt; see rebuilder doctor"
+	}
+	if errors.Is(err, write.ErrTooMuch) {
+		size.Uncacheable, err = write.TooBig, nil
+	}
 	if err = ignore(err, errEnough); err != nil || !rule.Rebuilds() {
 		return err
 	}

@@ -1,9 +1,11 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
@@ -20,6 +22,8 @@ import (
 const (
 	existingKeys  = 20
 	existingPages = 200
+	// existingForms is how many tables with different columns a key is judged by.
+	existingForms = 16
 	// existingBytes is how much of a string is looked at.
 	existingBytes = 64 << 10
 )
@@ -33,7 +37,11 @@ func CheckFormats(ctx context.Context, rules []*Verifier, statuses []state.Statu
 	var problems plan.Problems
 	for i, v := range rules {
 		rule := v.bound()
-		if s := statuses[i]; !rule.Compares() || !rule.HasTemplates() || rule.Broken != "" || len(rule.Mistakes) > 0 || s.Registered && s.Rebuilds && (s.Pattern == "" || s.Pattern == v.Stored.Pattern) {
+		s := statuses[i]
+		if err := rule.NeedServers(); err != nil && rule.Compares() && !rule.HasTemplates() && !s.Rebuilds {
+			problems = append(problems, rule.Problem("source", "it is new, so its keys must be checked before it rebuilds them, but %v", err))
+		}
+		if !rule.Compares() || !rule.HasTemplates() || rule.Broken != "" || len(rule.Mistakes) > 0 || s.Registered && s.Rebuilds && (s.Pattern == "" || s.Pattern == v.Stored.Pattern) {
 			continue
 		}
 		found, err := v.foreignFormat(ctx, rule)
@@ -69,21 +77,57 @@ func (v *Verifier) foreignFormat(ctx context.Context, rule *plan.Rule) (string, 
 	if err != nil || len(keys) == 0 {
 		return "", err
 	}
-	columns, err := v.DB.Describe(ctx, rule.PayloadQuery())
-	if err != nil {
-		return "", err
+	// While tables differ, a key may have the format of any.
+	var found string
+	keys = keys[:min(len(keys), existingKeys)]
+	for i, shard := range formsOf(rule) {
+		columns, err := v.payloadOf(ctx, shard)
+		if err != nil && i == 0 {
+			return "", err
+		} else if err != nil {
+			continue
+		}
+		if keys, found, err = v.foreignTo(ctx, rule, columns, keys); err != nil || len(keys) == 0 {
+			return "", err
+		}
 	}
+	return found, nil
+}
+
+// foreignTo returns the keys whose values a table with some columns would not give, and describes the first.
+func (v *Verifier) foreignTo(ctx context.Context, rule *plan.Rule, columns []schema.Column, keys []string) (foreign []string, first string, err error) {
+	for _, key := range keys {
+		found, err := v.checkFormat(ctx, rule, columns, key)
+		if err != nil {
+			return nil, "", err
+		}
+		if found != "" {
+			foreign, first = append(foreign, key), cmp.Or(first, found)
+		}
+	}
+	return foreign, first, nil
+}
+
+// formsOf returns the rule's first table, and then one for each other list of columns.
+func formsOf(rule *plan.Rule) []*plan.Shard {
+	forms := []*plan.Shard{rule.First()}
+	for _, s := range rule.Shards {
+		isAlike := func(form *plan.Shard) bool { return reflect.DeepEqual(form.Definition.Columns, s.Definition.Columns) }
+		if len(forms) < existingForms && s.Fits() && !slices.ContainsFunc(forms, isAlike) {
+			forms = append(forms, s)
+		}
+	}
+	return forms
+}
+
+func (v *Verifier) payloadOf(ctx context.Context, shard *plan.Shard) ([]schema.Column, error) {
+	columns, err := v.DB.Describe(ctx, shard, shard.PayloadQuery())
 	for i := range columns {
-		if rule.HoldsJSON(columns[i].Name) {
+		if shard.HoldsJSON(columns[i].Name) {
 			columns[i].Type = schema.JSON
 		}
 	}
-	for _, key := range keys[:min(len(keys), existingKeys)] {
-		if found, err := v.checkFormat(ctx, rule, columns, key); found != "" || err != nil {
-			return found, err
-		}
-	}
-	return "", nil
+	return columns, err
 }
 
 func ignore(err, harmless error) error {
@@ -139,14 +183,14 @@ func (v *Verifier) checkMember(ctx context.Context, rule *plan.Rule, columns []s
 // ownValue returns the last item of the first row that the rule would store for a key, or "" if there is none or it cannot be told.
 func (v *Verifier) ownValue(ctx context.Context, rule *plan.Rule, name string) (own string, err error) {
 	if key := rule.Templates[0].Parse(name); !key.IsOpaque() {
-		err = v.load(ctx, rule, []plan.Key{key}, func(_ int, items []string) error {
+		_, err = v.load(ctx, rule, []plan.Key{key}, nil, func(_ int, items []string) error {
 			if own == "" && len(items) > 0 {
 				own = items[len(items)-1]
 			}
 			return nil
 		})
 	}
-	if write.BlamesRows(err) {
+	if write.BlamesRows(err) || rule.Sharded && errors.As(err, new(write.QueryError)) { // One server must not keep the others from starting.
 		return "", nil
 	}
 	return own, err

@@ -25,6 +25,8 @@ type fullCheck struct {
 	// opaque holds the cached keys whose text does not say which rows they are for, until a row gives them.
 	opaque    map[string]bool
 	anyOpaque bool
+	// duplicates has the keys that were reported as such. Each comes once for every table.
+	duplicates map[string]bool
 }
 
 type finding struct {
@@ -135,7 +137,7 @@ func (v *fullCheck) checkRows(ctx context.Context, keys []plan.Key) (err error) 
 		delete(v.opaque, k.Name)
 	}
 	var absent []plan.Key
-	if v.rule.Rebuild == plan.Always {
+	if v.rule.Rebuild == plan.Always || mayDuplicate(v.rule) {
 		if absent, _, err = v.divideByPresence(ctx, others); err != nil {
 			return err
 		}
@@ -166,7 +168,7 @@ func (v *fullCheck) unsplit(keys []plan.Key) []plan.Key {
 
 func (v *fullCheck) suspect(ctx context.Context, faulty []comparison) error {
 	for _, l := range faulty {
-		if c := (finding{l.key.Name, l.fault}); !v.listed[c] {
+		if c := (finding{l.key.Name, l.fault}); !v.listed[c] && !v.duplicates[c.key] {
 			v.listed[c] = true
 			v.suspects = append(v.suspects, l)
 		}
@@ -193,6 +195,9 @@ func (v *fullCheck) report(ctx context.Context, wrong []comparison) error {
 	}
 	v.verdict.Wrong += int64(len(wrong))
 	for _, l := range wrong {
+		if l.fault == Duplicate && len(v.duplicates) < opaqueKeys {
+			v.duplicates[l.key.Name] = true
+		}
 		if v.options.Found != nil {
 			v.options.Found(v.rule.Text(l.key.Name), l.fault)
 		}
@@ -203,6 +208,6 @@ func (v *fullCheck) report(ctx context.Context, wrong []comparison) error {
 	if err := v.repair(ctx, wrong); err != nil {
 		return err
 	}
-	v.verdict.Repaired += int64(len(wrong))
+	v.verdict.Repaired += int64(len(wrong) - len(keysWith(wrong, Duplicate)))
 	return nil
 }

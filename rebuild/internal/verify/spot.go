@@ -120,6 +120,12 @@ func (v *Verifier) spotCheck(ctx context.Context, keys []plan.Key) error {
 		return nil
 	}
 	t.Counter(t.Wrong).Add(float64(len(wrong)))
+	if twice := len(keysWith(wrong, Duplicate)); twice > 0 {
+		t.Log.Warn("continuous verification found keys whose one row is in two tables; to list them, run: rebuilder verify "+rule.Name, "keys", twice)
+		if twice == len(wrong) {
+			return nil
+		}
+	}
 	t.Log.Warn("continuous verification found wrong keys, and repairs them; to find the rest, run: rebuilder verify "+rule.Name, "checked", len(small), "wrong", len(wrong))
 	return q.repair(ctx, wrong)
 }

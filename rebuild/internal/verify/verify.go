@@ -22,9 +22,9 @@ import (
 // Database is what verification needs of MySQL. Package sqldb documents the methods.
 type Database interface {
 	Plan() *plan.Plan
-	Slot(ctx context.Context, priority write.Priority) (leave func(), err error)
-	Now(ctx context.Context) (time.Time, error)
-	Describe(ctx context.Context, query string) ([]schema.Column, error)
+	Slot(ctx context.Context, rule *plan.Rule, priority write.Priority) (leave func(), err error)
+	Now(ctx context.Context, rule *plan.Rule) (time.Time, error)
+	Describe(ctx context.Context, shard *plan.Shard, query string) ([]schema.Column, error)
 	WithoutRow(ctx context.Context, rule *plan.Rule, t *plan.Template, keys []plan.Key, intact bool) ([]plan.Key, error)
 	ScanKeys(ctx context.Context, s plan.TableScan, visit func([]plan.Key) error) error
 	SampleKeys(ctx context.Context, s plan.TableScan, n int, visit func([]plan.Key) error) error
@@ -53,10 +53,11 @@ type Fault string
 
 // The faults.
 const (
-	Differs Fault = "differs"
-	NoRow   Fault = "no_row"
-	Missing Fault = "missing"
-	Denied  Fault = "denied"
+	Differs   Fault = "differs"
+	NoRow     Fault = "no_row"
+	Missing   Fault = "missing"
+	Denied    Fault = "denied"
+	Duplicate Fault = "duplicate"
 )
 
 // Options says how to verify a rule.
@@ -84,6 +85,9 @@ func (v *Verifier) Verify(ctx context.Context, o Options) (Verdict, error) {
 	if rule.Broken != "" {
 		return verdict, fmt.Errorf("the rule is broken: %s", rule.Broken)
 	}
+	if err := rule.NeedServers(); err != nil {
+		return verdict, err
+	}
 	status, err := v.Stored.Status(ctx)
 	if err != nil {
 		return verdict, err
@@ -93,7 +97,7 @@ func (v *Verifier) Verify(ctx context.Context, o Options) (Verdict, error) {
 	for _, t := range rule.Templates {
 		c := &fullCheck{
 			check:   check{Verifier: v, rule: rule, template: t, progress: o.Progress, live: verdict.Live},
-			options: o, verdict: &verdict, listed: map[finding]bool{}, opaque: map[string]bool{},
+			options: o, verdict: &verdict, listed: map[finding]bool{}, opaque: map[string]bool{}, duplicates: map[string]bool{},
 		}
 		if err := c.run(ctx); err != nil {
 			return verdict, err
@@ -102,8 +106,13 @@ func (v *Verifier) Verify(ctx context.Context, o Options) (Verdict, error) {
 	return verdict, nil
 }
 
-// coversRows reports whether Redis should know of every row, by its key or in the filter.
-func coversRows(rule *plan.Rule) bool { return rule.Rebuild == plan.Always || rule.Bloom != nil }
+// coversRows reports whether Redis should know of every row, by its key or in the filter, or a row may be in two tables.
+func coversRows(rule *plan.Rule) bool {
+	return rule.Rebuild == plan.Always || rule.Bloom != nil || mayDuplicate(rule)
+}
+
+// mayDuplicate reports whether a rule loads a key from the first of several tables.
+func mayDuplicate(rule *plan.Rule) bool { return rule.Sharded && rule.Compares() && !rule.IsGroup() }
 
 func (v *Verifier) estimate(ctx context.Context, rule *plan.Rule, sample int64) int64 {
 	cached, rows := v.Store.Estimate(ctx, rule), int64(0)

@@ -37,6 +37,8 @@ type attempt struct {
 	pass  Pass
 	keys  []plan.Key
 	began time.Time
+	// server is the one that its rows are likely on, or [plan.AnyServer].
+	server string
 	// tallied says that the keys which were in Redis have been counted.
 	tallied atomic.Bool
 
@@ -50,7 +52,7 @@ func (a *attempt) run(ctx context.Context) error {
 	if a.pass.Fill != "" {
 		return a.fill(ctx)
 	}
-	switch down := a.w.Loader.Down(); {
+	switch down := a.w.Loader.Down(a.rule); {
 	case down && a.rule.Loader != nil:
 		return a.fallBack(ctx, fellLoader)
 	case down:
@@ -79,7 +81,7 @@ func (a *attempt) run(ctx context.Context) error {
 // isCrowdedOut reports whether slow loads have the slots. Waiting a second for one, batch after batch, would hold up the stream.
 func (a *attempt) isCrowdedOut() bool {
 	slots := int32(a.w.Queries)
-	return a.w.lateOwn.Load() >= max(1, slots/2) || a.rule.Loader == nil && a.w.lateQueries.Load() >= slots
+	return a.w.lateOwn.on(a.server).Load() >= max(1, slots/2) || a.rule.Loader == nil && a.w.lateQueries.on(a.server).Load() >= slots
 }
 
 // countLate is told of the deadline and of the loading's end, in either order, and counts the time from one to the other.
@@ -94,9 +96,9 @@ func (a *attempt) countLate(passed bool) {
 		step = -1
 	}
 	a.late, a.finished = a.late || passed, a.finished || !passed
-	a.w.lateOwn.Add(step)
+	a.w.lateOwn.on(a.server).Add(step)
 	if a.w.late.Add(step); a.rule.Loader == nil {
-		a.w.lateQueries.Add(step)
+		a.w.lateQueries.on(a.server).Add(step)
 	}
 }
 

@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -39,7 +40,7 @@ func (a *attempt) load(ctx context.Context, token string, places []int, leave fu
 		clear(partials)
 	}
 	defer abandon()
-	err := a.gather(ctx, token, a.pick(places), partials)
+	unanswered, err := sortOut(a.gather(ctx, token, a.pick(places), partials), partials)
 	if BlamesRows(err) && len(places) == 1 {
 		a.w.telemetry.WarnOnce("MySQL cannot compute a key's value from its rows, so the key is deleted", "error", err)
 		partials[0].Uncacheable, err = QueryFailed, nil
@@ -59,7 +60,22 @@ func (a *attempt) load(ctx context.Context, token string, places []int, leave fu
 		return err
 	}
 	leave()
-	return a.put(ctx, token, places, partials)
+	return cmp.Or(a.put(ctx, token, places, partials), unanswered)
+}
+
+// sortOut takes a load's error. If only some values are incomplete, it marks those, and returns the cause in place of an error.
+func sortOut(err error, partials []partial) (unanswered, rest error) {
+	incomplete, ok := errors.AsType[*IncompleteError](err)
+	if !ok {
+		return nil, err
+	}
+	for _, at := range incomplete.Unanswered {
+		partials[at].lost = true
+	}
+	for _, at := range incomplete.Unfit {
+		partials[at].Uncacheable = Misfit
+	}
+	return incomplete.Err, nil
 }
 
 func (a *attempt) gather(ctx context.Context, token string, keys []plan.Key, partials []partial) error {
@@ -79,7 +95,7 @@ func (a *attempt) gather(ctx context.Context, token string, keys []plan.Key, par
 		}
 		return err
 	}
-	err := a.w.Loader.Load(ctx, b, keys, false, func(at int, items []string) error {
+	err := a.w.Loader.Load(ctx, b, keys, Reading{Priority: a.pass.Priority}, func(at int, items []string) error {
 		d := &partials[at]
 		if d.Uncacheable != "" || d.lost {
 			return nil
@@ -152,6 +168,8 @@ func (a *attempt) report(d *partial) {
 		t.WarnOnce("a key has several rows, so it is deleted instead of rebuilt; make the key unique, or give the rule a type that holds a group")
 	case d.Uncacheable == NoEntry:
 		t.WarnOnce("the loader's reply has neither base64 nor null for a key, so the key is deleted instead of rebuilt")
+	case d.Uncacheable == TooBig && b.Sharded && d.Rows == 0:
+		t.WarnOnce("a collection has too many rows to put them in order across tables, so its key is deleted; put more columns in the key")
 	case d.Uncacheable == TooBig:
 		t.WarnOnce("a value is too big to cache, so its key is deleted; narrow the rule, or raise bigkeys.max_bytes or bigkeys.max_members",
 			"max_bytes", limits.MaxBytes, "max_members", limits.MaxMembers)
@@ -176,18 +194,19 @@ func (a *attempt) patch(ctx context.Context, token string, places []int) error {
 		return nil
 	}
 	keys, found := a.pick(places), make([]partial, len(places))
-	err := a.w.Loader.Load(ctx, a.rule, keys, true, func(at int, items []string) error {
+	err := a.w.Loader.Load(ctx, a.rule, keys, Reading{Patch: true, Priority: a.pass.Priority}, func(at int, items []string) error {
 		if d := &found[at]; d.Uncacheable == "" {
 			d.Add(a.rule, a.w.Limits, items)
 			d.items = append(d.items, items...)
 		}
 		return nil
 	})
+	unanswered, err := sortOut(err, found)
 	if err != nil {
 		return err
 	}
 	for i, k := range keys {
-		if found[i].Uncacheable != "" {
+		if found[i].Uncacheable != "" || found[i].lost {
 			if err := a.put(ctx, token, places[i:i+1], found[i:i+1]); err != nil {
 				return err
 			}
@@ -199,5 +218,5 @@ func (a *attempt) patch(ctx context.Context, token string, places []int) error {
 		}
 		a.record(places[i:i+1], []Outcome{outcome}, true)
 	}
-	return nil
+	return unanswered
 }

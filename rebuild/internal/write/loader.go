@@ -3,6 +3,7 @@ package write
 import (
 	"context"
 	"errors"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -12,20 +13,53 @@ import (
 
 // Loader is where values come from: MySQL, or the application's endpoint. Its own failures are a [QueryError] or an [EndpointError].
 type Loader interface {
-	// Down reports whether it is refusing queries.
-	Down() bool
+	// Down reports whether it is refusing all of a rule's queries.
+	Down(rule *plan.Rule) bool
 	// Enter waits for a slot, in which the caller may run one Load at a time until it calls leave.
 	Enter(ctx context.Context, rule *plan.Rule, p Priority) (leave func(), err error)
-	// Load reads the rows of keys or, with patch, of their dirty members. It calls
-	// visit with the place of each row's key and the row's items, which are reused.
-	Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, patch bool, visit func(at int, items []string) error) error
+	// Load reads the rows of keys. It calls visit with the place of each row's key and the row's items, which are reused.
+	// With an [*IncompleteError], it has read all rows of the other keys.
+	Load(ctx context.Context, rule *plan.Rule, keys []plan.Key, r Reading, visit func(at int, items []string) error) error
 }
+
+// Reading says how keys are loaded.
+type Reading struct {
+	// Patch reads only the rows of their dirty members.
+	Patch    bool
+	Priority Priority
+	// Every, if set, has a sharded rule ask every table even for a key of one row. It is told of each table that has rows for a key.
+	Every func(at int, in *plan.Shard)
+}
+
+// IncompleteError lists, by their places, the keys whose rows are not all known.
+type IncompleteError struct {
+	// Unanswered may have rows in a table that did not answer, as Err tells. Unfit have some in one that does not fit the rule.
+	Unanswered, Unfit []int
+	Err               error
+}
+
+func (e *IncompleteError) Error() string {
+	if e.Err == nil {
+		return "some keys have rows in a table that does not fit the rule"
+	}
+	return e.Err.Error()
+}
+
+func (e *IncompleteError) Unwrap() error { return e.Err }
+
+// ListLife is how old the list of a rule's tables may be when a load relies on it.
+//
+// A process that has not heard of a new table would store a group without its rows, or delete an always key as having none.
+// So no key is written for that long after a table is found. A load without the table then took its lease before that write, and loses it.
+const ListLife = 500 * time.Millisecond
 
 // Database is MySQL, which also has the keys that changes do not give.
 type Database interface {
 	Loader
 	// Find adds to work the keys of its lookups and unread rows or, where they are many, hands them to spill.
 	Find(ctx context.Context, work *plan.Work, p Priority, spill func(*plan.Work) error) error
+	// JoinedAt returns when this process last found a table of the rule that it had not known.
+	JoinedAt(rule *plan.Rule) time.Time
 }
 
 // Priority orders the waiting for a slot.
@@ -102,6 +136,7 @@ const (
 	TooBig      Uncacheable = "too_big"
 	QueryFailed Uncacheable = "query_failed"
 	NoEntry     Uncacheable = "no_entry"
+	Misfit      Uncacheable = "misfit_table"
 )
 
 // Size measures one key's rows as they come.

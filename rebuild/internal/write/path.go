@@ -35,10 +35,19 @@ type Path struct {
 	step int
 
 	// life is the context of loads, which may outlast the call that began them. late counts those that have, and lateQueries those of them that MySQL is asked for.
-	life              context.Context
-	endLife           context.CancelFunc
-	loads             sync.WaitGroup
-	late, lateQueries atomic.Int32
+	life        context.Context
+	endLife     context.CancelFunc
+	loads       sync.WaitGroup
+	late        atomic.Int32
+	lateQueries lateLoads
+}
+
+// lateLoads counts some for each server, so that one which hangs keeps no other's keys from being rebuilt.
+type lateLoads struct{ counts sync.Map }
+
+func (l *lateLoads) on(server string) *atomic.Int32 {
+	count, _ := l.counts.LoadOrStore(server, new(atomic.Int32))
+	return count.(*atomic.Int32)
 }
 
 // NewPath returns a path, which the caller closes.

@@ -23,7 +23,7 @@ func (w *Writer) Resolve(ctx context.Context, work *plan.Work, p Priority, spill
 		if err = w.DB.Find(ctx, work, p, spill); !errors.As(err, new(QueryError)) || ctx.Err() != nil {
 			return err
 		}
-		if w.DB.Down() || work.Rule.Broken != "" || schema.IsLocked(err) || errors.Is(err, context.DeadlineExceeded) {
+		if w.DB.Down(work.Rule) || work.Rule.Broken != "" || schema.IsLocked(err) || errors.Is(err, context.DeadlineExceeded) {
 			break
 		}
 		_ = outage.Sleep(ctx, time.Duration(try)*50*time.Millisecond) // The next try sees that ctx has ended.

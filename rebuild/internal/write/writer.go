@@ -3,7 +3,6 @@ package write
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -53,7 +52,7 @@ type Writer struct {
 	retry                     func(context.Context, []plan.Key) error
 	deleted, rebuilt, patched prometheus.Counter
 	// lateOwn is the rule's part of the path's late loads.
-	lateOwn atomic.Int32
+	lateOwn lateLoads
 }
 
 // Writer returns that of a rule. It hands to retry the keys of an always rule that it must leave without a value.
@@ -84,6 +83,9 @@ func startCounters(rule *plan.Rule, t *telemetry.Rule) {
 	}
 	for _, reason := range []Uncacheable{SeveralRows, TooBig, QueryFailed} {
 		t.Counter(t.Uncacheable, string(reason))
+	}
+	if rule.Sharded {
+		t.Counter(t.Uncacheable, string(Misfit))
 	}
 	t.Counter(t.Bigkeys)
 	t.Counter(t.Verified)
@@ -127,6 +129,11 @@ func (w *Writer) Write(ctx context.Context, rule *plan.Rule, keys []plan.Key, p 
 		p.Throttled = false
 		return w.Throttle(ctx, keys, 1, func(step []plan.Key) error { return w.Write(ctx, rule, step, p) })
 	}
+	if p.Fill == "" {
+		if err := w.AwaitJoin(ctx, rule); err != nil {
+			return err
+		}
+	}
 	unloadable, loadable := keys, []plan.Key(nil)
 	if rule.Loads() {
 		unloadable, loadable = plan.Divide(keys, plan.Key.IsOpaque)
@@ -143,10 +150,21 @@ func (w *Writer) Write(ctx context.Context, rule *plan.Rule, keys []plan.Key, p 
 		_, known := plan.Divide(unloadable, plan.Key.IsOpaque)
 		return troubles.End(w.retryLater(ctx, rule, known))
 	}
-	return troubles.End(InParallel(ctx, slices.Collect(slices.Chunk(loadable, rule.KeysPerQuery())), w.Queries+1, func(ctx context.Context, chunk []plan.Key) error {
-		a := &attempt{w: w, rule: rule, pass: p, keys: chunk, began: time.Now(), progress: make([]progress, len(chunk))}
+	return troubles.End(InParallel(ctx, rule.Chunks(loadable), w.Queries+1, func(ctx context.Context, chunk plan.Chunk) error {
+		a := &attempt{w: w, rule: rule, pass: p, keys: chunk.Keys, server: chunk.Server, began: time.Now(), progress: make([]progress, len(chunk.Keys))}
 		return a.run(ctx)
 	}))
+}
+
+// AwaitJoin waits until no worker can begin a load without a table that this one has just found.
+func (w *Writer) AwaitJoin(ctx context.Context, rule *plan.Rule) error {
+	if !rule.NeedsEveryTable() {
+		return nil
+	}
+	if wait := time.Until(w.DB.JoinedAt(rule).Add(ListLife)); wait > 0 {
+		return outage.Sleep(ctx, wait)
+	}
+	return nil
 }
 
 // remove deletes keys, and with revoke their locks, waiting out any outage of the whole of Redis.

@@ -80,7 +80,9 @@ func (s *script) Put(_ context.Context, _ string, values []Value) ([]Outcome, er
 	return slices.Repeat([]Outcome{s.put}, len(values)), nil
 }
 
-func (s *script) Down() bool { return s.down }
+func (s *script) Down(*plan.Rule) bool { return s.down }
+
+func (s *script) JoinedAt(*plan.Rule) time.Time { return time.Time{} }
 
 func (s *script) Enter(context.Context, *plan.Rule, Priority) (func(), error) { return func() {}, nil }
 
@@ -89,7 +91,7 @@ func (s *script) Find(context.Context, *plan.Work, Priority, func(*plan.Work) er
 	return QueryError{s.findErr}
 }
 
-func (s *script) Load(_ context.Context, _ *plan.Rule, keys []plan.Key, _ bool, visit func(int, []string) error) error {
+func (s *script) Load(_ context.Context, _ *plan.Rule, keys []plan.Key, _ Reading, visit func(int, []string) error) error {
 	time.Sleep(s.loadTime)
 	err := s.loadErr(keys)
 	for i := 0; i < s.rows*len(keys) && err == nil; i++ {

@@ -8,6 +8,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -15,7 +17,7 @@ import (
 type table struct {
 	definition *schema.Table
 	lack       unreadable // why definition is nil, if it is
-	// The binlog ended at from just before the reading, and at horizon just after.
+	// The binlog had reached from before the reading, and ended at horizon just after.
 	from, horizon position
 
 	// shape is the last table map that definition fitted, and layout the way to read its rows.
@@ -41,18 +43,32 @@ func (s *shape) is(m *replication.TableMapEvent) bool {
 		slices.Equal(s.types, m.ColumnType) && slices.Equal(s.meta, m.ColumnMeta)
 }
 
+// offer is the [schema.Likeness] that a table had at some time while the binlog grew from from to horizon.
+type offer struct {
+	likeness      string
+	from, horizon position
+}
+
+// Offer passes on what another part has read of some tables. Rows from before then need no query, once one look-alike has been read.
+func (d *Decoder) Offer(likenesses map[cdc.Table]string, from, horizon logpos.Coordinate) {
+	for name, likeness := range likenesses {
+		d.offers[name] = offer{likeness, position{from.File, from.Offset}, position{horizon.File, horizon.Offset}}
+	}
+}
+
 // layoutOf reads the catalog only if the last reading may be older than the event.
-func (d *Decoder) layoutOf(ctx context.Context, w *watched, m *replication.TableMapEvent, at position) (l *layout, err error) {
-	t := d.tables[w.table]
+func (d *Decoder) layoutOf(ctx context.Context, w *watchlist.Entry, m *replication.TableMapEvent, at position) (l *layout, err error) {
+	t := d.tables[w.Table]
 	known := t != nil && t.shape.is(m)
 	if known && t.layout != nil {
 		return t.layout, nil
 	}
 	if !known && (t == nil || at.file == "" || !at.before(t.from)) {
-		if t, err = d.readTable(ctx, w.table, t); err != nil {
+		if t, err = d.readTable(ctx, w, t, at); err != nil {
 			return nil, err
 		}
-		d.tables[w.table] = t
+		d.tables[w.Table] = t
+		d.watch.Add(w.Table)
 	}
 	if t.definition == nil {
 		return nil, t.lack
@@ -61,7 +77,8 @@ func (d *Decoder) layoutOf(ctx context.Context, w *watched, m *replication.Table
 		return nil, err
 	}
 	if l.guessed {
-		d.guesses.note(w.table, t.horizon)
+		d.guesses.note(w.Table, t.horizon)
+		d.guesses.prune(at)
 	}
 	t.shape, t.layout = shapeOf(m), l
 	return l, nil
@@ -69,17 +86,18 @@ func (d *Decoder) layoutOf(ctx context.Context, w *watched, m *replication.Table
 
 // readTable keeps to the last reading, if there is one, while the table is locked: no DDL has
 // been read since. Either way, the rows that are in the log by now do not wait for the lock again.
-func (d *Decoder) readTable(ctx context.Context, name cdc.Table, last *table) (t *table, err error) {
-	t = new(table)
-	if t.from, err = d.server.binlogEnd(ctx); err != nil {
-		return nil, err
+func (d *Decoder) readTable(ctx context.Context, w *watchlist.Entry, last *table, at position) (t *table, err error) {
+	if o := d.offers[w.Table]; at.file != "" && at.before(o.from) {
+		if definition := d.alike.Known(d.server.db, w.Table, o.likeness); definition != nil {
+			return &table{definition: definition, from: o.from, horizon: o.horizon}, nil
+		}
 	}
-	if d.server.MariaDB { // Its catalog is slower to give up on a lock.
-		_, err = schema.ShowCreate(ctx, d.server.db, name)
+	if t = (&table{from: d.server.lastEnd}); at.file == "" || !at.before(t.from) {
+		if t.from, err = d.server.binlogEnd(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if !schema.IsLocked(err) {
-		t.definition, err = schema.Describe(ctx, d.server.db, name)
-	}
+	t.definition, err = d.describe(ctx, w)
 	switch {
 	case schema.IsLocked(err):
 		if t.lack = errLocked; last != nil {
@@ -94,4 +112,16 @@ func (d *Decoder) readTable(ctx context.Context, name cdc.Table, last *table) (t
 	}
 	t.horizon, err = d.server.binlogEnd(ctx)
 	return t, err
+}
+
+// describe begins with the table's text if it is likely to have look-alikes, and on MariaDB, whose catalog is slower to give up on a lock.
+func (d *Decoder) describe(ctx context.Context, w *watchlist.Entry) (*schema.Table, error) {
+	if !w.Matched && !d.server.MariaDB {
+		return schema.Describe(ctx, d.server.db, w.Table)
+	}
+	statement, err := schema.ShowCreate(ctx, d.server.db, w.Table)
+	if schema.IsLocked(err) && d.server.MariaDB {
+		return nil, err
+	}
+	return d.alike.Describe(ctx, d.server.db, w.Table, statement)
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
@@ -182,10 +184,39 @@ func TestDecodeCanBeRepeatedWhenMySQLDoesNotAnswer(t *testing.T) {
 	}
 }
 
+func TestABacklogOfLookalikesTakesNoQueryAfterTheFirst(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, shared(t), twoIntegers+"; CREATE TABLE t2 LIKE t; CREATE TABLE t3 LIKE t; CREATE TABLE t4 (v INT, id INT PRIMARY KEY)")
+	f.setWatch(cdc.Watch{cdc.Matching(f.Name + `\.t\d?`): nil})
+	events := f.log(update + "INSERT INTO t2 VALUES (2, 0); INSERT INTO t4 VALUES (0, 4)")
+	likenesses := map[cdc.Table]string{}
+	for _, name := range []string{"t2", "t3", "t4"} {
+		table := cdc.Table{Database: f.Name, Name: name}
+		statement, err := schema.ShowCreate(t.Context(), f.db, table)
+		require.NoError(t, err)
+		likenesses[table] = schema.Likeness(statement)
+	}
+	now := logpos.Coordinate{File: f.at.File, Offset: f.at.Offset}
+	f.decoder.Offer(likenesses, now, now)
+	events = append(events, f.log("INSERT INTO t3 VALUES (3, 0)")...)
+	f.decode(events[0])
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	changes, err := f.decoder.Decode(ended, events[1].rows, events[1].origin, nil)
+	require.NoError(t, err)
+	assert.Equal(t, "2", idOf(changes[0]))
+	assert.True(t, f.decoder.Guessed(changes[0].Table, events[2].origin))
+	for i, why := range []string{"it looks different", "the row is newer than the offer"} {
+		_, err = f.decoder.Decode(ended, events[2+i].rows, events[2+i].origin, nil)
+		require.ErrorIs(t, err, context.Canceled, why)
+	}
+}
+
 func foldedNames(t *testing.T, server *testenv.MySQLServer) {
 	f := newFixture(t, server, twoIntegers)
 	spelt := cdc.Table{Database: f.Name, Name: "T"}
-	f.decoder.SetWatch(cdc.Watch{spelt: nil})
+	f.setWatch(cdc.Watch{spelt: nil})
 	events := f.log(update + swap)
 
 	assert.Equal(t, spelt, f.decode(events[0])[0].Table)
@@ -201,8 +232,9 @@ func TestWatchesIgnoresCaseOnlyIfTheServerMay(t *testing.T) {
 	assert.Equal(t, folds, f.decoder.Watches([]byte(f.Name), []byte("T")))
 	assert.False(t, f.decoder.Watches([]byte("other"), []byte("t")))
 
-	folding := rowdecode.New(f.db, schema.Server{FoldsCase: true}, false)
+	f.list = watchlist.New(watchlist.Lowered)
+	folding := rowdecode.New(f.db, schema.Server{FoldsCase: true}, f.list, false)
 	assert.False(t, folding.Watches([]byte(f.Name), []byte("t")))
-	folding.SetWatch(cdc.Watch{f.table: nil})
+	f.setWatch(cdc.Watch{f.table: nil})
 	assert.True(t, folding.Watches([]byte(f.Name), []byte("T")))
 }

@@ -9,10 +9,12 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -21,18 +23,20 @@ type Decoder struct {
 	server     server
 	allColumns bool
 
-	watch   watchList
+	watch   *watchlist.List
 	tables  map[cdc.Table]*table
+	offers  map[cdc.Table]offer
+	alike   schema.Lookalikes
 	guesses guesses
 	rows    rowReader
 }
 
 // New returns a decoder that reads the catalog from db, a pool from [schema.Open]
 // for the server that facts describe. With allColumns its changes carry whole rows.
-func New(db *sql.DB, facts schema.Server, allColumns bool) *Decoder {
+func New(db *sql.DB, facts schema.Server, watch *watchlist.List, allColumns bool) *Decoder {
 	return &Decoder{
-		server: server{Server: facts, db: db, charsets: map[string]*charset{}}, allColumns: allColumns,
-		tables: map[cdc.Table]*table{}, guesses: guesses{byTable: map[cdc.Table]position{}},
+		server: server{Server: facts, db: db, charsets: map[string]*charset{}}, watch: watch, allColumns: allColumns,
+		tables: map[cdc.Table]*table{}, offers: map[cdc.Table]offer{}, guesses: guesses{byTable: map[cdc.Table]position{}},
 	}
 }
 
@@ -44,35 +48,45 @@ func (d *Decoder) Resume(ctx context.Context) error {
 	return err
 }
 
-// SetWatch sets the tables and columns to decode.
-func (d *Decoder) SetWatch(watch cdc.Watch) {
-	d.watch = newWatchList(watch, d.server.FoldsCase)
+// WatchChanged says that the list has been given another watch.
+func (d *Decoder) WatchChanged() {
 	for name, t := range d.tables {
 		t.layout = nil
-		if _, ok := watch[name]; !ok { // its DDL will go unseen
+		if e := d.watch.Find(name); e == nil || e.Table != name { // its DDL will go unseen
 			delete(d.tables, name)
 		}
 	}
+	maps.DeleteFunc(d.offers, func(name cdc.Table, _ offer) bool { return d.watch.Find(name) == nil })
 }
 
 // Watches reports whether a table is watched.
 func (d *Decoder) Watches(database, table []byte) bool {
-	return d.watch.find(database, table) != nil
+	return d.watch.FindBytes(database, table) != nil
 }
 
 // Forget drops what is known of a table's columns, or of every table's if t is zero.
 func (d *Decoder) Forget(t cdc.Table) {
 	if t == (cdc.Table{}) {
 		clear(d.tables)
+		clear(d.offers)
 	}
-	delete(d.tables, d.watch.spell(t))
+	delete(d.tables, d.spell(t))
+	delete(d.offers, d.spell(t))
+}
+
+// spell returns a table's name as changes spell it.
+func (d *Decoder) spell(t cdc.Table) cdc.Table {
+	if e := d.watch.Find(t); e != nil {
+		return e.Table
+	}
+	return t
 }
 
 // Guessed reports whether rows of t, or of any table if t is zero, may have
 // been named from a catalog that already showed what was logged at the origin.
 // If that is DDL that moved the columns, those rows dirtied the wrong keys.
 func (d *Decoder) Guessed(t cdc.Table, at cdc.Origin) bool {
-	return d.guesses.reach(d.watch.spell(t), positionOf(at))
+	return d.guesses.reach(d.spell(t), positionOf(at))
 }
 
 // Decode appends the changes of an event that went through [Capture], in a parser
@@ -80,7 +94,7 @@ func (d *Decoder) Guessed(t cdc.Table, at cdc.Origin) bool {
 // [cdc.OpUnknown]. An error means that MySQL did not answer: nothing was appended,
 // and the call may be repeated.
 func (d *Decoder) Decode(ctx context.Context, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
-	w := d.watch.find(e.Table.Schema, e.Table.Table)
+	w := d.watch.FindBytes(e.Table.Schema, e.Table.Table)
 	if w == nil {
 		return into, nil
 	}
@@ -89,12 +103,12 @@ func (d *Decoder) Decode(ctx context.Context, e *replication.RowsEvent, origin c
 		return changes, nil
 	}
 	if reason, ok := errors.AsType[unreadable](err); ok {
-		return append(into, cdc.Change{Op: cdc.OpUnknown, Table: w.table, UnloggedCascades: hidesCascades(e), Reason: string(reason), Origin: origin}), nil
+		return append(into, cdc.Change{Op: cdc.OpUnknown, Table: w.Table, UnloggedCascades: hidesCascades(e), Reason: string(reason), Origin: origin}), nil
 	}
-	return into, fmt.Errorf("decode rows of %s: %w", w.table, schema.Redact(err))
+	return into, fmt.Errorf("decode rows of %s: %w", w.Table, schema.Redact(err))
 }
 
-func (d *Decoder) decode(ctx context.Context, w *watched, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
+func (d *Decoder) decode(ctx context.Context, w *watchlist.Entry, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
 	l, err := d.layoutOf(ctx, w, e.Table, positionOf(origin))
 	if err != nil {
 		return nil, err

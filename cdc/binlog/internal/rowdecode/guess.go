@@ -2,6 +2,7 @@ package rowdecode
 
 import (
 	"cmp"
+	"maps"
 
 	"github.com/rebuilder/rebuilder/cdc"
 )
@@ -35,6 +36,7 @@ type guesses struct {
 	inherited position
 	byTable   map[cdc.Table]position
 	latest    position // the latest of all the above
+	kept      int      // the size of byTable when it was last pruned
 }
 
 func (g *guesses) note(t cdc.Table, horizon position) {
@@ -43,6 +45,14 @@ func (g *guesses) note(t cdc.Table, horizon position) {
 	}
 	if g.latest.before(horizon) {
 		g.latest = horizon
+	}
+}
+
+// prune drops the horizons that reading has passed, whenever their number has doubled.
+func (g *guesses) prune(at position) {
+	if len(g.byTable) > 2*g.kept {
+		maps.DeleteFunc(g.byTable, func(_ cdc.Table, horizon position) bool { return !at.before(horizon) })
+		g.kept = len(g.byTable)
 	}
 }
 

@@ -32,7 +32,7 @@ func updatesNameChanges(t *testing.T, server *testenv.MySQLServer) {
 	assert.Equal(t, []string{"Handle"}, f.change("UPDATE t SET handle = 'FERN' WHERE id = 11").Changed)
 	assert.Equal(t, []string{"note"}, f.change("UPDATE t SET note = NULL WHERE id = 11").Changed)
 
-	f.decoder.SetWatch(cdc.Watch{f.table: {"n"}})
+	f.setWatch(cdc.Watch{f.table: {"n"}})
 	deleted := f.change("DELETE FROM t WHERE id = 11")
 	assert.Equal(t, cdc.OpDelete, deleted.Op)
 	assert.Equal(t, []cdc.Value{number("11"), number("5")}, deleted.Before)
@@ -168,7 +168,7 @@ func noPrimaryKey(t *testing.T, server *testenv.MySQLServer) {
 	assert.Equal(t, []cdc.Value{number("1")}, update.Before)
 	assert.Equal(t, []cdc.Value{number("1")}, update.After)
 
-	f.decoder.SetWatch(cdc.Watch{f.table: nil})
+	f.setWatch(cdc.Watch{f.table: nil})
 	assert.Empty(t, f.change("INSERT INTO t VALUES (4, 5)").Columns)
 	if server.MariaDB {
 		return

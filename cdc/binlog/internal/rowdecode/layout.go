@@ -8,6 +8,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -44,9 +45,9 @@ type column struct {
 }
 
 // newLayout reads rows by a table's definition. Ahead says that it may show DDL from after the rows.
-func (d *Decoder) newLayout(ctx context.Context, w *watched, m *replication.TableMapEvent, t *schema.Table, ahead bool) (*layout, error) {
+func (d *Decoder) newLayout(ctx context.Context, w *watchlist.Entry, m *replication.TableMapEvent, t *schema.Table, ahead bool) (*layout, error) {
 	l := &layout{
-		table: w.table, columns: make([]column, m.ColumnCount), versioned: t.Versioned,
+		table: w.Table, columns: make([]column, m.ColumnCount), versioned: t.Versioned,
 		jsonColumns: int(m.JsonColumnCount()), changedSets: map[string][]string{},
 	}
 	var err error
@@ -66,7 +67,7 @@ func (d *Decoder) newLayout(ctx context.Context, w *watched, m *replication.Tabl
 	if d.server.MariaDB {
 		l.distrustOmissions()
 	}
-	l.choose(w.columns, d.allColumns)
+	l.choose(w.Columns, d.allColumns)
 	return l, nil
 }
 

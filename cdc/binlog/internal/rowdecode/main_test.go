@@ -20,6 +20,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
@@ -40,6 +41,7 @@ type fixture struct {
 	t       testing.TB
 	db      *sql.DB
 	table   cdc.Table
+	list    *watchlist.List
 	decoder *rowdecode.Decoder
 	stream  *replication.BinlogStreamer
 	// at is the end of the last event read, and begun the start of its transaction.
@@ -74,11 +76,20 @@ func shared(t testing.TB) *testenv.MySQLServer { return testenv.MySQL(t).Server 
 func (f *fixture) restart(resumed bool, columns ...string) {
 	facts, err := schema.LoadServer(f.t.Context(), f.db)
 	require.NoError(f.t, err)
-	f.decoder = rowdecode.New(f.db, facts, len(columns) == 0)
-	f.decoder.SetWatch(cdc.Watch{f.table: columns})
+	if f.list = watchlist.New(watchlist.Exact); facts.FoldsCase {
+		f.list = watchlist.New(watchlist.Lowered)
+	}
+	f.decoder = rowdecode.New(f.db, facts, f.list, len(columns) == 0)
+	f.setWatch(cdc.Watch{f.table: columns})
 	if resumed {
 		require.NoError(f.t, f.decoder.Resume(f.t.Context()))
 	}
+}
+
+func (f *fixture) setWatch(watch cdc.Watch) {
+	_, err := f.list.Set(watch)
+	require.NoError(f.t, err)
+	f.decoder.WatchChanged()
 }
 
 func (f *fixture) connect() {

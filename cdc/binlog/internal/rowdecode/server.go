@@ -14,6 +14,8 @@ type server struct {
 	schema.Server
 	db       *sql.DB
 	charsets map[string]*charset
+	// lastEnd is the last answer of binlogEnd.
+	lastEnd position
 }
 
 func (s *server) binlogEnd(ctx context.Context) (position, error) {
@@ -26,6 +28,7 @@ func (s *server) binlogEnd(ctx context.Context) (position, error) {
 	if err := s.db.QueryRowContext(ctx, logpos.EndStatement(s.Version)).Scan(targets...); err != nil {
 		return position{}, fmt.Errorf("find the end of the binlog: %w", err)
 	}
+	s.lastEnd = end
 	return end, nil
 }
 

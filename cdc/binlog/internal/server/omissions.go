@@ -9,17 +9,30 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // CheckLogged returns a [SetupError] if the server is set to keep changes to
 // watched tables out of its binlog. Reading it would look healthy and see nothing.
+// Of a pattern, it checks the tables that match now.
 func (s *Server) CheckLogged(ctx context.Context, watch cdc.Watch) error {
 	status, err := s.logStatus(ctx)
 	if err != nil {
 		return err
 	}
-	for table := range watch {
+	list := watchlist.New(watchlist.Exact)
+	if _, err := list.Set(watch); err != nil {
+		return err
+	}
+	if list.HasPatterns() && status["Binlog_Do_DB"]+status["Binlog_Ignore_DB"] != "" {
+		tables, err := schema.AllTables(ctx, s.DB)
+		if err != nil {
+			return err
+		}
+		list.Listed(tables)
+	}
+	for _, table := range list.Tables(nil) {
 		if option, fix := filter(status, table.Database); option != "" {
 			return &SetupError{
 				Err: fmt.Errorf("%s keeps the database %s out of the binlog", option, table.Database),

@@ -16,6 +16,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
@@ -115,6 +116,12 @@ func (s *Server) Is(ctx context.Context, other *Server) (same bool, err error) {
 	err = other.DB.QueryRowContext(ctx, "SELECT IS_USED_LOCK(?) IS NOT NULL", name).Scan(&same)
 	_, releaseErr := conn.ExecContext(ctx, "DO RELEASE_LOCK(?)", name)
 	return same, cmp.Or(err, releaseErr)
+}
+
+// Case says how the server treats the case of names.
+func (s *Server) Case(ctx context.Context) (names watchlist.Case, err error) {
+	err = s.DB.QueryRowContext(ctx, "SELECT @@lower_case_table_names").Scan(&names)
+	return names, err
 }
 
 // Guard returns an expression that fails on any other server, with an error

@@ -61,6 +61,7 @@ func (s *statement) secondTables(first cdc.Table, ifExists bool) {
 			both(s.rowsChanged, "a partition was exchanged with a table")
 		case s.accept("TABLE"):
 			both(s.replaced, "a partition was converted to or from a table")
+			s.listing.due = true
 		case s.accept("RENAME"):
 			if !s.token.Is("COLUMN", "INDEX", "KEY") {
 				s.accept("TO", "AS", "=")

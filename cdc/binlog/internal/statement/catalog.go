@@ -11,6 +11,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -30,23 +31,24 @@ const (
 
 // catalog answers questions about the server as it is today, and caches the answers.
 type catalog struct {
-	db      *sql.DB
-	tables  map[cdc.Table]tableFacts
-	parents map[cdc.Table]map[cdc.Table]verbs
-	since   time.Time
+	db     *sql.DB
+	tables map[cdc.Table]tableFacts
+	// children is the answer of descendants for one version of the list, or nil.
+	children map[cdc.Table][]descendant
+	version  int
+	since    time.Time
 	// reconnected says that no idle connection is older than since.
 	reconnected bool
 }
 
 func newCatalog(db *sql.DB) *catalog {
-	return &catalog{db: db, tables: map[cdc.Table]tableFacts{}, parents: map[cdc.Table]map[cdc.Table]verbs{}}
+	return &catalog{db: db, tables: map[cdc.Table]tableFacts{}}
 }
 
 // forget says that definitions or privileges may have changed.
 func (c *catalog) forget() {
 	clear(c.tables)
-	clear(c.parents)
-	c.since, c.reconnected = time.Now(), false
+	c.children, c.since, c.reconnected = nil, time.Now(), false
 }
 
 func (c *catalog) expire() {
@@ -85,13 +87,34 @@ func (c *catalog) loadTable(ctx context.Context, name cdc.Table) (tableFacts, er
 	return facts, err
 }
 
+// descendant is a watched table, and the writes that cascade to it.
+type descendant struct {
+	table  cdc.Table
+	passed verbs
+}
+
+// descendants returns the tables of a list, under the key of each of their ancestors.
+func (c *catalog) descendants(ctx context.Context, list *watchlist.List) (map[cdc.Table][]descendant, error) {
+	if c.expire(); c.children != nil && c.version == list.Version() {
+		return c.children, nil
+	}
+	children := map[cdc.Table][]descendant{}
+	for _, table := range list.Tables(nil) {
+		parents, err := c.ancestors(ctx, table)
+		if err != nil {
+			return nil, err
+		}
+		for parent, passed := range parents {
+			children[list.Key(parent)] = append(children[list.Key(parent)], descendant{table, passed})
+		}
+	}
+	c.children, c.version = children, list.Version()
+	return children, nil
+}
+
 // ancestors returns the tables from which foreign keys cascade to a table,
 // directly or not. The zero Table stands for those that cannot be seen.
 func (c *catalog) ancestors(ctx context.Context, table cdc.Table) (map[cdc.Table]verbs, error) {
-	c.expire()
-	if found, ok := c.parents[table]; ok {
-		return found, nil
-	}
 	found := map[cdc.Table]verbs{}
 	for queue := []cdc.Table{table}; len(queue) > 0; queue = queue[1:] {
 		keys, err := schema.ForeignKeys(ctx, c.db, queue[0])
@@ -108,7 +131,6 @@ func (c *catalog) ancestors(ctx context.Context, table cdc.Table) (map[cdc.Table
 			found[key.Parent] |= passedOn(key)
 		}
 	}
-	c.parents[table] = found
 	return found, nil
 }
 

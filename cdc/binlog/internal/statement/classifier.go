@@ -12,11 +12,13 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/sqltext"
 )
@@ -27,7 +29,7 @@ type Effect struct {
 	// XID is set for the XA controls, in the form that [XID] returns.
 	XID string
 	// Changes holds OpUnknown and OpSchema changes, without an Origin, for
-	// watched tables or the zero Table.
+	// watched tables, the zero Table, or a database in which some may have been.
 	Changes []cdc.Change
 	// Relayout says that today's columns may not describe rows logged before the statement.
 	Relayout bool
@@ -45,27 +47,35 @@ type Classifier struct {
 	// has no trigger today. It may have had one then, if we are behind.
 	trusted map[string]bool
 
+	list    *watchlist.List
+	listing listing
+
 	at        logpos.Coordinate
 	histories map[cdc.Table]history
+	// due has the tables that lack a snapshot, each with the time from which to take it. With reviewAll, it may miss some.
+	due       map[cdc.Table]time.Time
+	reviewAll bool
+	parsed    map[string]*definition // by likeness
 	charsets  characterSets
 }
 
-// NewClassifier returns a classifier that asks db about tables. It does not
-// connect. Ignore lists tables whose text statements touch nothing watched, as
-// "table" or "database.table" with * as a wildcard.
-func NewClassifier(db *sql.DB, server schema.Server, ignore []string) (*Classifier, error) {
-	list, err := parseIgnoreList(ignore)
+// NewClassifier returns a classifier that asks db about tables, and keeps up
+// the known tables of a list. It does not connect. Ignore lists tables whose text
+// statements touch nothing watched, as "table" or "database.table" with * as a wildcard.
+func NewClassifier(db *sql.DB, server schema.Server, list *watchlist.List, ignore []string) (*Classifier, error) {
+	ignored, err := parseIgnoreList(ignore)
 	if err != nil {
 		return nil, err
 	}
 	return &Classifier{
-		server: server, catalog: newCatalog(db), ignore: list,
-		temporary: temporaryTables{}, trusted: map[string]bool{}, histories: map[cdc.Table]history{},
+		server: server, catalog: newCatalog(db), ignore: ignored, list: list, listing: listing{due: true},
+		temporary: temporaryTables{}, trusted: map[string]bool{},
+		histories: map[cdc.Table]history{}, due: map[cdc.Table]time.Time{}, reviewAll: true, parsed: map[string]*definition{},
 	}, nil
 }
 
 // Classify says what an event did. An error means that MySQL did not answer: call again.
-func (c *Classifier) Classify(ctx context.Context, e *replication.QueryEvent, watch cdc.Watch) (Effect, error) {
+func (c *Classifier) Classify(ctx context.Context, e *replication.QueryEvent) (Effect, error) {
 	switch string(e.Query) {
 	case "BEGIN":
 		return Effect{Control: Begin}, nil
@@ -75,7 +85,7 @@ func (c *Classifier) Classify(ctx context.Context, e *replication.QueryEvent, wa
 	if effect, ok := transactionControl(e.Query); ok {
 		return effect, nil
 	}
-	effect, err := c.classify(ctx, e, watch)
+	effect, err := c.classify(ctx, e)
 	if err != nil {
 		return Effect{}, fmt.Errorf("look up what a logged statement changed: %w", schema.Redact(err))
 	}
@@ -95,8 +105,8 @@ type statement struct {
 	session session
 }
 
-func (c *Classifier) classify(ctx context.Context, e *replication.QueryEvent, watch cdc.Watch) (Effect, error) {
-	s := statement{Classifier: c, session: readSession(e), report: report{watch: watch, foldCase: c.server.FoldsCase}}
+func (c *Classifier) classify(ctx context.Context, e *replication.QueryEvent) (Effect, error) {
+	s := statement{Classifier: c, session: readSession(e), report: report{watch: c.list, foldCase: c.server.FoldsCase}}
 	charset := c.server.Charsets[uint64(s.session.collation)]
 	s.cursor = newCursor(e, s.session.dialect(c.server.MariaDB), charset)
 	generated := s.token.Is("CREATE", "DROP") && s.decode != nil && !isASCII(e.Query)
@@ -124,7 +134,7 @@ func (s *statement) dispatch(ctx context.Context) error {
 	}
 	switch {
 	case s.accept("CREATE"):
-		s.create()
+		return s.create(ctx)
 	case s.accept("ALTER"):
 		return s.alter(ctx)
 	case s.accept("DROP"):
@@ -136,7 +146,9 @@ func (s *statement) dispatch(ctx context.Context) error {
 	case s.accept("REPAIR"):
 		s.repair()
 	case s.token.Kind == sqltext.End: // only a comment, such as MariaDB's dummy event
-	case s.accept("GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE", "INSTALL", "UNINSTALL"):
+	case s.accept("GRANT", "FLUSH"):
+		s.listing.due = true // more tables may be visible
+	case s.accept("REVOKE", "ANALYZE", "OPTIMIZE", "INSTALL", "UNINSTALL"):
 	case s.accept("SET") && s.accept("PASSWORD", "DEFAULT"):
 	default:
 		s.rowsChanged(cdc.Table{}, unknownKind)

@@ -12,7 +12,7 @@ import (
 
 func TestTransactionControlNeedsNoServer(t *testing.T) {
 	t.Parallel()
-	c, err := NewClassifier(nil, schema.Server{}, nil)
+	c, err := NewClassifier(nil, schema.Server{}, nil, nil)
 	require.NoError(t, err)
 	for text, want := range map[string]Effect{
 		"BEGIN":                          {Control: Begin},
@@ -26,17 +26,17 @@ func TestTransactionControlNeedsNoServer(t *testing.T) {
 		"XA COMMIT X'6a',X'00ff',7":      {Control: XACommit, XID: XID([]byte("j"), []byte{0, 255}, 7)},
 		"XA ROLLBACK X'',X'',4294967295": {Control: XARollback, XID: "X'',X'',4294967295"},
 	} {
-		got, err := c.Classify(t.Context(), &replication.QueryEvent{Query: []byte(text)}, nil)
+		got, err := c.Classify(t.Context(), &replication.QueryEvent{Query: []byte(text)})
 		require.NoError(t, err)
 		assert.Equal(t, want, got, text)
 	}
 }
 
 func TestBeginAndCommitDoNotAllocate(t *testing.T) {
-	c, err := NewClassifier(nil, schema.Server{}, nil)
+	c, err := NewClassifier(nil, schema.Server{}, nil, nil)
 	require.NoError(t, err)
 	for _, text := range []string{"BEGIN", "COMMIT"} {
 		e := &replication.QueryEvent{Query: []byte(text)}
-		assert.Zero(t, testing.AllocsPerRun(100, func() { _, _ = c.Classify(t.Context(), e, nil) }))
+		assert.Zero(t, testing.AllocsPerRun(100, func() { _, _ = c.Classify(t.Context(), e) }))
 	}
 }

@@ -1,19 +1,20 @@
 package statement
 
 import (
+	"context"
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/internal/sqltext"
 )
 
-func (s *statement) create() {
+func (s *statement) create(ctx context.Context) error {
 	replace := s.acceptAll("OR", "REPLACE")
 	temporary := s.accept("TEMPORARY")
 	s.skipAny("ONLINE", "OFFLINE", "UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR")
 	switch {
 	case s.accept("TABLE"):
-		s.createTable(temporary)
+		return s.createTable(ctx, temporary, replace)
 	case s.accept("INDEX"):
 		s.index("an index was created")
 	case s.accept("DATABASE", "SCHEMA"):
@@ -23,39 +24,7 @@ func (s *statement) create() {
 	default:
 		s.otherObject()
 	}
-}
-
-func (s *statement) createTable(temporary bool) {
-	ifMissing := s.acceptAll("IF", "NOT", "EXISTS")
-	table, ok := s.table()
-	filled := s.seekQuery()
-	switch {
-	case !ok:
-		s.unreadable()
-	case temporary:
-		s.temporary.add(s.session.thread, table)
-	case ifMissing && !filled:
-		// Logged even when it did nothing, and run by applications at every start.
-		s.redefined(table, "the table was created if it was missing")
-		if s.before(table) == nil {
-			s.lose(table)
-		}
-	default:
-		s.replaced(table, "the table was created")
-	}
-	if filled && s.callsFunction() {
-		s.rowsChanged(cdc.Table{}, "a statement logged as text calls a stored function")
-	}
-}
-
-// seekQuery moves to the query that fills a new table, if there is one.
-func (s *statement) seekQuery() bool {
-	for s.seek("SELECT", "TABLE", "VALUES") {
-		if !s.token.Is("LESS", "IN") { // as in a partition's VALUES LESS THAN
-			return true
-		}
-	}
-	return false
+	return nil
 }
 
 func (s *statement) drop() {
@@ -65,10 +34,10 @@ func (s *statement) drop() {
 	case s.accept("TABLE", "TABLES"):
 		s.acceptAll("IF", "EXISTS")
 		s.eachTable(func(table cdc.Table) {
-			s.temporary.remove(s.session.thread, table)
 			if !temporary {
-				s.replaced(table, "the table was dropped")
+				s.gone(table, "the table was dropped")
 			}
+			s.temporary.remove(s.session.thread, table)
 		})
 	case s.accept("INDEX"):
 		s.index("an index was dropped")
@@ -79,18 +48,6 @@ func (s *statement) drop() {
 		s.dropTrigger()
 	default:
 		s.otherObject()
-	}
-}
-
-func (s *statement) dropDatabase() {
-	name, ok := s.name()
-	if !ok {
-		s.unreadable()
-	}
-	for _, table := range s.watchedTables() {
-		if s.same(table.Database, name) {
-			s.replaced(table, "the table's database was dropped")
-		}
 	}
 }
 
@@ -142,11 +99,13 @@ func (s *statement) renameTo(from cdc.Table, ifExists bool) {
 	case ifExists && s.before(to) != nil:
 		s.redefined(to, "no table was there to take the table's name")
 	default:
-		for _, table := range []cdc.Table{from, to} {
-			s.temporary.remove(s.session.thread, table)
-			s.replaced(table, "the table was renamed, or another took its name")
-			s.lose(table)
-		}
+		const reason = "the table was renamed, or another took its name"
+		s.gone(from, reason)
+		s.list.Add(to)
+		s.replaced(to, reason)
+		s.lose(to)
+		s.temporary.remove(s.session.thread, from)
+		s.temporary.remove(s.session.thread, to)
 	}
 }
 
@@ -188,9 +147,14 @@ func (s *statement) otherObject() {
 	}
 }
 
-// mentioned distrusts every watched table whose name is in the rest of the text.
+// mentioned distrusts every watched table whose name is in the rest of the text, known or not.
 func (s *statement) mentioned(reason string) {
-	tables := s.watchedTables()
+	named := map[string][]cdc.Table{}
+	key := func(name string) string { return s.list.Key(cdc.Table{Name: name}).Name }
+	for _, table := range s.list.Tables(nil) {
+		named[key(table.Name)] = append(named[key(table.Name)], table)
+	}
+	s.listing.due = true
 	for ; !s.done(); s.advance() {
 		if s.token.Kind == sqltext.Unclosed {
 			s.unreadable()
@@ -198,11 +162,12 @@ func (s *statement) mentioned(reason string) {
 		if !s.token.IsName() {
 			continue
 		}
-		name := s.token.Name()
-		for _, table := range tables {
-			if s.same(table.Name, name) {
-				s.replaced(table, reason)
-			}
+		for _, table := range named[key(s.token.Name())] {
+			s.replaced(table, reason)
+		}
+		ahead := s.cursor
+		if table, ok := ahead.table(); ok {
+			s.replaced(table, reason)
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/rebuilder/rebuilder/cdc"
 )
 
 func TestDDLReportsTheWatchedTablesItTouches(t *testing.T) {
@@ -121,9 +123,12 @@ func TestNamesFoldCaseWhereTheServerDoes(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "", "Beat*")
 	f.classifier.server.FoldsCase = true // MySQL takes the setting only when its data folder is made
+	f.watch.Add(cdc.Matching(f.Name + `\.Part_\d`))
+	f.classifier.list = listOf(t, f.classifier.server, f.watch)
 	f.expect(t, map[string][]string{
-		"rows:items": {"TRUNCATE " + strings.ToUpper(f.Name) + ".ITEMS", "DELETE FROM Items"},
-		"rows:größe": {"TRUNCATE GRÖßE"},
-		"":           {"DELETE FROM BEATS"},
+		"rows:items":  {"TRUNCATE " + strings.ToUpper(f.Name) + ".ITEMS", "DELETE FROM Items"},
+		"rows:größe":  {"TRUNCATE GRÖßE"},
+		"rows:part_1": {"TRUNCATE PART_1", "TRUNCATE part_1"},
+		"":            {"DELETE FROM BEATS"},
 	})
 }

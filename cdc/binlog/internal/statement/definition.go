@@ -13,6 +13,8 @@ type definition struct {
 	collation string // the default, or "" if it is not known
 	// primary and periods may leave some out. partitions may list more than there are, and is nil if they are not known.
 	primary, periods, partitions []string
+	// likeness is that of the text which a snapshot was read from, or "".
+	likeness string
 }
 
 // definition reads the output of SHOW CREATE TABLE. It returns nil for anything but a table.

@@ -32,11 +32,11 @@ func (emptyCatalog) Connect(context.Context) (driver.Conn, error) {
 func classifyText(t *testing.T, text string, status []byte) Effect {
 	db := sql.OpenDB(emptyCatalog{})
 	defer db.Close()
-	c, err := NewClassifier(db, schema.Server{Charsets: map[uint64]string{1: "gbk", 2: "latin1"}}, nil)
+	c, err := NewClassifier(db, schema.Server{Charsets: map[uint64]string{1: "gbk", 2: "latin1"}}, listOf(t, schema.Server{}, cdc.Watch{items: nil}), nil)
 	require.NoError(t, err)
 	c.charsets = characterSets{"latin1": {"latin1_swedish_ci", 1}}
 	c.track(items, grammar{charsets: c.charsets}.definition("CREATE TABLE `items` (`id` int NOT NULL, `a` enum('x'), PRIMARY KEY (`id`)) CHARSET=latin1"))
-	effect, err := c.Classify(t.Context(), &replication.QueryEvent{Schema: []byte("shop"), Query: []byte(text), StatusVars: status}, cdc.Watch{items: nil})
+	effect, err := c.Classify(t.Context(), &replication.QueryEvent{Schema: []byte("shop"), Query: []byte(text), StatusVars: status})
 	require.NoError(t, err)
 	for _, change := range effect.Changes {
 		require.Contains(t, []cdc.Op{cdc.OpUnknown, cdc.OpSchema}, change.Op)

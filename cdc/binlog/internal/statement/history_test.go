@@ -17,10 +17,11 @@ import (
 
 func (p *tap) learn(t *testing.T) {
 	t.Helper()
-	require.NoError(t, p.classifier.Learn(t.Context(), p.watch, func(context.Context) (logpos.Coordinate, error) {
+	_, err := p.classifier.Learn(t.Context(), func(context.Context) (logpos.Coordinate, error) {
 		end := p.binlogEnd(t)
 		return logpos.Coordinate{File: end.Name, Offset: uint64(end.Pos)}, nil
-	}))
+	})
+	require.NoError(t, err)
 }
 
 func (p *tap) contents(t *testing.T) []map[string]string {

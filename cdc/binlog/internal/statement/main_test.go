@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
@@ -59,9 +60,20 @@ func (f *fixture) connectAs(t *testing.T, user, password string, ignore ...strin
 	t.Cleanup(func() { _ = db.Close() })
 	server, err := schema.LoadServer(t.Context(), db)
 	require.NoError(t, err)
-	f.classifier, err = NewClassifier(db, server, ignore)
+	f.classifier, err = NewClassifier(db, server, listOf(t, server, f.watch), ignore)
 	require.NoError(t, err)
 	return db
+}
+
+func listOf(t *testing.T, server schema.Server, watch cdc.Watch) *watchlist.List {
+	t.Helper()
+	list := watchlist.New(watchlist.Exact)
+	if server.FoldsCase {
+		list = watchlist.New(watchlist.Lowered)
+	}
+	_, err := list.Set(watch)
+	require.NoError(t, err)
+	return list
 }
 
 // event returns a statement as an event. $db stands for the database's name.
@@ -71,7 +83,7 @@ func (f *fixture) event(text string) *replication.QueryEvent {
 
 func (f *fixture) classify(t *testing.T, e *replication.QueryEvent) Effect {
 	t.Helper()
-	effect, err := f.classifier.Classify(t.Context(), e, f.watch)
+	effect, err := f.classifier.Classify(t.Context(), e)
 	require.NoError(t, err)
 	for _, change := range effect.Changes {
 		assert.NotEmpty(t, change.Reason)

@@ -1,10 +1,6 @@
 package statement
 
-import (
-	"slices"
-
-	"github.com/rebuilder/rebuilder/internal/sqltext"
-)
+import "github.com/rebuilder/rebuilder/internal/sqltext"
 
 // plainOptions need no equals sign before their value. Those that MariaDB's engines define all do.
 var plainOptions = []string{
@@ -37,7 +33,7 @@ func (a *alteration) readOptions(c clause) bool {
 				continue
 			}
 		}
-		if c.accept("="); !slices.Contains([]string{"innodb", "myisam", "aria", "rocksdb"}, c.word()) {
+		if c.accept("="); !keepsRows(c.word()) {
 			a.rewrite("the table was moved to an engine that may not keep its rows")
 		}
 	}

@@ -1,58 +1,50 @@
 package statement
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
 )
 
 // report gathers an effect. It drops what concerns no watched table, so it
 // grows with the watch and not with the statement.
 type report struct {
-	watch    cdc.Watch
+	watch    *watchlist.List
 	foldCase bool // lower_case_table_names is 1 or 2
 	effect   Effect
+	// places indexes the effect's changes.
+	places map[subject]int
+}
+
+type subject struct {
+	op    cdc.Op
+	table cdc.Table
 }
 
 func (r *report) same(a, b string) bool { return a == b || r.foldCase && strings.EqualFold(a, b) }
 
-func (r *report) sameTable(a, b cdc.Table) bool {
-	return r.same(a.Name, b.Name) && r.same(a.Database, b.Database)
-}
-
-// watched returns a table as the watch spells it.
+// watched returns a table as changes spell it.
 func (r *report) watched(table cdc.Table) (cdc.Table, bool) {
-	if _, ok := r.watch[table]; ok || !r.foldCase {
-		return table, ok
-	}
-	for known := range r.watch {
-		if r.sameTable(known, table) {
-			return known, true
-		}
+	if e := r.watch.Find(table); e != nil {
+		return e.Table, true
 	}
 	return table, false
 }
 
-// watchedTables returns the watched tables in a fixed order.
-func (r *report) watchedTables() []cdc.Table {
-	return slices.SortedFunc(maps.Keys(r.watch), func(a, b cdc.Table) int {
-		return cmp.Or(cmp.Compare(a.Database, b.Database), cmp.Compare(a.Name, b.Name))
-	})
-}
-
-// add keeps the first change of each kind for a watched table or the zero Table, unless a later one is about all columns.
+// add keeps the first change of each kind for a watched table, a database or the zero Table, unless a later one is about all columns.
 func (r *report) add(change cdc.Change) bool {
-	if change.Table != (cdc.Table{}) {
+	if change.Table != (cdc.Table{}) && !change.Table.IsDatabase() {
 		var ok bool
 		if change.Table, ok = r.watched(change.Table); !ok {
 			return false
 		}
 	}
-	i := slices.IndexFunc(r.effect.Changes, func(c cdc.Change) bool { return c.Op == change.Op && c.Table == change.Table })
-	if i < 0 {
+	if r.places == nil {
+		r.places = map[subject]int{}
+	}
+	if i, ok := r.places[subject{change.Op, change.Table}]; !ok {
+		r.places[subject{change.Op, change.Table}] = len(r.effect.Changes)
 		r.effect.Changes = append(r.effect.Changes, change)
 	} else if r.effect.Changes[i].Changed != nil && change.Changed == nil {
 		r.effect.Changes[i] = change
@@ -67,7 +59,11 @@ func (r *report) rowsChanged(table cdc.Table, reason string) {
 
 // replaced reports that a table may be gone, or be another one altogether.
 func (r *report) replaced(table cdc.Table, reason string) {
-	if r.add(cdc.Change{Op: cdc.OpSchema, Table: table, Reason: reason}) {
+	r.relaid(cdc.Change{Op: cdc.OpSchema, Table: table, Reason: reason})
+}
+
+func (r *report) relaid(change cdc.Change) {
+	if r.add(change) {
 		r.effect.Relayout = true
 	}
 }

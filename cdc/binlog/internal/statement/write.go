@@ -56,29 +56,23 @@ func (s *statement) unknowable(reason string) {
 
 // elsewhere reports whether the server says that the statement opened no table of a watched database.
 func (s *statement) elsewhere() bool {
-	for table := range s.watch {
-		if slices.ContainsFunc(s.session.databases, func(name string) bool { return s.same(name, table.Database) }) {
-			return false
-		}
-	}
-	return len(s.session.databases) > 0
+	return len(s.session.databases) > 0 && !slices.ContainsFunc(s.session.databases, s.list.MayWatchIn)
 }
 
 // cascades reports the watched tables that foreign keys may have changed. No
 // server logs those rows for a statement that it logs as text.
 func (s *statement) cascades(ctx context.Context, d dml) error {
-	if d.verbs == 0 {
+	if d.verbs == 0 || len(s.session.databases) > 0 { // The server lists none if a foreign key refers to a table that was opened.
 		return nil
 	}
-	for _, table := range s.watchedTables() {
-		parents, err := s.catalog.ancestors(ctx, table)
-		if err != nil {
-			return err
-		}
-		for parent, passed := range parents {
-			hit := func(target cdc.Table) bool { return parent == cdc.Table{} || s.sameTable(target, parent) }
-			if passed&d.verbs != 0 && slices.ContainsFunc(d.targets, hit) {
-				s.rowsChanged(table, "a statement logged as text may have cascaded to the table")
+	children, err := s.catalog.descendants(ctx, s.list)
+	if err != nil {
+		return err
+	}
+	for _, parent := range append([]cdc.Table{{}}, d.targets...) {
+		for _, child := range children[s.list.Key(parent)] {
+			if child.passed&d.verbs != 0 {
+				s.rowsChanged(child.table, "a statement logged as text may have cascaded to the table")
 			}
 		}
 	}

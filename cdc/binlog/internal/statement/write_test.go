@@ -109,7 +109,7 @@ func TestTemporaryTablesBelongToOneConnection(t *testing.T) {
 func TestABadIgnoreEntryIsRefused(t *testing.T) {
 	t.Parallel()
 	for _, entry := range []string{"", "a.", ".a", "a.b.c", "`a`", " a", "\xff"} {
-		_, err := NewClassifier(nil, schema.Server{}, []string{entry})
+		_, err := NewClassifier(nil, schema.Server{}, nil, []string{entry})
 		assert.ErrorContains(t, err, "database.table", entry)
 	}
 }
@@ -120,7 +120,7 @@ func TestAServerThatDoesNotAnswerIsAnError(t *testing.T) {
 	db := f.connectAs(t, f.Config.User, f.Config.Passwd)
 	f.classify(t, f.event("TRUNCATE items"))
 	require.NoError(t, db.Close())
-	_, err := f.classifier.Classify(t.Context(), f.event("INSERT INTO logs VALUES (1, 1)"), f.watch)
+	_, err := f.classifier.Classify(t.Context(), f.event("INSERT INTO logs VALUES (1, 1)"))
 	assert.Error(t, err)
 }
 
@@ -151,7 +151,7 @@ func TestNoTextOrStatusCausesAPanic(t *testing.T) {
 		head := rapid.SampledFrom([]string{"", "ALTER TABLE items ", "UPDATE ", "DELETE "}).Draw(r, "head")
 		e := f.event(head + strings.Join(rapid.SliceOf(word).Draw(r, "words"), " "))
 		e.StatusVars = rapid.SliceOf(rapid.ByteRange(0, 30)).Draw(r, "status")
-		_, err := f.classifier.Classify(t.Context(), e, f.watch)
+		_, err := f.classifier.Classify(t.Context(), e)
 		require.NoError(r, err)
 	})
 }

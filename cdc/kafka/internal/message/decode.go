@@ -76,6 +76,8 @@ func (d *Decoder) field(j *jx.Decoder, name []byte) (err error) {
 		err = j.ObjBytes(d.typesField)
 	case "reason":
 		c.Reason, err = j.Str()
+	case "empty":
+		c.Empty, err = j.Bool()
 	case "unlogged_cascades":
 		c.UnloggedCascades, err = j.Bool()
 	case "doubts":

@@ -45,6 +45,9 @@ func (e *Encoder) Change(c *cdc.Change, now time.Time) (key, body []byte) {
 	writeNames(w, `,"pk":`, c.PrimaryKey)
 	writeNames(w, `,"changed":`, c.Changed)
 	e.types()
+	if c.Empty {
+		w.RawStr(`,"empty":true`)
+	}
 	if c.UnloggedCascades {
 		w.RawStr(`,"unlogged_cascades":true`)
 	}

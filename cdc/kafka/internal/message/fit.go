@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/tablepattern"
 )
 
 // Fit is like Change, but cuts the change down until key and body together
@@ -51,7 +52,7 @@ func (e *Encoder) within(c *cdc.Change, now time.Time, limit int) (key, body []b
 
 func (e *Encoder) cutOrder(c *cdc.Change) []int {
 	findsKeys := make([]int, len(c.Columns))
-	for _, name := range slices.Concat(c.PrimaryKey, e.watch[c.Table]) {
+	for _, name := range slices.Concat(c.PrimaryKey, e.watched(c.Table)) {
 		if column := c.Index(name); column >= 0 {
 			findsKeys[column] = 1
 		}
@@ -64,6 +65,20 @@ func (e *Encoder) cutOrder(c *cdc.Change) []int {
 		return cmp.Or(findsKeys[a]-findsKeys[b], dataSize(c, b)-dataSize(c, a))
 	})
 	return order
+}
+
+// watched returns the columns that the latest mark's watch asks of a table. Few changes need it, so no pattern is kept compiled.
+func (e *Encoder) watched(table cdc.Table) []string {
+	columns := slices.Clone(e.watch[table])
+	for entry, more := range e.watch {
+		if !entry.IsPattern() {
+			continue
+		}
+		if p, err := tablepattern.Compile(entry.Name); err == nil && p.Matches(table) {
+			columns = append(columns, more...)
+		}
+	}
+	return columns
 }
 
 func dataSize(c *cdc.Change, column int) (size int) {

@@ -194,7 +194,7 @@ func anyChange(t *rapid.T) cdc.Change {
 		Op:      rapid.SampledFrom([]cdc.Op{cdc.OpInsert, cdc.OpUpdate, cdc.OpDelete, cdc.OpUnknown, cdc.OpSchema}).Draw(t, "op"),
 		Table:   cdc.Table{Database: text.Draw(t, "database"), Name: rapid.StringN(1, 64, -1).Draw(t, "table")},
 		Columns: names.Draw(t, "columns"), PrimaryKey: names.Draw(t, "key"), Changed: names.Draw(t, "changed"),
-		Reason: text.Draw(t, "reason"), UnloggedCascades: rapid.Bool().Draw(t, "cascades"),
+		Reason: text.Draw(t, "reason"), UnloggedCascades: rapid.Bool().Draw(t, "cascades"), Empty: rapid.Bool().Draw(t, "empty"),
 		Origin: cdc.Origin{Server: text.Draw(t, "server"), File: text.Draw(t, "file"), GTID: text.Draw(t, "gtid"), Offset: rapid.Uint64().Draw(t, "offset")},
 	}
 	if rapid.Bool().Draw(t, "timed") {
@@ -251,6 +251,21 @@ func TestCuttingSparesWhatFindsKeysUntilLast(t *testing.T) {
 		assert.Equal(t, c.Changed, got.Changed)
 	}
 	assert.Equal(t, text(3000), c.After[2], "the caller's change is left alone")
+}
+
+func TestCuttingSparesTheColumnsOfAPatternThatMatches(t *testing.T) {
+	long := value(cdc.Text, strings.Repeat("x", 2000))
+	c := cdc.Change{Op: cdc.OpInsert, Table: products, Columns: []string{"sku", "body"}, After: []cdc.Value{long, long}}
+	m := mark()
+	m.Watch = cdc.Watch{cdc.Matching(`\w+\.products`): {"sku"}, cdc.Matching(`\w+\.orders`): {"body"}}
+	var e message.Encoder
+	var d message.Decoder
+	carried, err := d.Decode(e.Mark(m, now), new(cdc.Change))
+	require.NoError(t, err)
+	assert.Equal(t, m, carried)
+
+	_, body, _ := e.Fit(&c, now, 3000)
+	assert.Equal(t, []cdc.Value{long, {}}, decode(t, &d, body).After)
 }
 
 func TestAChangeWhoseNamesDoNotFitReportsItsTable(t *testing.T) {

@@ -5,7 +5,9 @@ package config
 import (
 	"crypto/tls"
 	_ "embed"
+	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -14,8 +16,9 @@ import (
 // Config holds the settings of a file, with defaults filled in except in Rules,
 // where zero asks for the default. docs/configuration.md describes each.
 type Config struct {
-	Name  string
-	MySQL MySQL
+	Name string
+	// MySQL has one server without a name, or those of a list.
+	MySQL []MySQL
 	Redis Redis
 	// Kafka is nil if changes stay in the process.
 	Kafka  *Kafka
@@ -33,6 +36,8 @@ type Config struct {
 
 // Server says how to reach one MySQL server.
 type Server struct {
+	// Name is set only for an entry of a list under mysql.
+	Name string
 	// Hosts are host:port. Of several, the writable one is meant.
 	Hosts    []string
 	User     string
@@ -42,13 +47,42 @@ type Server struct {
 	TLS *tls.Config
 }
 
-// MySQL is the source of changes and values.
+// Field returns the name of one of the server's fields, for messages: mysql.url, or in a list mysql[east].url.
+func (s Server) Field(name string) string {
+	if s.Name == "" {
+		return "mysql." + name
+	}
+	return "mysql[" + s.Name + "]." + name
+}
+
+// About begins a message with the server's name, if it has one.
+func (s Server) About(message string) string {
+	if s.Name == "" {
+		return message
+	}
+	return "server " + s.Name + ": " + message
+}
+
+// Blame is About for an error, which may be nil.
+func (s Server) Blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s%w", s.About(""), err)
+}
+
+// MySQL is a source of changes and values.
 type MySQL struct {
 	Server
+	// Original says that the deployment had this server before it had a list.
+	Original         bool
 	Replicas         []Server
 	IgnoreStatements []string
 	OnFailover       binlog.OnFailover
 }
+
+// ID returns what the server's position, marks and topic are known by. It is empty for a single or Original server.
+func (m MySQL) ID() string { return rebuild.Server{Name: m.Name, Original: m.Original}.ID() }
 
 // Redis is the cache.
 type Redis struct {
@@ -133,9 +167,32 @@ func Default() *Config {
 	}
 }
 
-// HasMySQL reports whether the file says, without a mistake, how to reach
-// MySQL. If so, its rules can be checked there whatever else is wrong with it.
-func (c *Config) HasMySQL() bool { return len(c.MySQL.Hosts) > 0 }
+// HasMySQL reports whether the file says, without a mistake, how to reach each
+// MySQL server. If so, its rules can be checked there whatever else is wrong with it.
+func (c *Config) HasMySQL() bool {
+	return len(c.MySQL) > 0 && !slices.ContainsFunc(c.MySQL, func(m MySQL) bool { return len(m.Hosts) == 0 })
+}
+
+// Listed reports whether mysql is a list, in which every server has a name.
+func (c *Config) Listed() bool { return len(c.MySQL) > 0 && c.MySQL[0].Name != "" }
+
+// IsSharded reports whether a rule, or one of its dependencies, may have many tables: by a pattern, or on several servers.
+func (c *Config) IsSharded(rule int) bool {
+	r := c.Rules[rule]
+	return c.Listed() || r.Tables != "" || slices.ContainsFunc(r.DependsOn, func(d rebuild.Dependency) bool { return d.Tables != "" })
+}
+
+// Validate returns the mistakes in the rules that show without a server. Their sources are judged only if the servers' names are known.
+func (c *Config) Validate() rebuild.Problems {
+	var servers []rebuild.Server
+	for _, m := range c.MySQL {
+		servers = append(servers, rebuild.Server{Name: m.Name, Original: m.Original})
+	}
+	if c.HasMySQL() {
+		return rebuild.ValidateServers(servers, c.Rules)
+	}
+	return slices.DeleteFunc(rebuild.Validate(c.Rules), func(p rebuild.Problem) bool { return slices.Contains(splitPath(p.Field), "source") })
+}
 
 // Secret is a password. It prints as stars; convert it to a string to use it.
 type Secret string

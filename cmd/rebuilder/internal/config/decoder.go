@@ -19,6 +19,8 @@ type decoder struct {
 	rule string
 	// failures counts mistakes, including those not reported.
 	failures int
+	// listed says that mysql is a list.
+	listed bool
 	// muted is set while trying a misspelt field as the one probably meant.
 	muted bool
 	// reported keeps a mistake under an anchor from being told once for each use.

@@ -10,8 +10,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 const maxFileSize = 1 << 20
@@ -42,7 +40,7 @@ func load(path string, env environment, optional []Optional) (*Config, error) {
 	}
 	d := &decoder{source: &c.source, env: env, reported: map[Mistake]bool{}}
 	d.config(c, root, optional)
-	c.source.mistakes = append(c.source.mistakes, c.source.place(rebuild.Validate(c.Rules), affectsValidate)...)
+	c.source.mistakes = append(c.source.mistakes, c.source.place(c.Validate(), affectsValidate)...)
 	return c, c.Place(nil)
 }
 

@@ -58,14 +58,14 @@ func fullExample(t testing.TB) string {
 func TestEveryFieldIsRead(t *testing.T) {
 	assert.Equal(t, &Config{
 		Name: "boutique",
-		MySQL: MySQL{
+		MySQL: []MySQL{{
 			Server: Server{Hosts: []string{"db1:3307", "db2:3306", "[::1]:3306"}, User: "rebuilder", Password: "pä55", Database: "shop"},
 			Replicas: []Server{
 				{Hosts: []string{"replica1:3306"}, User: "rebuilder", Password: "pä55", Database: "shop"},
 				{Hosts: []string{"replica2:3308"}, User: "reader", Password: "0123", Database: "copy"},
 			},
 			IgnoreStatements: []string{"heartbeat", "percona.*"},
-		},
+		}},
 		Redis: Redis{
 			Hosts: []string{"s1:26379", "s2:5000"}, User: "cache", Password: "open", DB: 2, PoolSize: 8,
 			Sentinel: &Sentinel{Master: "main", Username: "watcher", Password: "007"},
@@ -109,7 +109,7 @@ func TestEveryFieldIsRead(t *testing.T) {
 func TestWhatIsLeftOutHasItsDefault(t *testing.T) {
 	assert.Equal(t, &Config{
 		Name:    "shop",
-		MySQL:   MySQL{Server: Server{Hosts: []string{"db:3306"}, User: "u", Password: "p", Database: "shop"}},
+		MySQL:   []MySQL{{Server: Server{Hosts: []string{"db:3306"}, User: "u", Password: "p", Database: "shop"}}},
 		Redis:   Redis{Hosts: []string{"cache:6379"}, PoolSize: 20},
 		Listen:  "127.0.0.1:9180",
 		Limits:  Limits{Queries: 4, BackgroundRate: 5000, IndexBytes: 256 << 20},
@@ -149,7 +149,7 @@ func TestAPasswordMayHoldAnyCharacter(t *testing.T) {
 			path := write(t, dir, "rebuilder.yaml", "mysql:\n  "+login+"\nredis:\n  url: redis://:${P}@${HOST}\nrules: []")
 			c, err := load(path, variables{"P": password, "HOST": "cache:1\n"}.lookup, nil)
 			require.NoError(t, err)
-			assert.Equal(t, Server{Hosts: []string{"db:3306"}, User: "u", Password: Secret(password), Database: "shop"}, c.MySQL.Server)
+			assert.Equal(t, Server{Hosts: []string{"db:3306"}, User: "u", Password: Secret(password), Database: "shop"}, c.MySQL[0].Server)
 			assert.Equal(t, Redis{Hosts: []string{"cache:1"}, Password: Secret(password), PoolSize: 20}, c.Redis)
 		}
 	}
@@ -157,7 +157,7 @@ func TestAPasswordMayHoldAnyCharacter(t *testing.T) {
 
 func TestAWholeURLInAVariableIsEscapedAsUsual(t *testing.T) {
 	c := mustLoad(t, "mysql:\n  url: ${URL}\n"+redisLine, variables{"URL": "mysql://u%40x:a%25b@db/my%20shop"})
-	assert.Equal(t, Server{Hosts: []string{"db:3306"}, User: "u@x", Password: "a%b", Database: "my shop"}, c.MySQL.Server)
+	assert.Equal(t, Server{Hosts: []string{"db:3306"}, User: "u@x", Password: "a%b", Database: "my shop"}, c.MySQL[0].Server)
 }
 
 func TestVariablesFillNumbersAndLists(t *testing.T) {
@@ -174,9 +174,9 @@ mysql:
   tls: {server_name: db.internal}
 redis: {url: "rediss://cache"}
 kafka: {brokers: [k], tls: true}`, nil)
-	assert.Equal(t, "db.internal", c.MySQL.Replicas[0].TLS.ServerName)
-	assert.Nil(t, c.MySQL.Replicas[1].TLS)
-	assert.False(t, c.MySQL.TLS.InsecureSkipVerify || c.Redis.TLS.InsecureSkipVerify || c.Kafka.TLS.InsecureSkipVerify)
+	assert.Equal(t, "db.internal", c.MySQL[0].Replicas[0].TLS.ServerName)
+	assert.Nil(t, c.MySQL[0].Replicas[1].TLS)
+	assert.False(t, c.MySQL[0].TLS.InsecureSkipVerify || c.Redis.TLS.InsecureSkipVerify || c.Kafka.TLS.InsecureSkipVerify)
 }
 
 func TestPrintingSettingsShowsNoPassword(t *testing.T) {

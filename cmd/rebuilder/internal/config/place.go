@@ -72,23 +72,26 @@ func (s *source) followsOn(p rebuild.Problem, affects func(unread, field string)
 // rebuild.Validate may find a false problem in another.
 func affectsValidate(unread, field string) bool {
 	shape := []string{"rebuild", "type", "member", "value", "score", "order_by", "loader"}
-	return unread == field ||
+	return unread == field || isTable(unread) && isTable(field) ||
+		unread == "tables" && slices.Contains([]string{"key", "query", "depends_on"}, field) || // They may use its groups.
 		slices.Contains(shape, unread) && slices.Contains(append(shape, "columns", "split"), field)
 }
 
 // affectsCompile does the same for rebuild.Compile, which looks up columns.
 func affectsCompile(unread, field string) bool {
 	switch unread {
-	case "table", "query":
+	case "table", "tables", "source", "query":
 		return true
 	case "key":
-		return field != "table" && field != "where" && field != "columns"
+		return !isTable(field) && field != "where" && field != "columns"
 	case "depends_on":
-		return field != "table" && field != "key" && field != "columns"
+		return !isTable(field) && field != "key" && field != "columns"
 	default:
 		return affectsValidate(unread, field)
 	}
 }
+
+func isTable(field string) bool { return field == "table" || field == "tables" }
 
 func (s *source) locate(rule int, path string) Position {
 	if rule < 0 || rule >= len(s.rules) {
@@ -99,6 +102,8 @@ func (s *source) locate(rule int, path string) Position {
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(at.items) {
 			at = at.items[i]
 		} else if value := at.get(step); value != nil {
+			at = value
+		} else if value := at.get("tables"); step == "table" && value != nil {
 			at = value
 		} else {
 			break

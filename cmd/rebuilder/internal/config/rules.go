@@ -43,6 +43,8 @@ func (d *decoder) ruleFields(r *rebuild.Rule) fields {
 	return fields{
 		"name":       verbatim(d, &r.Name),
 		"table":      verbatim(d, &r.Table),
+		"tables":     d.tables(&r.Tables),
+		"source":     d.sources(&r.Sources),
 		"key":        func(f field) { r.Keys = d.keys(f) },
 		"where":      verbatim(d, &r.Where),
 		"columns":    func(f field) { r.Columns = d.columns(f) },
@@ -65,6 +67,29 @@ func (d *decoder) ruleFields(r *rebuild.Rule) fields {
 		"key_encoding": d.choice([]string{"text", "java"}, func(word string) { r.KeyEncoding = rebuild.KeyEncoding(word) }),
 		"loader":       func(f field) { r.Loader = d.loader(f) },
 		"notify":       parsed(d, &r.Notify, "the name of a Redis channel", parseNonEmpty),
+	}
+}
+
+func (d *decoder) tables(to *string) func(field) {
+	return parsed(d, to, `one regular expression, such as 'shop\.order_\d+' or 'shop\.(order|old_order)'`, parseNonEmpty)
+}
+
+// sources returns a reader of a server's name, or a list of them.
+func (d *decoder) sources(to *[]string) func(field) {
+	add := func(f field) {
+		var name string
+		parsed(d, &name, "the name of a server under mysql", parseNonEmpty)(f)
+		*to = append(*to, name)
+	}
+	return func(f field) {
+		switch {
+		case f.kind != list:
+			add(f)
+		case len(f.items) == 0:
+			d.fail(f.Position, "%s is empty; name some servers, or remove it", f.name)
+		default:
+			d.list(f, "", add)
+		}
 	}
 }
 
@@ -96,9 +121,11 @@ func (d *decoder) dependencies(f field) (all []rebuild.Dependency) {
 	d.list(f, "[{table: stock, map: {id: product_id}}]", func(f field) {
 		var dep rebuild.Dependency
 		d.mapping(f, fields{
-			"table": verbatim(d, &dep.Table),
-			"keys":  verbatim(d, &dep.Keys),
-			"map":   func(f field) { dep.Map = d.columnMap(f) },
+			"table":  verbatim(d, &dep.Table),
+			"tables": d.tables(&dep.Tables),
+			"source": d.sources(&dep.Sources),
+			"keys":   verbatim(d, &dep.Keys),
+			"map":    func(f field) { dep.Map = d.columnMap(f) },
 		})
 		all = append(all, dep)
 	})

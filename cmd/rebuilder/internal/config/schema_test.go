@@ -62,7 +62,7 @@ func TestTheSchemaAndTheLoaderKnowTheSameFields(t *testing.T) {
 			assert.Contains(t, err.Error()+"\n", "one of "+strings.Join(s.Enum, ", ")+"\n", place)
 		}
 	})
-	assert.Equal(t, 20, mappings)
+	assert.Equal(t, 24, mappings)
 }
 
 func TestTheSchemasDefaultsAreTheLoaders(t *testing.T) {
@@ -70,6 +70,9 @@ func TestTheSchemasDefaultsAreTheLoaders(t *testing.T) {
 		if s.Default != nil && !strings.HasPrefix(place, "{rules") && !strings.HasPrefix(place, "{kafka") {
 			c, _ := loadText(t, fmt.Sprintf(place, s.Default), nil)
 			c.source = source{}
+			if len(c.MySQL) == 1 && assert.Zero(t, c.MySQL[0], place) {
+				c.MySQL = nil
+			}
 			assert.Equal(t, Default(), c, place)
 		}
 	})

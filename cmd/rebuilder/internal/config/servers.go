@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,27 +9,6 @@ import (
 
 var topicName = regexp.MustCompile(`^\w[\w.-]{0,199}$`)
 
-func (d *decoder) mysql(f field) (m MySQL) {
-	var url address
-	var replicas field
-	read := d.withPassword(f, &m.Password, &url, fields{
-		"url":               d.url(&url, parseSourceAddress),
-		"tls":               d.tls(&m.TLS),
-		"replicas":          func(f field) { replicas = f },
-		"ignore_statements": d.texts(&m.IgnoreStatements, `[heartbeat, "percona.*"]`),
-		"on_failover":       keepOrSweep(d, &m.OnFailover),
-	})
-	d.require(f, read, "url", mysqlForm)
-	m.User, m.Database = url.user, url.path
-	if !read.failed("password", "password_file", "tls") {
-		m.Hosts = url.server().Hosts
-	}
-	if read["replicas"] {
-		d.list(replicas, `["mysql://replica:3306"]`, func(f field) { m.Replicas = append(m.Replicas, d.replica(f, m.Server)) })
-	}
-	return m
-}
-
 // keepOrSweep reads such a choice, and leaves it empty for auto.
 func keepOrSweep[Choice ~string](d *decoder, into *Choice) func(field) {
 	return d.choice([]string{"auto", "keep", "sweep"}, func(word string) {
@@ -38,27 +16,6 @@ func keepOrSweep[Choice ~string](d *decoder, into *Choice) func(field) {
 			*into = Choice(word)
 		}
 	})
-}
-
-// replica reads a URL or a mapping. What it leaves out is the source's.
-func (d *decoder) replica(f field, source Server) Server {
-	var url address
-	r := Server{TLS: source.TLS}
-	if f.kind == mapping {
-		read := d.withPassword(f, &r.Password, &url, fields{"url": d.url(&url, parseMySQLAddress), "tls": d.tls(&r.TLS)})
-		d.require(f, read, "url", "mysql://replica:3306")
-	} else {
-		d.url(&url, parseMySQLAddress)(f)
-		r.Password = Secret(url.password)
-	}
-	if len(url.hosts) > 1 {
-		d.fail(f.at("url"), "%s has several hosts; give each replica its own URL", f.name)
-	}
-	r.Hosts, r.User, r.Database = url.server().Hosts, cmp.Or(url.user, source.User), cmp.Or(url.path, source.Database)
-	if r.User == source.User && !url.hasPassword {
-		r.Password = cmp.Or(r.Password, source.Password)
-	}
-	return r
 }
 
 func (d *decoder) redis(f field, r *Redis) {

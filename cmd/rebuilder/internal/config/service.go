@@ -25,7 +25,7 @@ func (d *decoder) config(c *Config, root *node, optional []Optional) {
 	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
 	known := fields{
 		"name":        parsed(d, &name, "text", parseName),
-		"mysql":       func(f field) { c.MySQL = d.mysql(f) },
+		"mysql":       func(f field) { c.MySQL = d.mysqlSection(f) },
 		"redis":       func(f field) { d.redis(f, &c.Redis) },
 		"kafka":       func(f field) { c.Kafka = d.kafka(f) },
 		"listen":      parsed(d, &c.Listen, "HOST:PORT", parseListen),
@@ -54,8 +54,12 @@ func (d *decoder) config(c *Config, root *node, optional []Optional) {
 		return
 	}
 	top := field{node: root}
-	d.requireSections(top, d.mapping(top, known), optional)
-	c.Name = cmp.Or(name, defaultName(c.MySQL.Database), c.Name)
+	read := d.mapping(top, known)
+	d.requireSections(top, read, optional)
+	c.Name = cmp.Or(name, nameOfOriginal(c.MySQL), c.Name)
+	if d.listed && !read.has("name") {
+		d.askForName(top, nameOfOriginal(c.MySQL))
+	}
 	if c.Kafka != nil {
 		c.Kafka.Topic = cmp.Or(c.Kafka.Topic, "rebuilder."+c.Name)
 	}
@@ -68,6 +72,23 @@ func (d *decoder) requireSections(top field, read outcome, optional []Optional) 
 	d.require(top, read, "redis", `{url: "redis://HOST:6379"}`)
 	if !slices.Contains(optional, WithoutRules) {
 		d.require(top, read, "rules", `[{name: user, table: users, key: "user:{id}"}]`)
+	}
+}
+
+// nameOfOriginal returns the default name of a deployment that has, or had, a single server.
+func nameOfOriginal(servers []MySQL) string {
+	if at := slices.IndexFunc(servers, func(m MySQL) bool { return m.Name == "" || m.Original }); at >= 0 {
+		return defaultName(servers[at].Database)
+	}
+	return ""
+}
+
+// askForName reports that a list lacks one. Another name than the former would lose the deployment's state.
+func (d *decoder) askForName(top field, former string) {
+	if former == "" {
+		d.fail(top.at("mysql"), "a list of servers needs the deployment's name; add name: NAME at the top level")
+	} else {
+		d.fail(top.at("mysql"), "a list of servers needs the deployment's name; add name: %s at the top level, which is what it has been by default", former)
 	}
 }
 

@@ -151,7 +151,7 @@ func (c *Config) SetMySQLURL(text string) error {
 	if err != nil {
 		return fmt.Errorf("the MySQL URL %w", err)
 	}
-	c.MySQL, c.Name = MySQL{Server: a.server()}, defaultName(a.path)
+	c.MySQL, c.Name = []MySQL{{Server: a.server()}}, defaultName(a.path)
 	return nil
 }
 

@@ -81,6 +81,8 @@ func syntaxMistake(text string, err error) *Mistake {
 			return mistakeAt(at, "this line is indented with a tab, which YAML forbids; use spaces")
 		case strings.HasPrefix(line, "```"):
 			return mistakeAt(at, "this line is a Markdown fence; remove it")
+		case strings.Contains(line, "tables:") && strings.Contains(line, `"`) && strings.Contains(line, `\`):
+			return mistakeAt(at, `YAML reads a \ in double quotes as an escape; put a regular expression in single quotes, as in 'shop\.order_\d+'`)
 		case strings.Contains(line, "\u00a0"):
 			return mistakeAt(at, "this line has a no-break space, as text from a web page may; type a plain space in its place")
 		}

@@ -40,7 +40,7 @@ func failOverInAList(t *testing.T, gtids bool) {
 	stream := &recordedStream{}
 	options := binlog.Options{
 		Name:  "shop",
-		MySQL: MySQL(load(t, "mysql:\n  url: mysql://app:secret@%s,%s/shop", replica.Addr, primary.Addr)),
+		MySQL: MySQL(load(t, "mysql:\n  url: mysql://app:secret@%s,%s/shop", replica.Addr, primary.Addr).MySQL[0]),
 		Watch: func(context.Context) (cdc.Watch, error) {
 			return cdc.Watch{{Database: "shop", Name: "items"}: {"id"}}, nil
 		},

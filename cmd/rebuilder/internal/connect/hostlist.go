@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"slices"
 	"sync"
@@ -116,7 +115,7 @@ func (l *hostList) confirm(host string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.writable != "" && l.writable != host {
-		slog.Info("another MySQL host is now the writable one", "from", l.writable, "to", host)
+		logger(l.server).Info("another MySQL host is now the writable one", "from", l.writable, "to", host)
 		for conn := range l.open {
 			_ = conn.TCPConn.Close() // Its owner finds out on the next use, and calls Close.
 		}
@@ -166,7 +165,7 @@ func findWritable(ctx context.Context, server config.Server, preferred string) (
 		// max_connect_errors, so each runs to its end.
 		go func() { answers[i] <- probe(ctx, driverConfig(server, host)) }()
 	}
-	failure := errors.New("no host in mysql.url is writable")
+	failure := fmt.Errorf("no host in %s is writable", server.Field("url"))
 	for i, host := range hosts {
 		err := <-answers[i]
 		if err == nil {

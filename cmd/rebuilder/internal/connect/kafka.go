@@ -12,18 +12,21 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 )
 
-// Kafka returns the options for cfg.Kafka, which must be set. The caller adds
-// Logger and Metrics.
-func Kafka(cfg *config.Config) kafka.Options {
-	k := cfg.Kafka
+// Kafka returns the options for one server's changes. cfg.Kafka must be set. The caller adds Metrics.
+func Kafka(cfg *config.Config, server config.MySQL) kafka.Options {
+	k, suffix := cfg.Kafka, ""
+	if id := server.ID(); id != "" {
+		suffix = ".server." + id
+	}
 	return kafka.Options{
 		Brokers:           k.Brokers,
-		Topic:             k.Topic,
-		Group:             "rebuilder." + cfg.Name,
+		Topic:             k.Topic + suffix,
+		Group:             "rebuilder." + cfg.Name + suffix,
 		Partitions:        k.Partitions,
 		ReplicationFactor: k.ReplicationFactor,
 		TLS:               k.TLS.Clone(),
 		SASL:              mechanism(k.SASL),
+		Logger:            logger(server.Server),
 	}
 }
 

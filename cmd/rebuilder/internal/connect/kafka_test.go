@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -44,7 +45,7 @@ func TestKafkaLogsInByEachMechanismAndByCertificate(t *testing.T) {
 	cluster := testenv.StartKafka(t, testenv.KafkaOptions{Certs: certs, User: "app", Password: "secret"})
 	logIn := func(mechanism, user, secret string) error {
 		const format = "kafka:\n  brokers: %s\n  tls: {ca: %q}\n  sasl: {mechanism: %s, username: %s, password: %q}"
-		return dialKafka(t, Kafka(load(t, format, cluster.SASLBrokers[0], certs.CA, mechanism, user, secret)))
+		return dialKafka(t, Kafka(load(t, format, cluster.SASLBrokers[0], certs.CA, mechanism, user, secret), config.MySQL{}))
 	}
 	for _, mechanism := range []string{"plain", "scram-sha-256", "scram-sha-512"} {
 		assert.NoError(t, logIn(mechanism, "app", "secret"), mechanism)
@@ -55,7 +56,7 @@ func TestKafkaLogsInByEachMechanismAndByCertificate(t *testing.T) {
 	addScramUser(t, cluster.Brokers[0], "odd", unnormalised)
 	testenv.Eventually(t, "the new user to be let in", func() bool { return logIn("scram-sha-256", "odd", unnormalised) == nil })
 
-	o := Kafka(load(t, "name: shop\nkafka:\n  brokers: %s\n  topic: changes\n  tls: {%s}", cluster.TLSBrokers[0], tlsFields(certs)))
+	o := Kafka(load(t, "name: shop\nkafka:\n  brokers: %s\n  topic: changes\n  tls: {%s}", cluster.TLSBrokers[0], tlsFields(certs)), config.MySQL{})
 	assert.NoError(t, dialKafka(t, o))
 	assert.Equal(t, []string{"changes", "rebuilder.shop"}, []string{o.Topic, o.Group})
 }

@@ -18,33 +18,32 @@ import (
 
 const dialTimeout = 5 * time.Second
 
-// MySQL returns the driver's settings for the source. With several hosts, its
+// MySQL returns the driver's settings for a source. With several hosts, its
 // DialFunc connects to the writable one, and closes those connections soon
 // after another host takes over. Call it once, and share the result.
-func MySQL(cfg *config.Config) *mysql.Config {
-	server := cfg.MySQL.Server
-	switch len(server.Hosts) {
+func MySQL(m config.MySQL) *mysql.Config {
+	switch len(m.Hosts) {
 	case 0:
-		c := driverConfig(server, "")
-		c.DialFunc = nowhere("MySQL", "mysql.url")
+		c := driverConfig(m.Server, "")
+		c.DialFunc = nowhere("MySQL", m.Field("url"))
 		return c
 	case 1:
-		return driverConfig(server, server.Hosts[0])
+		return driverConfig(m.Server, m.Hosts[0])
 	default:
-		return newHostList(server).driverConfig()
+		return newHostList(m.Server).driverConfig()
 	}
 }
 
-// Hosts returns the driver's settings for each host of the source, if there are several.
-func Hosts(cfg *config.Config) []*mysql.Config {
-	if len(cfg.MySQL.Hosts) < 2 {
+// Hosts returns the driver's settings for each host of a source, if there are several.
+func Hosts(m config.MySQL) []*mysql.Config {
+	if len(m.Hosts) < 2 {
 		return nil
 	}
-	return eachHost(cfg.MySQL.Server)
+	return eachHost(m.Server)
 }
 
-// Replicas returns the driver's settings for each server in mysql.replicas.
-func Replicas(cfg *config.Config) []*mysql.Config { return eachHost(cfg.MySQL.Replicas...) }
+// Replicas returns the driver's settings for each of a source's replicas.
+func Replicas(m config.MySQL) []*mysql.Config { return eachHost(m.Replicas...) }
 
 func eachHost(servers ...config.Server) (configs []*mysql.Config) {
 	for _, server := range servers {
@@ -87,7 +86,14 @@ type mysqlLogger struct{}
 
 func (mysqlLogger) Print(v ...any) { slog.Debug("MySQL driver", "said", fmt.Sprint(v...)) }
 
-// MySQLName names the source in messages. Like the others, it holds no secret.
-func MySQLName(cfg *config.Config) string { return at("MySQL", cfg.MySQL.Hosts) }
+// MySQLName names a source in messages. Like the others, it holds no secret.
+func MySQLName(m config.MySQL) string { return at(strings.TrimSpace("MySQL "+m.Name), m.Hosts) }
+
+func logger(server config.Server) *slog.Logger {
+	if server.Name == "" {
+		return slog.Default()
+	}
+	return slog.With("source", server.Name)
+}
 
 func at(server string, hosts []string) string { return server + " at " + strings.Join(hosts, ",") }

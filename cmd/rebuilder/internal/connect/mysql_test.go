@@ -85,14 +85,16 @@ func TestMySQL(t *testing.T) {
 	configure := func(hosts, tls string) *config.Config {
 		return load(t, "mysql:\n  url: mysql://app:PASSWORD@%s/shop\n  tls: {%s}\n  replicas: ['mysql://%s']", hosts, tls, b.Addr)
 	}
-	ping := func(hosts, tls string) error { return open(t, MySQL(configure(hosts, tls))).PingContext(t.Context()) }
+	ping := func(hosts, tls string) error {
+		return open(t, MySQL(configure(hosts, tls).MySQL[0])).PingContext(t.Context())
+	}
 	both, down := a.Addr+","+b.Addr, strings.Replace(testenv.FreeAddr(t), "127.0.0.1", "localhost", 1)
 
 	t.Run("logs in by certificate and an awkward password, on replicas too", func(t *testing.T) {
 		cfg := configure(a.Addr, tlsFields(certs))
-		assert.Equal(t, a.Addr, reached(t, open(t, MySQL(cfg))))
-		assert.Equal(t, b.Addr, reached(t, open(t, Replicas(cfg)[0])))
-		assert.Equal(t, "MySQL at "+a.Addr, MySQLName(cfg))
+		assert.Equal(t, a.Addr, reached(t, open(t, MySQL(cfg.MySQL[0]))))
+		assert.Equal(t, b.Addr, reached(t, open(t, Replicas(cfg.MySQL[0])[0])))
+		assert.Equal(t, "MySQL at "+a.Addr, MySQLName(cfg.MySQL[0]))
 	})
 
 	t.Run("refuses a server that it cannot verify", func(t *testing.T) {
@@ -114,10 +116,10 @@ func TestMySQL(t *testing.T) {
 		pair, err := tls.LoadX509KeyPair(certs.ServerCert, certs.ServerKey)
 		require.NoError(t, err)
 		state := tls.ConnectionState{PeerCertificates: []*x509.Certificate{pair.Leaf}}
-		list := newHostList(configure(b.Addr+","+down, tlsFields(certs)).MySQL.Server)
+		list := newHostList(configure(b.Addr+","+down, tlsFields(certs)).MySQL[0].Server)
 		list.confirm(down)
 		assert.ErrorContains(t, list.driverConfig().TLS.VerifyConnection(state), "localhost")
-		list = newHostList(configure(both, tlsFields(testenv.NewCerts(t))).MySQL.Server)
+		list = newHostList(configure(both, tlsFields(testenv.NewCerts(t))).MySQL[0].Server)
 		list.confirm(a.Addr)
 		assert.ErrorContains(t, list.driverConfig().TLS.VerifyConnection(state), "unknown authority")
 	})
@@ -125,7 +127,7 @@ func TestMySQL(t *testing.T) {
 	t.Run("a host list follows the writable server", func(t *testing.T) {
 		a.Exec(t, "SET GLOBAL read_only = ON")
 		cfg := configure(both, tlsFields(certs))
-		db := open(t, MySQL(cfg))
+		db := open(t, MySQL(cfg.MySQL[0]))
 		held, err := db.Conn(t.Context())
 		require.NoError(t, err)
 		defer held.Close()
@@ -138,7 +140,7 @@ func TestMySQL(t *testing.T) {
 		assert.Equal(t, a.Addr, reached(t, db))
 
 		b.Exec(t, "SET GLOBAL read_only = OFF")
-		host, err := findWritable(t.Context(), cfg.MySQL.Server, b.Addr)
+		host, err := findWritable(t.Context(), cfg.MySQL[0].Server, b.Addr)
 		require.NoError(t, err)
 		assert.Equal(t, b.Addr, host, "a writable server is not left for an earlier one")
 

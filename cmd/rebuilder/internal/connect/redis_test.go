@@ -118,7 +118,7 @@ func TestRedisReachesEveryMasterOfAClusterFromOne(t *testing.T) {
 
 func TestAConfigWithoutHostsDialsNothing(t *testing.T) {
 	client := openRedis(t, config.Default()).(*redis.Client)
-	for _, dial := range []func(context.Context, string, string) (net.Conn, error){client.Options().Dialer, MySQL(config.Default()).DialFunc} {
+	for _, dial := range []func(context.Context, string, string) (net.Conn, error){client.Options().Dialer, MySQL(config.MySQL{}).DialFunc} {
 		_, err := dial(t.Context(), "tcp", testenv.FreeAddr(t))
 		assert.ErrorContains(t, err, "the config names no")
 	}

@@ -47,6 +47,22 @@ func Count[N int | int64 | uint64](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+// Some names the first few items of a list, and counts the rest.
+func Some[Item any](items []Item, name func(Item) string) string {
+	const most = 5
+	var names []string
+	for _, item := range items[:min(len(items), most)] {
+		names = append(names, name(item))
+	}
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Names is Some for a list of names.
+func Names(names []string) string { return Some(names, func(name string) string { return name }) }
+
 // OneLine joins the lines of a query.
 func OneLine(sql string) string { return strings.Join(strings.Fields(sql), " ") }
 

@@ -11,13 +11,12 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog"
-	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
-func (c *checker) checkBinlog(ctx context.Context) ([]Finding, error) {
-	findings, err := c.inspectBinlog(ctx)
-	for _, s := range []struct {
+func (s *server) checkBinlog(ctx context.Context) ([]Finding, error) {
+	findings, err := s.inspectBinlog(ctx)
+	for _, setting := range []struct {
 		name, want string
 		severity   Severity
 		follows    string
@@ -26,9 +25,9 @@ func (c *checker) checkBinlog(ctx context.Context) ([]Finding, error) {
 		{"binlog_row_image", "FULL", Advice, "a change whose row lacks a key's column sweeps every key of its rule"},
 		{"binlog_row_metadata", "FULL", Advice, "the binlog names no columns, so changes read late, after their table was altered, cause a sweep"},
 	} {
-		if have, known := c.variables[s.name]; known && have != s.want {
+		if have, known := s.variables[setting.name]; known && have != setting.want {
 			findings = append(findings, Finding{
-				Severity: s.severity, Found: fmt.Sprintf("%s is %s", s.name, have), Follows: s.follows, Fix: c.set(s.name, "'"+s.want+"'"),
+				Severity: setting.severity, Found: fmt.Sprintf("%s is %s", setting.name, have), Follows: setting.follows, Fix: s.set(setting.name, "'"+setting.want+"'"),
 			})
 		}
 	}
@@ -39,25 +38,25 @@ func (c *checker) checkBinlog(ctx context.Context) ([]Finding, error) {
 }
 
 // set returns the statement that changes a global variable for good.
-func (c *checker) set(name, value string) string {
-	if strings.Contains(c.variables["version"], "MariaDB") {
+func (s *server) set(name, value string) string {
+	if strings.Contains(s.variables["version"], "MariaDB") {
 		return fmt.Sprintf("SET GLOBAL %s = %s; and put it in the server's option file", name, value)
 	}
 	return fmt.Sprintf("SET PERSIST %s = %s;", name, value)
 }
 
 // inspectBinlog tries the binlog as a reader would.
-func (c *checker) inspectBinlog(ctx context.Context) ([]Finding, error) {
-	options := binlog.Options{Name: c.cfg.Name, MySQL: c.mysql, Replicas: connect.Replicas(c.cfg)}
-	if c.plan != nil {
-		options.Watch = func(context.Context) (cdc.Watch, error) { return c.plan.Watch(), nil }
+func (s *server) inspectBinlog(ctx context.Context) ([]Finding, error) {
+	options := s.Binlog(s.cfg.Name)
+	if s.plan != nil {
+		options.Watch = func(context.Context) (cdc.Watch, error) { return s.plan.Watch(), nil }
 	}
 	info, refusal := binlog.Inspect(ctx, options)
 	if refusal == nil {
-		c.source = &info
+		s.source = &info
 		return nil, nil
 	}
-	if held, err := c.privileges(ctx); err == nil && held.missing() != "" && c.variables["log_bin"] == "ON" {
+	if held, err := s.privileges(ctx); err == nil && held.missing() != "" && s.variables["log_bin"] == "ON" {
 		return nil, errors.New("reading it needs the missing grants")
 	}
 	found := Finding{Severity: Problem, Found: refusal.Error(), Follows: "no change can be read"}
@@ -76,25 +75,25 @@ const (
 	goodRetention = 72 * time.Hour
 )
 
-func (c *checker) checkRetention(ctx context.Context) ([]Finding, error) {
+func (s *server) checkRetention(ctx context.Context) ([]Finding, error) {
 	// RDS purges by a setting of its own, where NULL means at once.
 	var hours sql.NullInt64
-	err := c.db.QueryRowContext(ctx, "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'").Scan(&hours)
+	err := s.DB.QueryRowContext(ctx, "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'").Scan(&hours)
 	if err == nil {
 		fix := fmt.Sprintf("CALL mysql.rds_set_configuration('binlog retention hours', %.0f);", goodRetention.Hours())
 		return judgeRetention(time.Duration(hours.Int64)*time.Hour, fix), nil
 	}
-	if strings.Contains(c.variables["basedir"], "rdsdbbin") {
+	if strings.Contains(s.variables["basedir"], "rdsdbbin") {
 		return []Finding{skipped("RDS hides its setting from this user; see CALL mysql.rds_show_configuration")}, nil
 	}
-	seconds, _ := strconv.ParseFloat(c.variables["binlog_expire_logs_seconds"], 64)
-	if days, _ := strconv.ParseFloat(c.variables["expire_logs_days"], 64); seconds == 0 {
+	seconds, _ := strconv.ParseFloat(s.variables["binlog_expire_logs_seconds"], 64)
+	if days, _ := strconv.ParseFloat(s.variables["expire_logs_days"], 64); seconds == 0 {
 		seconds = days * 24 * 3600
 	}
-	if seconds == 0 || c.variables["binlog_expire_logs_auto_purge"] == "OFF" {
+	if seconds == 0 || s.variables["binlog_expire_logs_auto_purge"] == "OFF" {
 		return []Finding{fine("binlogs do not expire")}, nil
 	}
-	return judgeRetention(time.Duration(seconds)*time.Second, c.set("binlog_expire_logs_seconds", fmt.Sprint(goodRetention.Seconds()))), nil
+	return judgeRetention(time.Duration(seconds)*time.Second, s.set("binlog_expire_logs_seconds", fmt.Sprint(goodRetention.Seconds()))), nil
 }
 
 func judgeRetention(kept time.Duration, fix string) []Finding {
@@ -120,15 +119,15 @@ func span(d time.Duration) string {
 	}
 }
 
-func (c *checker) checkFence(context.Context) ([]Finding, error) {
-	findings := []Finding{fine("changes wait until the source shows them, by the %s fence", c.source.Fence)}
-	if c.source.Fence == binlog.FenceDelay {
+func (s *server) checkFence(context.Context) ([]Finding, error) {
+	findings := []Finding{fine("changes wait until the source shows them, by the %s fence", s.source.Fence)}
+	if s.source.Fence == binlog.FenceDelay {
 		findings[0] = Finding{
 			Severity: Problem, Found: "no exact fence works on the source, so changes wait a fixed time",
-			Follows: "a key can be reloaded before its change is readable, and stay stale", Fix: c.source.Advice,
+			Follows: "a key can be reloaded before its change is readable, and stay stale", Fix: s.source.Advice,
 		}
 	}
-	for _, replica := range c.source.Replicas {
+	for _, replica := range s.source.Replicas {
 		if replica.Problem == "" {
 			findings = append(findings, fine("and until the replica %s does, by the %s fence", replica.Addr, replica.Fence))
 			continue
@@ -136,7 +135,7 @@ func (c *checker) checkFence(context.Context) ([]Finding, error) {
 		findings = append(findings, Finding{
 			Severity: Problem, Found: fmt.Sprintf("the replica %s cannot be fenced: %s", replica.Addr, replica.Problem),
 			Follows: "it is passed over, and the watermark and the position stand still",
-			Fix:     "mend the replica or its login, or take it out of mysql.replicas if no application reads from it",
+			Fix:     "mend the replica or its login, or take it out of " + s.Field("replicas") + " if no application reads from it",
 		})
 	}
 	return findings, nil

@@ -5,17 +5,14 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog"
-	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -30,28 +27,33 @@ const configCheck = "config"
 type checker struct {
 	cfg *config.Config
 
-	mysql *mysql.Config
-	db    *sql.DB
-	// variables are MySQL's global variables.
-	variables map[string]string
-	// source is how a reader would fare, if it could read the binlog.
-	source *binlog.Info
-	plan   *rebuild.Plan
+	// clients, servers and silences are in the config's order.
+	clients  connect.Servers
+	servers  []*server
+	silences []error
+	// answering is what the rules are bound to, and what workers read.
+	answering []rebuild.Server
+	plan      *rebuild.Plan
 
 	rdb     redis.UniversalClient
 	masters []redis.UniversalClient
 	// sample is taken for the templates.
 	sample *keypattern.Sample
 
-	kafka *kafka.Info
-
 	report Report
 }
 
 // Run makes every check. The config may be one that came with mistakes, if it HasMySQL.
-// The error is that of ctx.
+// The error is that of ctx, or of settings that the driver refuses.
 func Run(ctx context.Context, cfg *config.Config) (*Report, error) {
-	c := &checker{cfg: cfg}
+	clients, err := connect.OpenServers(cfg, false)
+	if err != nil {
+		return nil, err
+	}
+	c := &checker{cfg: cfg, clients: clients}
+	for _, client := range clients {
+		c.servers = append(c.servers, &server{Server: client, cfg: cfg})
+	}
 	defer c.close()
 	c.checks(ctx)
 	c.report.OK = len(c.report.with(Problem)) == 0
@@ -60,17 +62,28 @@ func Run(ctx context.Context, cfg *config.Config) (*Report, error) {
 
 // checks makes those that apply, each after those that find out what it needs.
 func (c *checker) checks(ctx context.Context) {
-	c.check(ctx, "mysql", c.checkMySQL)
+	c.greet(ctx)
+	var done func()
+	c.answering, done = c.clients.Answering(c.silences)
+	defer done()
+	c.checkEach(ctx, "mysql", (*server).checkMySQL)
 	c.check(ctx, configCheck, c.checkConfig)
-	c.check(ctx, "binlog", c.checkBinlog, c.hasMySQL())
-	c.check(ctx, "binlog_retention", c.checkRetention, c.hasMySQL())
-	c.check(ctx, "grants", c.checkGrants, c.hasMySQL())
-	c.check(ctx, "fence", c.checkFence, c.hasMySQL(), c.hasBinlog())
-	c.check(ctx, "replication", c.checkReplication, c.hasMySQL(), c.hasBinlog())
+	c.checkEach(ctx, "binlog", (*server).checkBinlog, (*server).hasMySQL)
+	c.checkEach(ctx, "binlog_retention", (*server).checkRetention, (*server).hasMySQL)
+	c.checkEach(ctx, "grants", (*server).checkGrants, (*server).hasMySQL)
+	c.checkEach(ctx, "fence", (*server).checkFence, (*server).hasMySQL, (*server).hasBinlog)
+	c.checkEach(ctx, "replication", (*server).checkReplication, (*server).hasMySQL, (*server).hasBinlog)
+	if len(c.servers) > 1 {
+		c.check(ctx, "servers", c.checkApart)
+	}
+	if c.hasShards() {
+		c.check(ctx, "tables", c.checkTables, c.hasPlan())
+		c.checkEach(ctx, "table_cache", (*server).checkTableCaches, (*server).hasMySQL, (*server).hasPlan)
+	}
 	c.check(ctx, "cascades", c.checkCascades, c.hasPlan())
 	c.check(ctx, "indexes", c.checkIndexes, c.hasPlan())
 	c.check(ctx, "key_case", c.checkKeyCase, c.hasPlan())
-	c.check(ctx, "redis", c.checkRedis, c.hasSettings())
+	c.check(ctx, "redis", c.checkRedis, hasSettings(c.cfg))
 	c.check(ctx, "templates", c.checkTemplates, c.hasPlan(), c.hasRedis())
 	c.check(ctx, "key_index", c.checkKeyIndex, c.hasPlan(), c.hasRedis(), unless(c.sample != nil, "needs a sample of the keys"))
 	c.check(ctx, "existing_values", c.checkValues, c.hasPlan(), c.hasRedis())
@@ -87,48 +100,55 @@ func (c *checker) checks(ctx context.Context) {
 	c.check(ctx, "lazy_freeing", c.onEachMaster(checkLazyFreeing), c.hasRedis())
 	c.check(ctx, "risky_commands", c.onEachMaster(checkCommands), c.hasRedis())
 	if c.cfg.Kafka != nil {
-		c.check(ctx, "kafka", c.checkKafka, c.hasSettings())
-		c.check(ctx, "kafka_retention", c.checkKafkaRetention, c.hasTopic())
-		c.check(ctx, "kafka_replication", c.checkKafkaReplication, c.hasTopic())
+		c.checkEach(ctx, "kafka", (*server).checkKafka, (*server).hasSettings)
+		c.checkEach(ctx, "kafka_retention", (*server).checkKafkaRetention, (*server).hasTopic)
+		c.checkEach(ctx, "kafka_replication", (*server).checkKafkaReplication, (*server).hasTopic)
 	}
 }
 
-// check reports on one subject. An unmet need, or an error from run, means that it could not be checked.
+func (c *checker) hasShards() bool {
+	for i := range c.cfg.Rules {
+		if c.cfg.IsSharded(i) {
+			return true
+		}
+	}
+	return false
+}
+
+// check reports on one subject.
 func (c *checker) check(ctx context.Context, name string, run func(context.Context) ([]Finding, error), needs ...error) {
+	for _, f := range attempt(ctx, run, cmp.Or(needs...)) {
+		c.report.add(name, f)
+	}
+}
+
+// attempt runs a check. An unmet need, or an error from run, means that its subject could not be checked.
+func attempt(ctx context.Context, run func(context.Context) ([]Finding, error), unmet error) (findings []Finding) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	var findings []Finding
-	err := cmp.Or(ctx.Err(), cmp.Or(needs...))
+	err := cmp.Or(ctx.Err(), unmet)
 	if err == nil {
 		findings, err = run(ctx)
 	}
 	if err != nil {
 		findings = append(findings, skipped("%v", schema.Redact(err)))
 	}
-	for _, f := range findings {
-		f.Check = name
-		c.report.Findings = append(c.report.Findings, f)
-	}
+	return findings
 }
 
 func (c *checker) close() {
-	if c.db != nil {
-		c.db.Close()
-	}
+	_ = c.clients.Close() // Nothing was written.
 	if c.rdb != nil {
 		_ = c.rdb.Close() // Nothing was written.
 	}
 }
 
 // hasSettings keeps a password from being sent by half-read settings, such as a mistyped tls.
-func (c *checker) hasSettings() error {
-	return unless(c.cfg.Place(nil) == nil, "needs a config without mistakes")
+func hasSettings(cfg *config.Config) error {
+	return unless(cfg.Place(nil) == nil, "needs a config without mistakes")
 }
 
-func (c *checker) hasMySQL() error { return unless(c.db != nil, "needs MySQL") }
-func (c *checker) hasBinlog() error {
-	return unless(c.source != nil, "needs a binlog that can be read")
-}
+func (c *checker) hasMySQL() error { return unless(slices.Contains(c.silences, nil), "needs MySQL") }
 func (c *checker) hasRedis() error { return unless(c.rdb != nil, "needs Redis") }
 
 func (c *checker) hasPlan() error {

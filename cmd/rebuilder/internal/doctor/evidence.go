@@ -23,26 +23,26 @@ const (
 )
 
 // checkReplication is about a server in mysql.url that is itself a replica.
-func (c *checker) checkReplication(context.Context) ([]Finding, error) {
-	if !c.source.Replicates {
+func (s *server) checkReplication(context.Context) ([]Finding, error) {
+	if !s.source.Replicates {
 		return []Finding{fine("the server is not a replica")}, nil
 	}
 	var findings []Finding
-	for _, d := range c.source.Doubts {
+	for _, d := range s.source.Doubts {
 		findings = append(findings, Finding{Severity: Problem, Found: d.Problem, Follows: "the watermark stands still", Fix: d.Fix})
 	}
 	variable, heartbeat := "replica_net_timeout", "CHANGE REPLICATION SOURCE TO SOURCE_HEARTBEAT_PERIOD = 1"
-	if c.variables[variable] == "" {
+	if s.variables[variable] == "" {
 		variable, heartbeat = "slave_net_timeout", "CHANGE MASTER TO MASTER_HEARTBEAT_PERIOD = 1"
 	}
-	seconds, err := strconv.Atoi(c.variables[variable])
+	seconds, err := strconv.Atoi(s.variables[variable])
 	if err != nil {
 		return findings, errors.New("the server does not show its " + variable)
 	}
 	window := fine("the server is a replica, and learns up to %d s late that its source has fallen silent", seconds)
 	if seconds > longestNetTimeout {
 		window.Severity, window.Follows = Advice, "for that long the watermark can pass commits that have not arrived"
-		window.Fix = fmt.Sprintf("point mysql.url at the source; or run STOP REPLICA; %s; START REPLICA; after %s", heartbeat, c.set(variable, goodNetTimeout))
+		window.Fix = fmt.Sprintf("point %s at the source; or run STOP REPLICA; %s; START REPLICA; after %s", s.Field("url"), heartbeat, s.set(variable, goodNetTimeout))
 	}
 	return append(findings, window), nil
 }
@@ -71,11 +71,14 @@ func (c *checker) checkOwner(ctx context.Context) ([]Finding, error) {
 
 // checkFirstStart says what a start would do now about the keys of the rules that have no state.
 func (c *checker) checkFirstStart(ctx context.Context) ([]Finding, error) {
-	var names []string
+	var names, ids []string
 	for _, rule := range c.cfg.Rules {
 		names = append(names, rule.Name)
 	}
-	start, err := state.New(c.rdb, c.cfg.Name).JudgeStart(ctx, names, state.FirstStart(c.cfg.FirstStart))
+	for _, s := range c.servers {
+		ids = append(ids, s.ID())
+	}
+	start, err := state.New(c.rdb, c.cfg.Name).JudgeStart(ctx, names, ids, state.FirstStart(c.cfg.FirstStart))
 	swept := slices.Sorted(maps.Keys(start.Sweeps))
 	switch {
 	case err != nil:

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 	"github.com/rebuilder/rebuilder/internal/schema"
+	"github.com/rebuilder/rebuilder/internal/tablepattern"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -27,8 +29,9 @@ func (c *checker) checkIndexes(ctx context.Context) ([]Finding, error) {
 	for i, rule := range c.plan.Describe() {
 		for _, statement := range rule.Statements {
 			explained++
-			for _, f := range c.explain(ctx, rule, statement) {
-				findings = append(findings, c.about(i, statement.Field, f))
+			s := c.servers[c.clients.Index(statement.Server)]
+			for _, f := range s.explain(ctx, c.cfg.Rules[i], rule, statement) {
+				findings = append(findings, s.on(c.about(i, statement.Field, f)))
 			}
 		}
 	}
@@ -38,8 +41,8 @@ func (c *checker) checkIndexes(ctx context.Context) ([]Finding, error) {
 	return orFine(findings, "every load and lookup can use an index"), nil
 }
 
-func (c *checker) explain(ctx context.Context, rule rebuild.RuleInfo, statement rebuild.Statement) (findings []Finding) {
-	steps, err := schema.NamedRows(ctx, c.db, "EXPLAIN FORMAT=TRADITIONAL "+statement.SQL, statement.Args...)
+func (s *server) explain(ctx context.Context, written rebuild.Rule, rule rebuild.RuleInfo, statement rebuild.Statement) (findings []Finding) {
+	steps, err := schema.NamedRows(ctx, s.DB, "EXPLAIN FORMAT=TRADITIONAL "+statement.SQL, statement.Args...)
 	if err != nil {
 		return []Finding{skipped("EXPLAIN failed: %v", schema.Redact(err))}
 	}
@@ -56,7 +59,7 @@ func (c *checker) explain(ctx context.Context, rule rebuild.RuleInfo, statement 
 		}
 		f := Finding{
 			Severity: Problem, Found: fmt.Sprintf("its query reads all of %s (about %s)", step["table"], display.Count(rows, "row")),
-			Follows: "every change pays for that, and keys that take over a second are deleted, not rebuilt", Fix: indexFix(rule, statement, step["table"]),
+			Follows: "every change pays for that, and keys that take over a second are deleted, not rebuilt", Fix: indexFix(written, rule, statement, step["table"]),
 		}
 		if rows < manyRows {
 			f.Severity = Advice
@@ -67,14 +70,26 @@ func (c *checker) explain(ctx context.Context, rule rebuild.RuleInfo, statement 
 }
 
 // indexFix gives the very statement where a rule loads from one table by its key's columns.
-func indexFix(rule rebuild.RuleInfo, statement rebuild.Statement, table string) string {
+func indexFix(written rebuild.Rule, rule rebuild.RuleInfo, statement rebuild.Statement, table string) string {
 	template, err := keytmpl.Parse(rule.Templates[0].Text)
-	if err != nil || statement.Field != "key" || table != rule.Table.Name || strings.Contains(statement.SQL, "LOWER(") {
+	at := slices.IndexFunc(rule.Tables, func(t rebuild.TableInfo) bool {
+		return t.Server == statement.Server && t.Table.Name == table && strings.Contains(statement.SQL, schema.QuoteTable(t.Table))
+	})
+	if err != nil || statement.Field != "key" || at < 0 || strings.Contains(statement.SQL, "LOWER(") {
 		return fmt.Sprintf("index the columns by which %s is found in: %s", table, display.OneLine(statement.SQL))
 	}
-	columns := template.Columns()
-	for i, name := range columns {
-		columns[i] = schema.Quote(name)
+	var groups, columns []string
+	if pattern, err := tablepattern.Compile(written.Tables); err == nil {
+		groups = pattern.Groups()
 	}
-	return fmt.Sprintf("ALTER TABLE %s ADD INDEX (%s);", schema.QuoteTable(rule.Table), strings.Join(columns, ", "))
+	for _, name := range template.Columns() {
+		if !slices.Contains(groups, name) {
+			columns = append(columns, schema.Quote(name))
+		}
+	}
+	fix := fmt.Sprintf("ALTER TABLE %s ADD INDEX (%s);", schema.QuoteTable(rule.Tables[at].Table), strings.Join(columns, ", "))
+	if len(rule.Tables) > 1 {
+		fix += " and the same for the rule's other tables that lack it"
+	}
+	return fix
 }

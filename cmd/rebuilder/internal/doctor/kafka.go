@@ -11,9 +11,9 @@ import (
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
-func (c *checker) checkKafka(ctx context.Context) ([]Finding, error) {
+func (s *server) checkKafka(ctx context.Context) ([]Finding, error) {
 	const follows = "no change reaches a worker"
-	options, name := connect.Kafka(c.cfg), connect.KafkaName(c.cfg)
+	options, name := connect.Kafka(s.cfg, s.MySQL), connect.KafkaName(s.cfg)
 	info, err := kafka.Inspect(ctx, options)
 	if err != nil {
 		return []Finding{{
@@ -21,7 +21,7 @@ func (c *checker) checkKafka(ctx context.Context) ([]Finding, error) {
 			Fix: "check kafka.brokers, kafka.tls and kafka.sasl, and the ACLs of the group " + options.Group,
 		}}, nil
 	}
-	c.kafka = &info
+	s.kafka = &info
 	var findings []Finding
 	for _, topic := range []kafka.TopicInfo{info.Changes, info.Position, info.DeadLetters} {
 		if topic.Denied {
@@ -34,67 +34,67 @@ func (c *checker) checkKafka(ctx context.Context) ([]Finding, error) {
 	return orFine(findings, "%s", name), nil
 }
 
-func (c *checker) hasTopic() error {
-	if c.kafka == nil || c.kafka.Changes.Denied {
+func (s *server) hasTopic() error {
+	if s.kafka == nil || s.kafka.Changes.Denied {
 		return errors.New("needs Kafka")
 	}
-	return unless(len(c.kafka.Changes.Partitions) > 0, "the topic "+c.kafka.Changes.Name+" does not exist yet; the first run creates it")
+	return unless(len(s.kafka.Changes.Partitions) > 0, "the topic "+s.kafka.Changes.Name+" does not exist yet; the first run creates it")
 }
 
 // alterTopic returns the command that changes a topic's setting.
-func (c *checker) alterTopic(topic kafka.TopicInfo, setting string) string {
-	return fmt.Sprintf("kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config %s", c.cfg.Kafka.Brokers[0], topic.Name, setting)
+func (s *server) alterTopic(topic kafka.TopicInfo, setting string) string {
+	return fmt.Sprintf("kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config %s", s.cfg.Kafka.Brokers[0], topic.Name, setting)
 }
 
 // minRetentionBytes is a few million changes in each partition.
 const minRetentionBytes = 1 << 30
 
-func (c *checker) checkKafkaRetention(context.Context) ([]Finding, error) {
+func (s *server) checkKafkaRetention(context.Context) ([]Finding, error) {
 	const swept = "workers that fall further behind lose changes, and every rule is swept"
-	changes, position := c.kafka.Changes, c.kafka.Position
-	s := changes.Settings
-	if s == nil {
+	changes, position := s.kafka.Changes, s.kafka.Position
+	settings := changes.Settings
+	if settings == nil {
 		return nil, fmt.Errorf("needs DescribeConfigs on the topic %s", changes.Name)
 	}
 	var findings []Finding
 	kept := changes.Name + " keeps changes for ever"
-	if s.Retention >= 0 {
-		kept = fmt.Sprintf("%s keeps changes for %s", changes.Name, span(s.Retention))
+	if settings.Retention >= 0 {
+		kept = fmt.Sprintf("%s keeps changes for %s", changes.Name, span(settings.Retention))
 	}
-	if s.Retention >= 0 && s.Retention < minRetention {
-		fix := c.alterTopic(changes, fmt.Sprint("retention.ms=", goodRetention.Milliseconds()))
+	if settings.Retention >= 0 && settings.Retention < minRetention {
+		fix := s.alterTopic(changes, fmt.Sprint("retention.ms=", goodRetention.Milliseconds()))
 		findings = append(findings, Finding{Severity: Advice, Found: kept, Follows: swept, Fix: fix})
 	}
-	if s.RetentionBytes >= 0 && s.RetentionBytes < minRetentionBytes {
-		found := fmt.Sprintf("%s keeps %d bytes in each partition", changes.Name, s.RetentionBytes)
-		findings = append(findings, Finding{Severity: Advice, Found: found, Follows: swept, Fix: c.alterTopic(changes, "retention.bytes=-1")})
+	if settings.RetentionBytes >= 0 && settings.RetentionBytes < minRetentionBytes {
+		found := fmt.Sprintf("%s keeps %d bytes in each partition", changes.Name, settings.RetentionBytes)
+		findings = append(findings, Finding{Severity: Advice, Found: found, Follows: swept, Fix: s.alterTopic(changes, "retention.bytes=-1")})
 	}
-	if s.Compacted {
+	if settings.Compacted {
 		findings = append(findings, Finding{
-			Severity: Problem, Found: changes.Name + " is compacted", Fix: c.alterTopic(changes, "cleanup.policy=delete"),
+			Severity: Problem, Found: changes.Name + " is compacted", Fix: s.alterTopic(changes, "cleanup.policy=delete"),
 			Follows: "a row's earlier changes can vanish before they are read, and the keys of its old values stay stale",
 		})
 	}
 	if p := position.Settings; p != nil && (p.Retention >= 0 || p.RetentionBytes >= 0) {
 		findings = append(findings, Finding{
-			Severity: Problem, Found: position.Name + " lets its messages expire", Fix: c.alterTopic(position, "cleanup.policy=compact"),
+			Severity: Problem, Found: position.Name + " lets its messages expire", Fix: s.alterTopic(position, "cleanup.policy=compact"),
 			Follows: "a reader that is down for long enough loses its place in the binlog",
 		})
 	}
 	return orFine(findings, "%s", kept), nil
 }
 
-func (c *checker) checkKafkaReplication(context.Context) ([]Finding, error) {
+func (s *server) checkKafkaReplication(context.Context) ([]Finding, error) {
 	var findings []Finding
-	for _, topic := range []kafka.TopicInfo{c.kafka.Changes, c.kafka.Position} {
+	for _, topic := range []kafka.TopicInfo{s.kafka.Changes, s.kafka.Position} {
 		if len(topic.Partitions) > 0 {
-			findings = append(findings, c.judgeReplication(topic))
+			findings = append(findings, s.judgeReplication(topic))
 		}
 	}
 	return findings, nil
 }
 
-func (c *checker) judgeReplication(topic kafka.TopicInfo) Finding {
+func (s *server) judgeReplication(topic kafka.TopicInfo) Finding {
 	const restart = "bring back the brokers that are down"
 	replicas, inSync, needed := math.MaxInt, math.MaxInt, 1
 	for _, p := range topic.Partitions {
@@ -116,7 +116,7 @@ func (c *checker) judgeReplication(topic kafka.TopicInfo) Finding {
 		f.Fix = "spread it over three brokers with kafka-reassign-partitions.sh; kafka.replication_factor: 3 does so for new topics"
 	case topic.Settings != nil && needed < 2:
 		f.Found += ", but min.insync.replicas is 1"
-		f.Follows, f.Fix = "a change that only one broker has counts as published, and is lost with it", c.alterTopic(topic, "min.insync.replicas=2")
+		f.Follows, f.Fix = "a change that only one broker has counts as published, and is lost with it", s.alterTopic(topic, "min.insync.replicas=2")
 	default:
 		f.Severity = Fine
 	}

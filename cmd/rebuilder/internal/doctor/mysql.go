@@ -6,28 +6,37 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-func (c *checker) checkMySQL(ctx context.Context) ([]Finding, error) {
-	c.mysql = connect.MySQL(c.cfg)
-	db, err := schema.Open(c.mysql)
-	if err != nil {
-		return nil, err
+// patience is how long a server that is silent is waited for, once another has answered.
+const patience = 5 * time.Second
+
+// greet finds out which servers answer.
+func (c *checker) greet(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	c.silences = c.clients.Ask(ctx, patience, func(ctx context.Context, i int, s connect.Server) (err error) {
+		c.servers[i].variables, err = schema.Variables(ctx, s.DB, "SHOW GLOBAL VARIABLES")
+		return err
+	})
+	for i, err := range c.silences {
+		c.servers[i].silence = err
 	}
-	variables, err := schema.Variables(ctx, db, "SHOW GLOBAL VARIABLES")
-	if err != nil {
-		db.Close()
+}
+
+func (s *server) checkMySQL(context.Context) ([]Finding, error) {
+	name := "MySQL at " + strings.Join(s.Hosts, ",")
+	if s.silence != nil {
 		return []Finding{{
-			Severity: Problem, Found: fmt.Sprintf("%s: %v", connect.MySQLName(c.cfg), err),
-			Follows: "no change can be read",
-			Fix:     "check the host, login and database in mysql.url, and mysql.tls; the user needs SELECT on the database",
+			Severity: Problem, Found: fmt.Sprintf("%s: %v", name, s.silence), Follows: "no change can be read",
+			Fix: fmt.Sprintf("check the host, login and database in %s, and %s; the user needs SELECT on the database", s.Field("url"), s.Field("tls")),
 		}}, nil
 	}
-	c.db, c.variables = db, variables
-	return []Finding{fine("%s, version %s", connect.MySQLName(c.cfg), c.variables["version"])}, nil
+	return []Finding{fine("%s, version %s", name, s.variables["version"])}, nil
 }
 
 // grantLine takes the privileges and their scope from a line of SHOW GRANTS.
@@ -38,18 +47,18 @@ const allPrivileges = "ALL PRIVILEGES"
 // privileges lists what a user holds on every database, and on any.
 type privileges struct{ global, anywhere []string }
 
-func (c *checker) checkGrants(ctx context.Context) ([]Finding, error) {
-	held, err := c.privileges(ctx)
+func (s *server) checkGrants(ctx context.Context) ([]Finding, error) {
+	held, err := s.privileges(ctx)
 	if err != nil {
 		return nil, err
 	}
-	account, err := c.account(ctx)
+	account, err := s.account(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var findings []Finding
 	// That the binlog can be read is better proof than any list.
-	if missing := held.missing(); c.source == nil && missing != "" {
+	if missing := held.missing(); s.source == nil && missing != "" {
 		findings = append(findings, Finding{
 			Severity: Problem, Found: fmt.Sprintf("%s lacks %s", account, missing), Follows: "the binlog cannot be read",
 			Fix: fmt.Sprintf("GRANT %s ON *.* TO %s;", missing, account),
@@ -60,14 +69,14 @@ func (c *checker) checkGrants(ctx context.Context) ([]Finding, error) {
 			Severity: Advice, Found: account + " can change data",
 			Follows: "its password can do more harm than it needs to: rebuilder only reads",
 			Fix: fmt.Sprintf("make a user for it: GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO rebuilder; GRANT SELECT ON %s.* TO rebuilder;",
-				schema.Quote(c.cfg.MySQL.Database)),
+				schema.Quote(s.Database)),
 		})
 	}
 	return orFine(findings, "%s has the privileges to read the binlog, and none to write", account), nil
 }
 
-func (c *checker) privileges(ctx context.Context) (held privileges, err error) {
-	rows, err := schema.NamedRows(ctx, c.db, "SHOW GRANTS")
+func (s *server) privileges(ctx context.Context) (held privileges, err error) {
+	rows, err := schema.NamedRows(ctx, s.DB, "SHOW GRANTS")
 	for _, row := range rows {
 		for _, line := range row {
 			if parts := grantLine.FindStringSubmatch(line); parts != nil {
@@ -98,9 +107,9 @@ func holdsAny(held []string, names ...string) bool {
 }
 
 // account returns the account that MySQL matched the login to, as GRANT takes it.
-func (c *checker) account(ctx context.Context) (string, error) {
+func (s *server) account(ctx context.Context) (string, error) {
 	var account string
-	if err := c.db.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&account); err != nil {
+	if err := s.DB.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&account); err != nil {
 		return "", err
 	}
 	at := max(0, strings.LastIndexByte(account, '@'))

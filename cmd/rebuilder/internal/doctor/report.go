@@ -39,6 +39,13 @@ type Finding struct {
 	Found   string `json:"found"`
 	Follows string `json:"follows,omitempty"`
 	Fix     string `json:"fix,omitempty"`
+	// Server is the one that it is about, where mysql is a list.
+	Server string `json:"server,omitempty"`
+}
+
+func (r *Report) add(check string, f Finding) {
+	f.Check = check
+	r.Findings = append(r.Findings, f)
 }
 
 func fine(format string, args ...any) Finding {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 func (c *checker) checkConfig(ctx context.Context) ([]Finding, error) {
 	err := c.hasMySQL()
 	if err == nil {
-		c.plan, err = rebuild.Compile(ctx, c.db, c.cfg.MySQL.Database, c.cfg.Rules)
+		c.plan, err = rebuild.CompileServers(ctx, c.answering, c.cfg.Rules)
 	}
 	problems, judged := errors.AsType[rebuild.Problems](err)
 	mistakes, _ := errors.AsType[config.Mistakes](c.cfg.Place(problems))
@@ -23,10 +24,13 @@ func (c *checker) checkConfig(ctx context.Context) ([]Finding, error) {
 	for _, m := range mistakes {
 		c.plan = nil
 		follows := "rebuilder will not start"
-		if slices.ContainsFunc(problems, func(p rebuild.Problem) bool { return p.Message == m.Message }) && len(rebuild.Validate(c.cfg.Rules)) == 0 {
+		if slices.ContainsFunc(problems, func(p rebuild.Problem) bool { return p.Message == m.Message }) && len(c.cfg.Validate()) == 0 {
 			follows += ", unless the rule has run before and it is MySQL that has changed"
 		}
 		findings = append(findings, Finding{Severity: Problem, Where: m.Where(), Found: m.Message, Follows: follows})
+	}
+	for i := 0; c.plan != nil && i < len(c.servers); i++ {
+		c.servers[i].plan = c.plan.On(c.servers[i].Name)
 	}
 	if err != nil && !judged {
 		return findings, fmt.Errorf("the rules' tables and columns: %w", err)
@@ -37,6 +41,9 @@ func (c *checker) checkConfig(ctx context.Context) ([]Finding, error) {
 			Fix: "add one, or have `rebuilder init --more` guess some from the keys in Redis",
 		}}, nil
 	}
+	if len(findings) == 0 && cmp.Or(c.silences...) != nil {
+		return []Finding{fine("%s, checked on the servers that answer", display.Count(len(c.cfg.Rules), "rule"))}, nil
+	}
 	return orFine(findings, "%s, with every table and column found", display.Count(len(c.cfg.Rules), "rule")), nil
 }
 
@@ -46,23 +53,30 @@ func (c *checker) about(rule int, field string, f Finding) Finding {
 	return f
 }
 
+// mostCascades is how many are shown for a rule with many tables, which mostly have the same ones.
+const mostCascades = 3
+
 func (c *checker) checkCascades(context.Context) ([]Finding, error) {
 	var findings []Finding
 	for i, rule := range c.plan.Describe() {
-		if rule.Trouble != "" {
+		if rule.Trouble != "" && len(rule.Unreached) == 0 { // A silent server has a finding of its own.
 			findings = append(findings, c.about(i, "table", Finding{
 				Severity: Problem, Found: rule.Trouble, Follows: "the rule is set aside, and its watermark stays", Fix: rule.Fix,
 			}))
 		}
-		for _, cascade := range rule.Cascades {
-			if !cascade.Sweeps {
-				continue
-			}
+		sweeping, more := slices.DeleteFunc(rule.Cascades, func(cascade rebuild.CascadeInfo) bool { return !cascade.Sweeps }), 0
+		if c.cfg.IsSharded(i) && len(sweeping) > mostCascades {
+			sweeping, more = sweeping[:mostCascades], len(sweeping)-mostCascades
+		}
+		for k, cascade := range sweeping {
 			f := Finding{
 				Severity: Advice,
 				Found:    fmt.Sprintf("a change in %s cascades to %s, and this server does not log the rows", cascade.Parent, cascade.Child),
 				Follows:  "their keys cannot be known, so each such change sweeps the rule",
 				Fix:      "have the application change the child rows first, or use MySQL 9.6 or later with innodb_native_foreign_keys off",
+			}
+			if more > 0 && k == len(sweeping)-1 {
+				f.Found += "; there are " + display.Count(more, "more such foreign key")
 			}
 			if c.cfg.Rules[i].IgnoreCascades {
 				f.Follows = "with on_cascade: ignore, their keys stay stale until they expire"
@@ -90,7 +104,7 @@ func (c *checker) checkKeyCase(context.Context) ([]Finding, error) {
 
 func (c *checker) newWorker() (*rebuild.Worker, error) {
 	return rebuild.NewWorker(rebuild.Options{
-		Plan: c.plan, Name: c.cfg.Name, MySQL: c.mysql, Redis: c.rdb,
+		Plan: c.plan, Name: c.cfg.Name, Servers: c.answering, Redis: c.rdb,
 		Queries: c.cfg.Limits.Queries, BackgroundRate: c.cfg.Limits.BackgroundRate, Bigkeys: c.cfg.Bigkeys, Logger: slog.New(slog.DiscardHandler),
 	})
 }

@@ -48,6 +48,15 @@ type Report struct {
 	Filter  string  `json:"filter,omitempty"`
 	// Loader is set if one was called.
 	Loader *Call `json:"loader,omitempty"`
+	// Asked counts the tables that could hold the key's rows, and Tables lists those that do. Only a rule over several has them.
+	Asked  int     `json:"tables_asked,omitempty"`
+	Tables []Table `json:"tables,omitempty"`
+}
+
+// Table is one that has rows for the key.
+type Table struct {
+	Server string `json:"server,omitempty"`
+	Table  string `json:"table"`
 }
 
 // Call says how the call of a rule's loader went.
@@ -70,6 +79,10 @@ func Key(ctx context.Context, plan *rebuild.Plan, worker *rebuild.Worker, rdb re
 	r.Rules, r.Template, r.SQL, r.Note, r.Filter = append(r.Rules, e.Rules...), e.Template, e.SQL, e.Note, e.Filter
 	for _, arg := range e.Args {
 		r.Args = append(r.Args, literal(arg))
+	}
+	r.Asked = e.Asked
+	for _, t := range e.Tables {
+		r.Tables = append(r.Tables, Table{t.Server, t.Table.String()})
 	}
 	r.True = trueValue(e)
 	r.Verdict = verdict(e, r.Cached != nil)

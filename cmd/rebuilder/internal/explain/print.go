@@ -33,6 +33,7 @@ func (r Report) Print(w io.Writer) {
 	if len(r.Rules) > 0 {
 		line("rule", strings.Join(r.Rules, ", ")+", by the template "+show(r.Template, shownText))
 	}
+	line("tables", r.tablesText())
 	line("sql", show(display.OneLine(r.SQL), 10*shownText))
 	line("args", strings.Join(r.Args, ", "))
 	line("loader", r.Loader.summary())
@@ -79,9 +80,29 @@ func (r Report) sentence() string {
 		return "is wrong: Redis holds a value, and MySQL gives none." + unless
 	case string(rebuild.Missing):
 		return "is missing, though its rule keeps a key for every row." + unless
+	case string(rebuild.Duplicate):
+		return "has a row in more than one table, and gets its value from whichever is asked first. Delete the leftover row, or have where exclude it."
 	default:
 		return "has a row, but the bloom filter calls it absent." + unless
 	}
+}
+
+func (r Report) tablesText() string {
+	if r.Asked == 0 {
+		return ""
+	}
+	if len(r.Tables) == 0 && r.Note != "" { // It may be about a row that cannot be loaded.
+		return fmt.Sprintf("%d asked", r.Asked)
+	}
+	if len(r.Tables) == 0 {
+		return fmt.Sprintf("%d asked, and none has a row", r.Asked)
+	}
+	return fmt.Sprintf("%d asked, with rows in %s", r.Asked, display.Some(r.Tables, func(t Table) string {
+		if t.Server == "" {
+			return display.Key(t.Table)
+		}
+		return display.Key(t.Table) + " on " + t.Server
+	}))
 }
 
 func (c *Call) summary() string {

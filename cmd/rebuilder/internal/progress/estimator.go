@@ -13,7 +13,13 @@ type Estimator struct {
 	end time.Time
 
 	mu         sync.Mutex
-	partitions map[int]*delivered
+	partitions map[partition]*delivered
+}
+
+// partition is one of a server's.
+type partition struct {
+	server string
+	number int
 }
 
 // delivered is what one partition has delivered.
@@ -27,7 +33,7 @@ func NewEstimator(to, now time.Time) *Estimator {
 	if !to.IsZero() && to.Before(now) {
 		now = to
 	}
-	return &Estimator{end: now, partitions: map[int]*delivered{}}
+	return &Estimator{end: now, partitions: map[partition]*delivered{}}
 }
 
 // Wrap returns a sink that notes each batch, and passes it on.
@@ -43,10 +49,11 @@ func (e *Estimator) Wrap(sink cdc.Sink) cdc.Sink {
 func (e *Estimator) note(batch cdc.Batch) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	d := e.partitions[batch.Partition]
+	from := partition{batch.Source, batch.Partition}
+	d := e.partitions[from]
 	if d == nil {
 		d = &delivered{}
-		e.partitions[batch.Partition] = d
+		e.partitions[from] = d
 	}
 	if d.first.IsZero() {
 		d.first = batch.Changes[0].Origin.Time

@@ -36,6 +36,7 @@ func (g *guess) weigh(rivals []*guess, database string) {
 		"the id comes before the table's name, so it may be another table's")
 	g.doubt(g.unindexed, "%s has no index, so no key was looked up", g.source())
 	g.doubt(len(g.columns) > 0 && !g.unindexed && !g.verified(), "most of the keys have no row")
+	g.doubt(g.collision != nil, "ids collide: %s, and the keys do not say which is meant", g.collision)
 	g.weighColumns()
 	if i := slices.IndexFunc(rivals, g.isTiedWith); i >= 0 && g.verified() {
 		g.doubt(true, "%s fits as well", rivals[i].source())
@@ -64,8 +65,8 @@ func (g *guess) weighColumns() {
 func (g *guess) claimant() string {
 	for _, c := range g.table.Columns {
 		if words := wordsOf(c.Name); len(g.columns) == 1 && len(words) > 1 && words[len(words)-1] == "id" && !slices.ContainsFunc(g.samples, func(key string) bool {
-			values, ok := g.key.Values(key)
-			return !ok || g.field(key, g.columns[0]) != "" || g.field(key, c) != values[0].Data
+			values, ok := g.valuesIn(g.key, key)
+			return !ok || g.field(key, g.columns[0]) != "" || g.field(key, c) != values.columns[0].Data
 		}) {
 			return c.Name
 		}
@@ -86,8 +87,8 @@ func (g *guess) field(key string, c schema.Column) string {
 
 // contradicts reports whether a key's value has a field of the same name as one of the key's columns, and says otherwise.
 func (g *guess) contradicts(key string) bool {
-	values, _ := g.key.Values(key)
-	for i, v := range values {
+	values, _ := g.valuesIn(g.key, key)
+	for i, v := range values.columns {
 		if field := g.field(key, g.columns[i]); field != "" && v.Kind == cdc.Number && field != v.Data {
 			return true
 		}
@@ -104,18 +105,18 @@ func (g *guess) doubtOverreach(all []*guess, sampled, taken []string) {
 	var others []string
 	for _, other := range all {
 		if other != g {
-			others = append(others, owned(g.key, other.samples)...)
+			others = append(others, g.owned(g.key, other.samples)...)
 		}
 	}
-	if strings.Contains(g.template, "*") {
-		unexpected := owned(g.key, sampled)
+	if strings.Contains(g.key.text, "*") {
+		unexpected := g.owned(g.key, sampled)
 		if len(g.merged) == 0 {
 			g.merged = []string{g.pattern}
 		}
 		for _, pattern := range g.merged {
 			unexpected = slices.DeleteFunc(unexpected, keypattern.Regexp(pattern).MatchString)
 		}
-		others = slices.Concat(others, owned(g.key, taken), unexpected)
+		others = slices.Concat(others, g.owned(g.key, taken), unexpected)
 	}
 	if len(others) > 0 {
 		g.doubt(true, "it would also own keys such as %s", display.Key(others[0]))

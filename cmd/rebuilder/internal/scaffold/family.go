@@ -24,6 +24,10 @@ type family struct {
 	wordsBefore []int
 	// widths has for each hole that to which its numbers are padded, or 0.
 	widths []int
+	// texts has for each hole what the samples have there.
+	texts [][]string
+	// open has the texts that make a hole even if no sample has another.
+	open map[string]bool
 }
 
 // keep adds keys to some samples. Where most ids have outgrown their padding, only a few keys tell whether there is any.
@@ -50,13 +54,13 @@ func familiesOf(keys []string) []*family {
 	}
 	var families []*family
 	for _, g := range groups.List() {
-		families = append(families, newFamily(g.Pattern, g.Keys, *g.Value))
+		families = append(families, newFamily(g.Pattern, g.Keys, *g.Value, nil))
 	}
-	return families[:min(len(families), maxFamilies)]
+	return families
 }
 
-func newFamily(pattern string, keys int64, samples []string) *family {
-	f := &family{pattern: pattern, keys: keys, samples: samples}
+func newFamily(pattern string, keys int64, samples []string, open map[string]bool) *family {
+	f := &family{pattern: pattern, keys: keys, samples: samples, open: open}
 	literals := keypattern.Literals(pattern)
 	f.literals = []string{literals[0]}
 	for hole, literal := range literals[1:] {
@@ -64,7 +68,7 @@ func newFamily(pattern string, keys int64, samples []string) *family {
 		if value, fixed := f.constant(hole, values, hole == len(literals)-2); fixed {
 			f.literals[len(f.literals)-1] += value + literal
 		} else {
-			f.literals, f.widths = append(f.literals, literal), append(f.widths, padWidth(values))
+			f.literals, f.widths, f.texts = append(f.literals, literal), append(f.widths, padWidth(values)), append(f.texts, values)
 		}
 	}
 	for _, literal := range f.literals {
@@ -104,11 +108,23 @@ func (f *family) constant(hole int, values []string, last bool) (value string, f
 	// Django puts a version before every key.
 	isVersion := hole == 0 && strings.HasPrefix(f.pattern, ":"+keypattern.Number+":")
 	enough := isVersion || len(values) > 1 && !last
-	if !enough || len(slices.Compact(slices.Clone(values))) != 1 {
+	if !enough || len(slices.Compact(slices.Clone(values))) != 1 || f.open[values[0]] {
 		return "", false
 	}
-	return strings.NewReplacer("{", "{{", "}", "}}").Replace(values[0]), true
+	return doubleBraces(values[0]), true
 }
+
+func doubleBraces(text string) string { return strings.NewReplacer("{", "{{", "}", "}}").Replace(text) }
+
+// filled returns the family with a placeholder in a hole, which is then one no more.
+func (f *family) filled(hole int, placeholder string) *family {
+	next := *f
+	next.literals = slices.Concat(f.literals[:hole], []string{f.literals[hole] + placeholder + f.literals[hole+1]}, f.literals[hole+2:])
+	next.wordsBefore, next.widths, next.texts = without(f.wordsBefore, hole), without(f.widths, hole), without(f.texts, hole)
+	return &next
+}
+
+func without[T any](items []T, i int) []T { return slices.Concat(items[:i], items[i+1:]) }
 
 // template fills the first holes with placeholders, and lets a * stand for the rest.
 func (f *family) template(placeholders []string) string {
@@ -163,12 +179,11 @@ func (f *family) narrowed() *family {
 	if common == "" {
 		return nil
 	}
-	return newFamily(stem+common+keypattern.Text, f.keys, f.samples)
+	return newFamily(stem+common+keypattern.Text, f.keys, f.samples, f.open)
 }
 
 // merge makes one family of several, with samples from each in turn.
-func merge(pattern string, families []*family) *family {
-	var keys int64
+func merge(pattern string, families []*family, open map[string]bool) *family {
 	var samples []string
 	for i := range samplesKept {
 		for _, f := range families {
@@ -177,8 +192,12 @@ func merge(pattern string, families []*family) *family {
 			}
 		}
 	}
+	return newFamily(pattern, keysIn(families), samples[:min(len(samples), samplesKept)], open)
+}
+
+func keysIn(families []*family) (keys int64) {
 	for _, f := range families {
 		keys += f.keys
 	}
-	return newFamily(pattern, keys, samples[:min(len(samples), samplesKept)])
+	return keys
 }

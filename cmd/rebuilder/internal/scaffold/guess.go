@@ -16,6 +16,12 @@ type guess struct {
 	*family
 	table   *schema.Table
 	columns []schema.Column
+	// shards, if set, are the tables of which table is one. The keys name them by the groups, or begin with the name of their tenant.
+	shards *shards
+	groups []group
+	tenant string
+	// wider is the same guess over look-alike databases, for which nothing spoke.
+	wider *guess
 	// named is where the key names the table, and whole says that it does so in full.
 	named run
 	whole bool
@@ -24,12 +30,10 @@ type guess struct {
 	// labelled counts the columns that the key names.
 	labelled int
 
-	// template and key are for the keys' text, which Redis holds in the encoding.
+	// key is for the keys' text, which Redis holds in the encoding.
 	encoding keytmpl.Encoding
-	template string
-	key      *keytmpl.Key
-	// hits counts the samples that a row gives. None is looked for where that would read the whole table.
-	hits      int
+	key      *template
+	finds
 	unindexed bool
 	stored    stored
 	doubts    []string
@@ -72,6 +76,10 @@ func (g *guess) explain() {
 		}
 	}
 	mark(g.named)
+	mark(run{0, len(wordsOf(g.tenant))})
+	for _, group := range g.groups { // The word before one says what it is.
+		mark(run{max(0, group.wordsBefore-1), group.wordsBefore})
+	}
 	for hole, column := range g.columns {
 		if at, ok := g.label(hole, column.Name); ok {
 			mark(at)
@@ -141,13 +149,18 @@ func (g *guess) compare(other *guess) int { return slices.Compare(g.scores(), ot
 
 // isTiedWith reports whether only the number of rows found speaks against another guess.
 func (g *guess) isTiedWith(other *guess) bool {
+	// Rows do tell which part of the tables' names a hole has. If two parts fit the same hole, either will do.
+	if len(g.groups) > 0 && len(other.groups) > 0 && g.shards == other.shards && slices.Equal(g.columnNames(), other.columnNames()) &&
+		(other.hits < g.hits || slices.EqualFunc(g.texts, other.texts, slices.Equal)) {
+		return false
+	}
 	mine, theirs := g.scores(), other.scores()
 	return slices.Equal(mine[:len(mine)-1], theirs[:len(theirs)-1])
 }
 
 func (g *guess) scores() []int {
 	return []int{
-		count(g.explained...), g.named.end, g.labelled, count(g.verified()), len(g.columns), count(g.whole),
+		count(g.explained...), g.named.end, g.labelled, count(g.verified()), len(g.columns) + len(g.groups), count(g.whole),
 		count(g.isUnique() != g.stored.group), count(g.isPrimary()), g.hits,
 	}
 }
@@ -162,21 +175,32 @@ func count(conditions ...bool) (n int) {
 }
 
 func (g *guess) name() string {
-	if len(g.columns) == 0 || g.isPrimary() {
-		return g.table.Name
+	name := g.table.Name
+	if g.shards != nil {
+		name = strings.TrimSpace(g.tenant + " " + g.shards.stem())
 	}
-	return g.table.Name + "_by_" + strings.Join(g.columnNames(), "_")
+	if len(g.columns) == 0 || g.isPrimary() {
+		return name
+	}
+	return name + "_by_" + strings.Join(g.columnNames(), "_")
 }
 
 // source names the table and columns for people.
 func (g *guess) source() string {
-	return display.Key(g.table.Name + "(" + strings.Join(g.columnNames(), ",") + ")")
+	name := g.table.Name
+	if g.shards != nil {
+		name = g.shards.String()
+	}
+	return display.Key(name + "(" + strings.Join(g.columnNames(), ",") + ")")
 }
 
 func (g *guess) evidence() string {
 	text := fmt.Sprintf("%d sampled, such as %s", g.keys, display.Key(slices.MinFunc(g.samples, cmp.Compare)))
 	if len(g.columns) > 0 && !g.unindexed {
 		text += fmt.Sprintf("; %d of %d tried have a row in %s", g.hits, len(g.samples), g.source())
+	}
+	if g.shards != nil && len(g.shards.tables) > 1 {
+		text += fmt.Sprintf("; %d tables are alike", len(g.shards.tables))
 	}
 	if g.stored.persistent {
 		text += "; they have no TTL"

@@ -21,15 +21,10 @@ type matcher struct {
 }
 
 func (m *matcher) matchAll(ctx context.Context, families []*family) ([]*guess, error) {
-	var guesses []*guess
-	for _, f := range families {
-		g, err := m.matchOrNarrow(ctx, f)
-		if err != nil {
-			return nil, err
-		}
-		guesses = append(guesses, g)
+	guesses, err := m.matchTenants(ctx, families)
+	if err == nil {
+		guesses, err = m.matchWidened(ctx, guesses)
 	}
-	guesses, err := m.matchWidened(ctx, guesses)
 	if err == nil {
 		guesses, err = m.matchVariants(ctx, guesses, (*guess).tellingOutline)
 	}
@@ -51,7 +46,7 @@ func (m *matcher) matchWidened(ctx context.Context, guesses []*guess) ([]*guess,
 		}
 	}
 	for _, pattern := range widened {
-		g, err := m.match(ctx, merge(pattern, loose[pattern]))
+		g, err := m.match(ctx, merge(pattern, loose[pattern], loose[pattern][0].open))
 		if err != nil {
 			return nil, err
 		}
@@ -100,29 +95,42 @@ func (m *matcher) match(ctx context.Context, f *family) (*guess, error) {
 	return best, nil
 }
 
-// candidates tries the indexes of each table that the key names.
-func (m *matcher) candidates(ctx context.Context, f *family) (all []*guess, err error) {
+// candidates tries each table that the key names, and each set of tables.
+func (m *matcher) candidates(ctx context.Context, f *family) ([]*guess, error) {
+	all, covered, err := m.shardedCandidates(ctx, f)
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range m.names {
 		named, whole, ok := f.namesTable(name)
-		if !ok {
+		if !ok || covered[name] {
 			continue
 		}
-		table, err := m.table(ctx, name)
+		table, err := m.table(ctx, m.home(name))
 		if err != nil {
 			return nil, err
 		}
 		if table == nil {
 			continue
 		}
-		blank := guess{family: f, table: table, named: named, whole: whole}
-		for _, columns := range append(columnChoices(table, f.columnHoles()), blank.unindexedChoices()...) {
-			g := new(blank)
-			if err := g.try(ctx, m.db, columns); err != nil {
-				return nil, fmt.Errorf("look for rows in %s: %w", table.Table, schema.Redact(err))
-			}
-			if g.key != nil {
-				all = append(all, g)
-			}
+		found, err := m.tryColumns(ctx, guess{family: f, table: table, named: named, whole: whole})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return m.preferHome(all), nil
+}
+
+// tryColumns tries the indexes of a guess's table.
+func (m *matcher) tryColumns(ctx context.Context, blank guess) (all []*guess, err error) {
+	for _, columns := range append(columnChoices(blank.table, blank.columnHoles()), blank.unindexedChoices()...) {
+		g := new(blank)
+		if err := g.try(ctx, m.db, columns); err != nil {
+			return nil, fmt.Errorf("look for rows in %s: %w", blank.table.Table, schema.Redact(err))
+		}
+		if g.key != nil {
+			all = append(all, g)
 		}
 	}
 	return all, nil

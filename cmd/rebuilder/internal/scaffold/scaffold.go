@@ -43,14 +43,18 @@ type Draft struct {
 
 // Rule is a guess at a rule that only deletes.
 type Rule struct {
-	Name  string `json:"name"`
-	Table string `json:"table"`
-	Key   string `json:"key"`
+	Name string `json:"name"`
+	// Table is empty for a rule with Tables.
+	Table  string `json:"table"`
+	Tables string `json:"tables,omitempty"`
+	Key    string `json:"key"`
 	// KeyEncoding is java, or empty for keys that are text.
 	KeyEncoding string `json:"key_encoding,omitempty"`
 	Evidence    string `json:"evidence"`
 	// Doubts are the reasons why the rule is left commented out.
 	Doubts []string `json:"doubts,omitempty"`
+	// Notes say what to know of its tables, whether it is on or not.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Pattern counts the sampled keys of one shape.
@@ -95,7 +99,7 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 		}
 		guesses = append(guesses, found...)
 	}
-	d.add(guesses, o.Taken)
+	d.add(tables, guesses, o.Taken)
 	if len(d.Rules) == 0 && o.Owner == nil {
 		d.Examples, err = tables.examples(ctx)
 	}
@@ -112,7 +116,7 @@ func textsIn(encoding keytmpl.Encoding, keys []string) (texts []string) {
 	return texts
 }
 
-func (d *Draft) add(guesses []*guess, taken []string) {
+func (d *Draft) add(tables *catalog, guesses []*guess, taken []string) {
 	slices.SortStableFunc(guesses, func(a, b *guess) int {
 		return cmp.Or(min(len(a.doubts), 1)-min(len(b.doubts), 1), cmp.Compare(b.keys, a.keys))
 	})
@@ -124,10 +128,12 @@ func (d *Draft) add(guesses []*guess, taken []string) {
 		}
 		name := freeName(g.name(), taken)
 		taken = append(taken, name)
-		d.Rules = append(d.Rules, Rule{
-			Name: name, Table: g.table.Name, Key: g.template, KeyEncoding: keypattern.KeyEncoding(g.encoding), Evidence: g.evidence(), Doubts: g.doubts,
-		})
+		rule := Rule{Name: name, Key: g.key.text, KeyEncoding: keypattern.KeyEncoding(g.encoding), Evidence: g.evidence(), Doubts: g.doubts}
+		tables.placeRule(&rule, g)
+		d.Rules = append(d.Rules, rule)
 	}
+	// A rule may have got its first doubt with its tables.
+	slices.SortStableFunc(d.Rules, func(a, b Rule) int { return min(len(a.Doubts), 1) - min(len(b.Doubts), 1) })
 }
 
 // Active counts the rules that are not commented out.

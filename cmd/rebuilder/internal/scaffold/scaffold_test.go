@@ -1,6 +1,7 @@
 package scaffold_test
 
 import (
+	"database/sql"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -67,14 +68,28 @@ func cached(keys ...string) (commands []string) {
 	return commands
 }
 
+// openAsReader logs in with an account that sees only the databases whose names begin as the test's does.
+func openAsReader(t *testing.T, db *testenv.Database) *sql.DB {
+	t.Helper()
+	login := db.Config.Clone()
+	login.User, _, _ = strings.Cut(db.Name, "_")
+	login.Passwd = "reader"
+	db.Exec(t, fmt.Sprintf("CREATE USER IF NOT EXISTS %s IDENTIFIED BY 'reader'; GRANT SELECT ON `%[1]s%%`.* TO %[1]s", login.User))
+	pool, err := schema.Open(login)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		_ = pool.Close()
+		db.Exec(t, "DROP USER IF EXISTS "+login.User)
+	})
+	return pool
+}
+
 // guess also checks that the file loads and fits the schema, as written and with every rule switched on.
 func guess(t *testing.T, db *testenv.Database, commands ...string) (*scaffold.Draft, string) {
 	t.Helper()
 	server := testenv.Redis(t)
 	fill(t, server.Client, commands...)
-	pool, err := schema.Open(db.Config)
-	require.NoError(t, err)
-	defer pool.Close()
+	pool := openAsReader(t, db)
 	draft, err := scaffold.Guess(t.Context(), pool, server.Client, scaffold.Options{Database: db.Name, Sample: keypattern.DefaultSampleSize})
 	require.NoError(t, err)
 
@@ -89,7 +104,7 @@ func guess(t *testing.T, db *testenv.Database, commands ...string) (*scaffold.Dr
 		require.Len(t, rules, want, file)
 		for i, rule := range rules[:min(want, len(draft.Rules))] {
 			d := draft.Rules[i]
-			assert.Equal(t, rebuild.Rule{Name: d.Name, Table: d.Table, Keys: []string{d.Key}, KeyEncoding: rebuild.KeyEncoding(d.KeyEncoding)}, rule)
+			assert.Equal(t, rebuild.Rule{Name: d.Name, Table: d.Table, Tables: d.Tables, Keys: []string{d.Key}, KeyEncoding: rebuild.KeyEncoding(d.KeyEncoding)}, rule)
 		}
 		_, err = rebuild.Compile(t.Context(), pool, db.Name, rules)
 		require.NoError(t, err, file)

@@ -102,7 +102,7 @@ func (m *matcher) matchVariants(ctx context.Context, guesses []*guess, outlinesO
 		for _, g := range group {
 			families = append(families, g.family)
 		}
-		merged, err := m.match(ctx, merge(o.text, families))
+		merged, err := m.match(ctx, merge(o.text, families, families[0].open))
 		if err != nil {
 			return nil, err
 		}
@@ -142,5 +142,5 @@ func (o outline) varies(group []*guess) bool {
 // isOutdoneBy reports whether the part that a * would stand for names a table or a column, or holds one, in the guess for one family.
 func (g *guess) isOutdoneBy(narrow *guess) bool {
 	return narrow.table != nil && narrow.verified() && len(narrow.columns) > 0 &&
-		(narrow.table.Table != g.table.Table || len(narrow.columns) > len(g.columns) || narrow.labelled > g.labelled)
+		(narrow.table.Table != g.table.Table || len(narrow.columns) > len(g.columns) || len(narrow.groups) > len(g.groups) || narrow.labelled > g.labelled)
 }

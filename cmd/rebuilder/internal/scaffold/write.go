@@ -43,7 +43,7 @@ func (d *Draft) WriteConfig(w io.Writer, cfg *config.Config) {
 }
 
 func writeServers(w io.Writer, cfg *config.Config) {
-	m, r := cfg.MySQL, cfg.Redis
+	m, r := cfg.MySQL[0], cfg.Redis
 	fmt.Fprintf(w, "mysql:\n  url: \"mysql://%s%s/%s\"\n", login(m.User, m.Password, MySQLPassword), strings.Join(m.Hosts, ","), escape(m.Database))
 	fmt.Fprint(w, "  # replicas: [\"mysql://HOST:3306\"] # List every replica that applications read from.\n")
 	scheme, user := "redis", login(r.User, r.Password, RedisPassword)
@@ -108,10 +108,25 @@ func (r Rule) write(w io.Writer, on bool) {
 	if !on {
 		margin += "# "
 	}
-	fmt.Fprintf(w, "%[1]s- name: %[2]s\n%[1]s  table: %[3]s\n%[1]s  key: %[4]s\n", margin, scalar(r.Name), scalar(r.Table), scalar(r.Key))
+	for _, note := range r.Notes {
+		fmt.Fprintf(w, "  # NOTE: %s.\n", note)
+	}
+	tables := "table: " + scalar(r.Table)
+	if r.Tables != "" {
+		tables = "tables: " + quoted(r.Tables)
+	}
+	fmt.Fprintf(w, "%[1]s- name: %[2]s\n%[1]s  %[3]s\n%[1]s  key: %[4]s\n", margin, scalar(r.Name), tables, scalar(r.Key))
 	if r.KeyEncoding != "" {
 		fmt.Fprintf(w, "%s  key_encoding: %s\n", margin, r.KeyEncoding)
 	}
+}
+
+// quoted is scalar for an expression. Single quotes spare it doubled backslashes.
+func quoted(expression string) string {
+	if display.Odd(expression) || strings.Contains(expression, "${") {
+		return scalar(expression)
+	}
+	return "'" + expression + "'"
 }
 
 // scalar writes text so that the config reads it back the same.

@@ -7,12 +7,15 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"sync/atomic"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/rebuild"
 )
 
 // reportEvery is the time from one report of a dry run to the next.
@@ -22,8 +25,8 @@ const reportEvery = 10 * time.Second
 // service would have done: now and then, and at the end. It only reads, and leaves Kafka alone.
 func DryRun(ctx context.Context, o Options, report func(DryRunReport) error) error {
 	o.Role = "dry-run"
-	var reading atomic.Bool
-	defer serveDryRun(o, &reading)()
+	run := &dryRun{report: report, reading: map[string]bool{}}
+	defer serveDryRun(o, func() string { return run.unready(o.Config.MySQL) })()
 	parts, err := open(ctx, &Parts{Config: o.Config}, nil, waitFor)
 	if err != nil {
 		return unlessStopped(ctx, err)
@@ -33,42 +36,80 @@ func DryRun(ctx context.Context, o Options, report func(DryRunReport) error) err
 		return unlessStopped(ctx, err)
 	}
 
-	totals := newDryRunReport(parts.Plan.Describe())
-	var began, reported time.Time
-	err = parts.Follow(ctx, func(ctx context.Context, changes []cdc.Change) error {
-		if !reading.Swap(true) {
-			began, reported = time.Now(), time.Now()
-		}
-		effects, err := parts.Worker.Preview(ctx, changes)
+	run.totals = newDryRunReport(parts.Plan.Describe())
+	err = parts.Follow(ctx, func(ctx context.Context, batch cdc.Batch) error {
+		run.begin(batch.Source)
+		effects, err := parts.Worker.PreviewBatch(ctx, batch)
 		if err != nil {
 			return err
 		}
-		totals.add(len(changes), effects)
-		if totals.Seconds = time.Since(began).Seconds(); time.Since(reported) < reportEvery {
-			return nil
-		}
-		reported = time.Now()
-		return report(totals)
+		return run.add(len(batch.Changes), effects)
 	})
 	if err := unlessStopped(ctx, err); err != nil {
 		return err
 	}
-	totals.Final = true
-	return report(totals)
+	run.totals.Final = true
+	return report(run.totals)
+}
+
+// dryRun gathers the effects of all servers' changes.
+type dryRun struct {
+	report func(DryRunReport) error
+
+	mu              sync.Mutex
+	totals          DryRunReport
+	began, reported time.Time
+	// reading has the servers that have delivered a batch.
+	reading map[string]bool
+}
+
+func (d *dryRun) begin(server string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.reading) == 0 {
+		d.began, d.reported = time.Now(), time.Now()
+	}
+	d.reading[server] = true
+}
+
+func (d *dryRun) add(changes int, effects []rebuild.Effect) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.totals.add(changes, effects)
+	if d.totals.Seconds = time.Since(d.began).Seconds(); time.Since(d.reported) < reportEvery {
+		return nil
+	}
+	d.reported = time.Now()
+	return d.report(d.totals)
+}
+
+func (d *dryRun) unready(servers []config.MySQL) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var reasons []string
+	for _, s := range servers {
+		if !d.reading[s.Name] {
+			reasons = append(reasons, s.About(notReading))
+		}
+	}
+	return strings.Join(reasons, "\n")
 }
 
 // Follow hands on changes from the present, beside any reader, until ctx ends. It also calls visit,
-// with none, twice a second. It saves no position.
-func (p *Parts) Follow(ctx context.Context, visit func(context.Context, []cdc.Change) error) error {
-	announced := false
-	return binlog.Follow(ctx, p.Binlog(), cdc.SinkFunc(func(ctx context.Context, batch cdc.Batch) error {
-		if !announced {
-			announced = true
-			slog.Info("following the binlog from now, and writing nothing; Ctrl-C stops")
-		}
-		defer batch.Ack()
-		return visit(ctx, batch.Changes)
-	}))
+// with none, twice a second. Calls for different servers overlap. It saves no position.
+func (p *Parts) Follow(ctx context.Context, visit func(context.Context, cdc.Batch) error) error {
+	sources := cdc.Sources{}
+	for _, s := range p.Servers {
+		sources[s.Name] = sourceFunc(func(ctx context.Context, sink cdc.Sink) error {
+			announce := sync.OnceFunc(func() { s.Logger().Info("following the binlog from now, and writing nothing; Ctrl-C stops") })
+			return s.Blame(binlog.Follow(ctx, p.binlog(s), cdc.SinkFunc(func(ctx context.Context, batch cdc.Batch) error {
+				announce()
+				defer batch.Ack()
+				return sink.Apply(ctx, batch)
+			})))
+		})
+	}
+	return sources.Run(ctx, cdc.SinkFunc(visit))
 }
 
 // warnOfExisting waits for Redis, and says so if a first start would be refused for the keys that are there.
@@ -85,18 +126,13 @@ func (p *Parts) warnOfExisting(ctx context.Context) error {
 }
 
 // serveDryRun answers the probes if the address is free. A service that runs with the same config may have it.
-func serveDryRun(o Options, reading *atomic.Bool) (stop func()) {
+func serveDryRun(o Options, unready func() string) (stop func()) {
 	listener, err := net.Listen("tcp", o.Config.Listen)
 	if err != nil {
 		slog.Info("the dry run does without its listen address", "why", err)
 		return func() {}
 	}
-	routes := probeRoutes(newRegistry(o), func() string {
-		if !reading.Load() {
-			return "the reader is not reading yet"
-		}
-		return ""
-	})
+	routes := probeRoutes(newRegistry(o), unready)
 	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(w, "This is a dry run. It keeps no key right, and prints its reports.")
 	})

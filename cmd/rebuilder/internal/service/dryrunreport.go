@@ -43,7 +43,9 @@ func newDryRunReport(rules []rebuild.RuleInfo) DryRunReport {
 	for _, info := range rules {
 		rule := ruleTotals{Name: info.Name, SQL: []string{}}
 		for _, s := range info.Statements {
-			rule.SQL = append(rule.SQL, s.SQL)
+			if s.Server == "" || !slices.Contains(rule.SQL, s.SQL) { // Servers have the same ones.
+				rule.SQL = append(rule.SQL, s.SQL)
+			}
 		}
 		r.Rules = append(r.Rules, rule)
 	}

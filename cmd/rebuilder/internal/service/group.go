@@ -40,15 +40,15 @@ func (w *groupWatch) judge(now groupLook, elapsed time.Duration) (done, foreign 
 
 // checkGroup refuses to join a group whose members are getting on with their work, and not in this Redis.
 // Each Redis would then get only some partitions' changes. What cannot be read refuses nothing.
-func checkGroup(ctx context.Context, parts *Parts) error {
-	first, ok := lookAtGroup(ctx, parts)
+func checkGroup(ctx context.Context, parts *Parts, group kafka.Options) error {
+	first, ok := lookAtGroup(ctx, parts, group)
 	if !ok {
 		return nil
 	}
 	began, watch := time.Now(), groupWatch{first}
 	return outage.Poll(ctx, 200*time.Millisecond, func() (bool, error) {
 		elapsed := time.Since(began)
-		now, ok := lookAtGroup(ctx, parts)
+		now, ok := lookAtGroup(ctx, parts, group)
 		if !ok {
 			return true, nil
 		}
@@ -56,15 +56,15 @@ func checkGroup(ctx context.Context, parts *Parts) error {
 			return done, nil
 		}
 		return true, fmt.Errorf("%w: the workers in the Kafka group %s serve another Redis than %s; give each Redis a deployment with a name of its own",
-			cdc.ErrInUse, connect.Kafka(parts.Config).Group, connect.RedisName(parts.Config))
+			cdc.ErrInUse, group.Group, connect.RedisName(parts.Config))
 	})
 }
 
 // lookAtGroup reports false if the group has no members, or a server does not answer.
-func lookAtGroup(ctx context.Context, parts *Parts) (look groupLook, ok bool) {
+func lookAtGroup(ctx context.Context, parts *Parts, group kafka.Options) (look groupLook, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, groupPatience)
 	defer cancel()
-	info, err := kafka.Inspect(ctx, connect.Kafka(parts.Config))
+	info, err := kafka.Inspect(ctx, group)
 	if err != nil || len(info.Members) == 0 {
 		return look, false
 	}

@@ -51,14 +51,17 @@ func (s *service) serve() (stop func(), err error) {
 }
 
 // local returns as much as has started.
-func (s *service) local() (plan *rebuild.Plan, state binlog.Status) {
+func (s *service) local() (plan *rebuild.Plan, readers []binlog.Status) {
 	if parts := s.parts.Load(); parts != nil {
 		plan = parts.Plan
 	}
-	if reader := s.reader.Load(); reader != nil {
-		state = reader.Status()
+	readers = make([]binlog.Status, len(s.streams))
+	for i, stream := range s.streams {
+		if reader := stream.reader.Load(); reader != nil {
+			readers[i] = reader.Status()
+		}
 	}
-	return plan, state
+	return plan, readers
 }
 
 // probeRoutes are the routes for machines. unready says why the process is not ready, or returns "".

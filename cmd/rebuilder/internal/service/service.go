@@ -1,24 +1,20 @@
 package service
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog"
-	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 // Role says which halves of the service a process runs. Only All works without Kafka.
@@ -42,17 +38,20 @@ type Options struct {
 type service struct {
 	Options
 	registry *prometheus.Registry
+	// streams is in the order of the config's servers.
+	streams []*stream
 
-	// These are set as they start.
+	// parts is set once the rules are bound.
 	parts    atomic.Pointer[Parts]
-	reader   atomic.Pointer[binlog.Reader]
-	consumer atomic.Pointer[kafka.Consumer]
 	draining atomic.Bool
 }
 
 // Run runs the service until ctx ends, then drains it and returns nil. It waits for servers that are down.
 func Run(ctx context.Context, o Options) error {
 	s := &service{Options: o, registry: newRegistry(o)}
+	for _, server := range o.Config.MySQL {
+		s.streams = append(s.streams, newStream(server, s.registry))
+	}
 	stopServing, err := s.serve()
 	if err != nil {
 		return err
@@ -95,12 +94,15 @@ func (s *service) run(ctx context.Context) error {
 	} else {
 		group.Go(func() error { return s.work(ctx, parts, allow) })
 	}
-	if s.Role != Worker {
+	if s.Role == Worker {
+		return group.Wait()
+	}
+	for _, stream := range s.streams {
 		group.Go(func() error {
 			if <-mayPublish.Done(); ctx.Err() != nil {
 				return nil
 			}
-			return s.publish(ctx, parts)
+			return stream.publish(ctx, parts)
 		})
 	}
 	return group.Wait()
@@ -124,50 +126,6 @@ func (s *service) checkRules(ctx context.Context, parts *Parts) error {
 	return nil
 }
 
-// waitFor repeats a call while its server is down. A refused login is not an outage.
-func waitFor(ctx context.Context, server string, call func() error) error {
-	return outage.New(server, slog.Default()).Retry(ctx, func() error {
-		const databaseDenied, accessDenied = 1044, 1045
-		err := call()
-		refusal, _ := errors.AsType[*mysql.MySQLError](err)
-		switch {
-		case isMistake(err):
-			return outage.Permanent(err)
-		case refusal != nil && (refusal.Number == databaseDenied || refusal.Number == accessDenied), redis.IsAuthError(err):
-			return outage.Permanent(fmt.Errorf("%s refused the login: %w; check the user and the password in the config", server, err))
-		}
-		return err
-	})
-}
-
-func (s *service) newReader(parts *Parts, positions cdc.Positions) (*binlog.Reader, error) {
-	o := parts.Binlog()
-	o.Positions, o.Metrics = positions, s.registry
-	reader, err := binlog.NewReader(o)
-	s.reader.Store(reader)
-	return reader, err
-}
-
-func (s *service) kafkaOptions() kafka.Options {
-	o := connect.Kafka(s.Config)
-	o.Metrics = s.registry
-	return o
-}
-
-// publish carries changes from the binlog to Kafka.
-func (s *service) publish(ctx context.Context, parts *Parts) error {
-	publisher, err := kafka.NewPublisher(s.kafkaOptions())
-	if err != nil {
-		return err
-	}
-	defer publisher.Close() //nolint:errcheck // It is always nil.
-	reader, err := s.newReader(parts, publisher)
-	if err != nil {
-		return err
-	}
-	return reader.Run(ctx, publisher)
-}
-
 // work applies changes to Redis. It calls unblock once it is prepared, or finds Redis down.
 func (s *service) work(ctx context.Context, parts *Parts, unblock func()) error {
 	err := waitFor(ctx, connect.RedisName(s.Config), func() error {
@@ -180,7 +138,9 @@ func (s *service) work(ctx context.Context, parts *Parts, unblock func()) error 
 		return err
 	})
 	if err == nil && s.Config.Kafka != nil {
-		err = checkGroup(ctx, parts)
+		err = cmp.Or(parts.Servers.Each(func(_ int, server connect.Server) error {
+			return checkGroup(ctx, parts, connect.Kafka(s.Config, server.MySQL))
+		})...)
 	}
 	if err == nil {
 		err = parts.Config.PlaceError(parts.Worker.Prepare(ctx))
@@ -189,32 +149,25 @@ func (s *service) work(ctx context.Context, parts *Parts, unblock func()) error 
 		return err
 	}
 	unblock()
-	source, err := s.source(parts)
-	if err != nil {
-		return err
+	sources := cdc.Sources{}
+	for _, stream := range s.streams {
+		if sources[stream.server.Name], err = stream.source(parts); err != nil {
+			return err
+		}
 	}
-	return parts.Worker.Run(ctx, source)
+	return parts.Worker.Run(ctx, sources)
 }
 
-func (s *service) source(parts *Parts) (cdc.Source, error) {
-	if s.Config.Kafka == nil {
-		return s.newReader(parts, parts.Worker.Positions())
-	}
-	consumer, err := kafka.NewConsumer(s.kafkaOptions())
-	s.consumer.Store(consumer)
-	return consumer, err
-}
-
-// unready says why the process is not ready, or returns "".
+// unready says why the process is not ready, with a line for each server, or returns "".
 func (s *service) unready() string {
-	reader, consumer := s.reader.Load(), s.consumer.Load()
-	switch {
-	case s.draining.Load():
+	if s.draining.Load() {
 		return "draining"
-	case s.Role != Worker && (reader == nil || !reader.Ready()):
-		return "the reader is not reading yet"
-	case s.Role != Reader && s.Config.Kafka != nil && (consumer == nil || !consumer.Ready()):
-		return "no changes have come through Kafka yet"
 	}
-	return ""
+	var reasons []string
+	for _, stream := range s.streams {
+		if why := stream.unready(s.Role != Worker, s.Role != Reader && s.Config.Kafka != nil); why != "" {
+			reasons = append(reasons, why)
+		}
+	}
+	return strings.Join(reasons, "\n")
 }

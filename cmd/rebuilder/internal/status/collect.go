@@ -2,7 +2,6 @@ package status
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,10 +13,8 @@ import (
 
 	"github.com/rebuilder/rebuilder/bloomsync"
 	"github.com/rebuilder/rebuilder/cdc/binlog"
-	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
-	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
@@ -38,16 +35,16 @@ const (
 type Options struct {
 	Config *config.Config
 	MaxLag time.Duration
-	// Local is set in a running service. It gives the state of this process's reader,
-	// and the rules once they are bound to their tables.
-	Local func() (*rebuild.Plan, binlog.Status)
+	// Local is set in a running service. It gives the rules once they are bound to their tables,
+	// and the state of this process's reader of each server.
+	Local func() (*rebuild.Plan, []binlog.Status)
 }
 
 // Collector makes reports, one at a time.
 type Collector struct {
 	Options
-	db  *sql.DB
-	rdb redis.UniversalClient
+	servers connect.Servers
+	rdb     redis.UniversalClient
 	// filters is in the order of the rules.
 	filters []measure
 }
@@ -59,35 +56,31 @@ type measure struct {
 
 // NewCollector returns a collector, which the caller closes. It does not connect.
 func NewCollector(o Options) (*Collector, error) {
-	db, err := schema.Open(schema.Impatient(connect.MySQL(o.Config)))
+	servers, err := connect.OpenServers(o.Config, true)
 	if err != nil {
 		return nil, err
 	}
-	db.SetConnMaxIdleTime(time.Second / 4) // Each look goes to the server that the address leads to then.
-	return &Collector{Options: o, db: db, rdb: connect.Redis(o.Config), filters: make([]measure, len(o.Config.Rules))}, nil
+	for _, s := range servers {
+		s.DB.SetConnMaxIdleTime(time.Second / 4) // Each look goes to the server that the address leads to then.
+	}
+	return &Collector{Options: o, servers: servers, rdb: connect.Redis(o.Config), filters: make([]measure, len(o.Config.Rules))}, nil
 }
 
 // Close closes the clients.
-func (c *Collector) Close() error { return errors.Join(c.db.Close(), c.rdb.Close()) }
+func (c *Collector) Close() error { return errors.Join(c.servers.Close(), c.rdb.Close()) }
 
 // facts is all that the servers showed.
 type facts struct {
 	// time is that of the answer, at which every age is judged.
 	time time.Time
 
-	binlog   binlog.Info
-	mysqlErr error
-	// skew is how far MySQL's clock is ahead of ours, or nil if it could not be read.
-	skew *time.Duration
+	// servers is in the config's order.
+	servers []serverFacts
 	// versions is nil if the rules could not be bound. misfit has their mistakes.
 	versions []rebuild.RuleInfo
 	misfit   rebuild.Problems
-	identity schema.Identity
-	// local is this process's reader, if it has one.
-	local binlog.Status
-
-	kafka    kafka.Info
-	kafkaErr error
+	// bindErr says why they could not, unless it was for those.
+	bindErr error
 
 	rules       []ruleFacts
 	deployments []state.Deployment
@@ -99,6 +92,8 @@ type ruleFacts struct {
 	// seen is when the state came, by our clock.
 	seen   time.Time
 	filter bloomsync.Status
+	// marks has the oldest from each server, in the config's order.
+	marks []time.Time
 }
 
 // Collect asks all servers at once. One that does not answer is a finding, not an error.
@@ -116,18 +111,21 @@ func (c *Collector) Collect(ctx context.Context) Report {
 func (c *Collector) ask(ctx context.Context) (f facts) {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
-	var plan *rebuild.Plan
+	f.servers = make([]serverFacts, len(c.servers))
 	if c.Local != nil {
-		plan, f.local = c.Local()
+		plan, readers := c.Local()
+		for i, reader := range readers {
+			f.servers[i].local = reader
+		}
+		if plan != nil {
+			f.versions = plan.Describe()
+		}
 	}
 	var asking sync.WaitGroup
-	asking.Go(func() { f.mysqlErr = describeTimeout(ctx, c.askMySQL(ctx, plan, &f)) })
+	asking.Go(func() { c.askMySQL(ctx, &f) })
 	asking.Go(func() { f.redisErr = describeTimeout(ctx, c.askRedis(ctx, &f)) })
-	if c.Config.Kafka != nil {
-		asking.Go(func() {
-			info, err := kafka.Inspect(ctx, connect.Kafka(c.Config))
-			f.kafka, f.kafkaErr = info, describeTimeout(ctx, err)
-		})
+	for i, s := range c.servers {
+		asking.Go(func() { c.askStream(ctx, s, &f.servers[i]) })
 	}
 	asking.Wait()
 	return f
@@ -141,39 +139,6 @@ func describeTimeout(ctx context.Context, err error) error {
 	return err
 }
 
-func (c *Collector) askMySQL(ctx context.Context, plan *rebuild.Plan, f *facts) error {
-	now, err := schema.Now(ctx, c.db)
-	if err != nil {
-		return errors.Unwrap(err)
-	}
-	f.skew = new(time.Until(now))
-	if f.identity, err = schema.Identify(ctx, c.db, connect.MySQL(c.Config).Addr); err != nil {
-		return errors.Unwrap(err)
-	}
-	if f.local.Reading {
-		// That spares MySQL a binlog connection for each look at the page.
-		f.binlog = binlog.Info{Reading: true, Fence: f.local.Fence, Advice: f.local.Advice, Replicas: f.local.PassedOver}
-	} else {
-		o := binlog.Options{Name: c.Config.Name, MySQL: connect.MySQL(c.Config), Replicas: connect.Replicas(c.Config)}
-		if c.Config.Kafka == nil {
-			o.Positions = state.New(c.rdb, c.Config.Name)
-		}
-		if f.binlog, err = binlog.Inspect(ctx, o); err != nil {
-			return err
-		}
-	}
-	if c.Local == nil {
-		plan, err = rebuild.Bind(ctx, c.db, c.Config.MySQL.Database, c.Config.Rules)
-		if f.misfit, _ = errors.AsType[rebuild.Problems](err); err == nil {
-			f.misfit = plan.Mistakes()
-		}
-	}
-	if plan != nil {
-		f.versions = plan.Describe()
-	}
-	return nil
-}
-
 func (c *Collector) askRedis(ctx context.Context, f *facts) error {
 	f.rules = make([]ruleFacts, len(c.Config.Rules))
 	store := state.New(c.rdb, c.Config.Name)
@@ -185,6 +150,9 @@ func (c *Collector) askRedis(ctx context.Context, f *facts) error {
 			r := &f.rules[i]
 			if r.Status, err = store.Rule(rule.Name, state.Version{}).Status(ctx); err != nil {
 				return err
+			}
+			for _, s := range c.servers {
+				r.marks = append(r.marks, r.StreamOf(s.ID()))
 			}
 			if r.seen = time.Now(); rule.Bloom != nil {
 				r.filter, err = c.measureFilter(ctx, i, r.Status)

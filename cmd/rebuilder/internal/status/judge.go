@@ -19,7 +19,11 @@ type judgement struct {
 
 func judge(cfg *config.Config, maxLag time.Duration, f facts) Report {
 	j := &judgement{facts: f, cfg: cfg, maxLag: maxLag, findings: []Finding{}}
-	r := Report{Name: cfg.Name, Time: f.time, Stages: j.stages(), Rules: []Rule{}, Jobs: []Job{}}
+	var servers []*serverJudgement
+	for i := range cfg.MySQL {
+		servers = append(servers, j.server(i))
+	}
+	r := Report{Name: cfg.Name, Time: f.time, Stages: j.allStages(servers), Rules: []Rule{}, Jobs: []Job{}}
 	for i := range cfg.Rules {
 		r.Rules = append(r.Rules, j.rule(i))
 		r.Jobs = append(r.Jobs, j.jobs(i)...)
@@ -27,6 +31,9 @@ func judge(cfg *config.Config, maxLag time.Duration, f facts) Report {
 	slices.SortStableFunc(j.findings, func(a, b Finding) int { return b.Level.rank() - a.Level.rank() })
 	r.Findings = j.findings
 	r.Verdict, r.Summary = j.verdict(r.Rules)
+	if cfg.Listed() {
+		r.addServers(servers)
+	}
 	if r.Verdict == Trusted {
 		r.ValidFor = maxLag
 		for _, rule := range r.Rules {
@@ -36,11 +43,29 @@ func judge(cfg *config.Config, maxLag time.Duration, f facts) Report {
 	return r
 }
 
+// addServers gives each a row, and has the summary name those that the watermark waits for.
+func (r *Report) addServers(servers []*serverJudgement) {
+	var awaited []string
+	for _, s := range servers {
+		row := s.row()
+		if r.Servers = append(r.Servers, row); len(s.marks) > 0 && row.Level == Failing {
+			awaited = append(awaited, row.Name)
+		}
+	}
+	if len(awaited) == 1 {
+		r.Summary += " The watermark waits for server " + awaited[0] + "."
+	} else if len(awaited) > 1 {
+		r.Summary += " The watermark waits for servers " + display.Names(awaited) + "."
+	}
+}
+
 func (l Level) rank() int { return slices.Index([]Level{OK, Warning, Failing}, l) }
 
-// find records a finding about a stage, and returns its level.
+// find records a finding about a stage, once for all servers, and returns its level.
 func (j *judgement) find(level Level, problem, fix string) Level {
-	j.findings = append(j.findings, Finding{Level: level, Problem: problem, Fix: fix})
+	if !slices.ContainsFunc(j.findings, func(f Finding) bool { return f.Level == level && f.Problem == problem }) {
+		j.findings = append(j.findings, Finding{Level: level, Problem: problem, Fix: fix})
+	}
 	return level
 }
 
@@ -82,6 +107,8 @@ func (j *judgement) verdict(rules []Rule) (Verdict, string) {
 		return Untrusted, "The watermark is unknown for " + share(blind) + "."
 	case failing > 0:
 		return Untrusted, fmt.Sprintf("Keys may be wrong for %s. The oldest watermark is %v old.", share(failing), oldest)
+	case len(j.cfg.MySQL) > 1:
+		return Untrusted, fmt.Sprintf("Not every server's changes are reaching Redis. The last %v of them may be missing.", oldest)
 	default:
 		return Untrusted, fmt.Sprintf("Changes are not reaching Redis. The last %v of them may be missing.", oldest)
 	}

@@ -21,13 +21,15 @@ func healthy() facts {
 	now := time.Unix(1_800_000_000, 0)
 	mark := now.Add(-time.Hour - time.Second/2)
 	return facts{
-		time: now, skew: new(-time.Hour), versions: []rebuild.RuleInfo{{Version: "v1"}},
-		binlog: binlog.Info{Reading: true, Fence: binlog.FenceGTID},
-		kafka: kafka.Info{
-			Changes: kafka.TopicInfo{Name: "shop", Partitions: make([]kafka.PartitionInfo, 2)},
-			Backlog: []int64{3, 4}, Members: make([]kafka.MemberInfo, 1),
-		},
-		rules: []ruleFacts{{seen: now, filter: bloomsync.Status{Answering: true}, Status: state.Status{
+		time: now, versions: []rebuild.RuleInfo{{Version: "v1"}},
+		servers: []serverFacts{{
+			skew: new(-time.Hour), binlog: binlog.Info{Reading: true, Fence: binlog.FenceGTID},
+			kafka: kafka.Info{
+				Changes: kafka.TopicInfo{Name: "shop", Partitions: make([]kafka.PartitionInfo, 2)},
+				Backlog: []int64{3, 4}, Members: make([]kafka.MemberInfo, 1),
+			},
+		}},
+		rules: []ruleFacts{{seen: now, marks: []time.Time{mark}, filter: bloomsync.Status{Answering: true}, Status: state.Status{
 			Registered: true, Fingerprint: state.Fingerprint{Identity: "v1"},
 			Watermark: mark, Stream: mark, MarkedAt: now, ReadAt: now, Jobs: map[state.Kind]state.JobStatus{},
 		}}},
@@ -35,7 +37,7 @@ func healthy() facts {
 }
 
 func TestTheVerdictFollowsTheFacts(t *testing.T) {
-	cfg := &config.Config{Kafka: &config.Kafka{}, Rules: []rebuild.Rule{{Name: "item", Bloom: &rebuild.Bloom{}}}}
+	cfg := &config.Config{MySQL: []config.MySQL{{}}, Kafka: &config.Kafka{}, Rules: []rebuild.Rule{{Name: "item", Bloom: &rebuild.Bloom{}}}}
 	refused := errors.New("refused")
 	for _, c := range []struct {
 		change  func(f *facts, r *ruleFacts)
@@ -44,12 +46,16 @@ func TestTheVerdictFollowsTheFacts(t *testing.T) {
 	}{
 		{func(*facts, *ruleFacts) {}, Trusted, "Every commit older than 0.5s is in Redis.\n\nSTAGE"},
 		{func(*facts, *ruleFacts) {}, Trusted, "backlog of 7 messages"},
-		{func(f *facts, _ *ruleFacts) { f.binlog.Fence, f.binlog.Advice = binlog.FenceDelay, "Grant it." }, Trusted, "Grant it."},
 		{func(f *facts, _ *ruleFacts) {
-			f.binlog.Replicas = []binlog.ReplicaStatus{{Addr: "r1", Problem: "down"}}
+			f.servers[0].binlog.Fence, f.servers[0].binlog.Advice = binlog.FenceDelay, "Grant it."
+		}, Trusted, "Grant it."},
+		{func(f *facts, _ *ruleFacts) {
+			f.servers[0].binlog.Replicas = []binlog.ReplicaStatus{{Addr: "r1", Problem: "down"}}
 		}, Trusted, "warning  Replica r1"},
-		{func(f *facts, _ *ruleFacts) { f.kafka.DeadLetters.Partitions = []kafka.PartitionInfo{{End: 2}} }, Trusted, "2 dead letters"},
-		{func(f *facts, _ *ruleFacts) { f.kafkaErr = refused }, Trusted, "warning  Kafka"},
+		{func(f *facts, _ *ruleFacts) {
+			f.servers[0].kafka.DeadLetters.Partitions = []kafka.PartitionInfo{{End: 2}}
+		}, Trusted, "2 dead letters"},
+		{func(f *facts, _ *ruleFacts) { f.servers[0].kafkaErr = refused }, Trusted, "warning  Kafka"},
 		{func(_ *facts, r *ruleFacts) { r.Jobs[state.Cleanup] = state.JobStatus{Asked: true} }, Trusted, "waiting for cleanup"},
 		{func(_ *facts, r *ruleFacts) { r.Tally.Dirty = 100 }, Trusted, "none was in Redis"},
 		{func(f *facts, _ *ruleFacts) { f.versions[0].Version = "v2" }, Trusted, "another version"},
@@ -61,14 +67,17 @@ func TestTheVerdictFollowsTheFacts(t *testing.T) {
 			r.Jobs[state.Fill] = state.JobStatus{Running: true, BegunAt: r.ReadAt.Add(-90 * time.Second)}
 		}, Trusted, "running for 1m30s"},
 		{func(f *facts, r *ruleFacts) {
-			f.mysqlErr, f.skew, r.Watermark = refused, nil, r.ReadAt.Add(-time.Second)
+			f.servers[0].mysqlErr, f.servers[0].skew, r.Watermark = refused, nil, r.ReadAt.Add(-time.Second)
+			r.marks[0] = r.Watermark
 		}, Trusted, "older than 1.0s"},
 
-		{func(f *facts, _ *ruleFacts) { f.binlog.Reading = false }, Untrusted, "Changes are not reaching Redis"},
-		{func(f *facts, _ *ruleFacts) { f.binlog.Reading, f.local.Problem = false, "no grant" }, Untrusted, "no grant"},
-		{func(f *facts, _ *ruleFacts) { f.kafka.Members = nil }, Untrusted, "No worker"},
-		{func(f *facts, _ *ruleFacts) { f.kafka.Changes.Partitions[1].Leader = -1 }, Untrusted, "has no leader"},
-		{func(f *facts, r *ruleFacts) { f.kafkaErr, r.MarkedAt = refused, time.Time{} }, Untrusted, "failing  Kafka"},
+		{func(f *facts, _ *ruleFacts) { f.servers[0].binlog.Reading = false }, Untrusted, "Changes are not reaching Redis"},
+		{func(f *facts, _ *ruleFacts) {
+			f.servers[0].binlog.Reading, f.servers[0].local.Problem = false, "no grant"
+		}, Untrusted, "no grant"},
+		{func(f *facts, _ *ruleFacts) { f.servers[0].kafka.Members = nil }, Untrusted, "No worker"},
+		{func(f *facts, _ *ruleFacts) { f.servers[0].kafka.Changes.Partitions[1].Leader = -1 }, Untrusted, "has no leader"},
+		{func(f *facts, r *ruleFacts) { f.servers[0].kafkaErr, r.MarkedAt = refused, time.Time{} }, Untrusted, "failing  Kafka"},
 		{func(_ *facts, r *ruleFacts) { r.Watermark = r.Watermark.Add(-10 * time.Second) }, Untrusted, "behind"},
 		{func(_ *facts, r *ruleFacts) { r.Watermark = time.Time{} }, Untrusted, "unknown for 1 of 1 rule."},
 		{func(_ *facts, r *ruleFacts) { r.Watermark, r.Disputed = time.Time{}, true }, Untrusted, "disputed"},
@@ -76,7 +85,8 @@ func TestTheVerdictFollowsTheFacts(t *testing.T) {
 		{func(_ *facts, r *ruleFacts) { r.Broken = "no \x1b[2Jcolumn" }, Untrusted, "Rule item: no  [2Jcolumn"},
 		{func(f *facts, _ *ruleFacts) { f.time = f.time.Add(10 * time.Second) }, Untrusted, "behind"},
 		{func(f *facts, r *ruleFacts) {
-			f.mysqlErr, f.skew, r.Watermark, f.time = refused, nil, r.ReadAt.Add(-time.Second), f.time.Add(10*time.Second)
+			f.servers[0].mysqlErr, f.servers[0].skew, r.Watermark, f.time = refused, nil, r.ReadAt.Add(-time.Second), f.time.Add(10*time.Second)
+			r.marks[0] = r.Watermark
 		}, Untrusted, "11s old"},
 		{func(_ *facts, r *ruleFacts) {
 			r.Watermark, r.Jobs[state.Sweep] = r.Watermark.Add(-time.Minute), state.JobStatus{Asked: true, Reason: "TRUNCATE"}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/internal/state"
 )
 
@@ -43,6 +44,8 @@ type Report struct {
 	Stages   []Stage   `json:"stages"`
 	Rules    []Rule    `json:"rules"`
 	Jobs     []Job     `json:"jobs"`
+	// Servers is set only where mysql is a list. Stages then sums them up.
+	Servers []Server `json:"servers,omitempty"`
 	// ValidFor is how long after Time a Trusted verdict holds without a new look.
 	ValidFor time.Duration `json:"-"`
 }
@@ -69,6 +72,25 @@ type Stage struct {
 	Backlog *int64 `json:"backlog,omitempty"`
 }
 
+// Server is the state of one MySQL server of a list, and of its changes on their way.
+type Server struct {
+	Name  string   `json:"name"`
+	Hosts []string `json:"hosts"`
+	Level Level    `json:"level"`
+	State string   `json:"state"`
+	// Reader is the state of that stage.
+	Reader   string       `json:"reader"`
+	Position string       `json:"position,omitempty"`
+	Fence    binlog.Fence `json:"fence,omitempty"`
+	// Replicas counts those in the config, and PassedOver lists those of them that cannot be waited for.
+	Replicas   int      `json:"replicas"`
+	PassedOver []string `json:"passed_over,omitempty"`
+	Backlog    *int64   `json:"backlog,omitempty"`
+	// Mark is the oldest that a rule has from it, or zero while that is unknown. Lag is then nil, and otherwise its age.
+	Mark time.Time `json:"mark,omitzero"`
+	Lag  *Seconds  `json:"lag_seconds,omitempty"`
+}
+
 // Rule is the state of one rule.
 type Rule struct {
 	Name    string   `json:"name"`
@@ -88,6 +110,22 @@ type Rule struct {
 	Found int64 `json:"found_keys"`
 	// Index is empty unless the rule has a key with a *.
 	Index state.Indexing `json:"index,omitempty"`
+
+	// Pattern is the rule's tables. The rest is set only for a rule that may have many, once they are known.
+	Pattern    string `json:"tables,omitempty"`
+	TableCount *int   `json:"table_count,omitempty"`
+	// Unreached lists the servers whose tables are not counted.
+	Unreached []string `json:"unreached,omitempty"`
+	// Misfits has the first of the MisfitCount tables that do not fit.
+	MisfitCount int      `json:"misfit_count,omitempty"`
+	Misfits     []Misfit `json:"misfits,omitempty"`
+}
+
+// Misfit is a table that does not fit its rule, while the others go on.
+type Misfit struct {
+	Server  string `json:"server,omitempty"`
+	Table   string `json:"table"`
+	Problem string `json:"problem"`
 }
 
 // Filter is the state of a rule's bloom filter.

@@ -18,8 +18,11 @@ const answering = "answering"
 func (j *judgement) rule(i int) Rule {
 	written := j.cfg.Rules[i]
 	r := Rule{
-		Name: written.Name, Table: written.Table, Keys: written.Keys, Rebuild: string(cmp.Or(written.Rebuild, rebuild.Never)),
+		Name: written.Name, Table: written.Table, Pattern: written.Tables, Keys: written.Keys, Rebuild: string(cmp.Or(written.Rebuild, rebuild.Never)),
 		Level: OK, State: "up to date",
+	}
+	if j.versions != nil && j.cfg.IsSharded(i) {
+		r.countTables(j.versions[i])
 	}
 	if j.redisErr != nil {
 		r.Level, r.State = Warning, unknown
@@ -27,14 +30,14 @@ func (j *judgement) rule(i int) Rule {
 	}
 	f := j.rules[i]
 	if !f.Watermark.IsZero() {
-		r.Watermark, r.Lag = f.Watermark, seconds(j.age(f, f.Watermark))
+		r.Watermark, r.Lag = f.Watermark, seconds(j.age(i, f.Watermark))
 	}
 	if done := f.Jobs[state.Sweep].DoneAt; !done.IsZero() {
 		r.Swept = seconds(f.ReadAt.Sub(done))
 	}
 	r.Dirty, r.Found = f.Tally.Dirty, f.Tally.Found
 	doubts := f.Doubts()
-	if label, problem, fix := j.trouble(f, len(doubts) > 0); label != "" {
+	if label, problem, fix := j.trouble(i, len(doubts) > 0); label != "" {
 		r.State = label
 		j.findOf(&r, Failing, problem, fix)
 	} else if holder := holdingJob(f.Status); holder != "" && holder != state.Prefixes {
@@ -46,6 +49,9 @@ func (j *judgement) rule(i int) Rule {
 		}
 		j.findOf(&r, Failing, d.Problem+".", sentence(d.Fix)).Missing = d.Missing
 	}
+	if j.cfg.IsSharded(i) {
+		j.judgeTables(&r, i)
+	}
 	if f.Tally.Unmet(j.cfg.Rules[i].Rebuild == rebuild.Always) {
 		j.findOf(&r, Warning, "many of its keys were dirty, and none was in Redis.", "Compare its template with a real key; rebuilder doctor looks for a near miss.")
 	}
@@ -54,7 +60,7 @@ func (j *judgement) rule(i int) Rule {
 			j.findOf(&r, Warning, "its keys with a * are found by walks of Redis, since "+cause+".", fix)
 		}
 	}
-	if f.Registered && !f.Disputed && j.versions != nil && !j.isRunning(i) {
+	if f.Registered && !f.Disputed && j.versions != nil && len(j.versions[i].Unreached) == 0 && !j.isRunning(i) {
 		j.findOf(&r, Warning, "the service was last started with another version than this config has.", "The verdict is for that version. A restart applies a changed config.")
 	}
 	if written.Bloom != nil {
@@ -100,17 +106,33 @@ func sentence(text string) string {
 	return string(unicode.ToUpper(first)) + text[size:] + "."
 }
 
-// age is that of a time on MySQL's clock, as the answer is given. Without that clock, Redis's stands in.
-func (j *judgement) age(f ruleFacts, t time.Time) time.Duration {
-	if j.skew == nil {
-		return f.ReadAt.Sub(t) + j.time.Sub(f.seen)
+// ageOn is that of a time on a server's clock, as the answer is given. Without that clock, Redis's stands in.
+func (j *judgement) ageOn(server int, f ruleFacts, t time.Time) time.Duration {
+	if skew := j.servers[server].skew; skew != nil {
+		return j.time.Add(*skew).Sub(t)
 	}
-	return j.time.Add(*j.skew).Sub(t)
+	return f.ReadAt.Sub(t) + j.time.Sub(f.seen)
+}
+
+// age is that of a rule's watermark or stream, which is on the clock of the server with the oldest mark.
+// Clocks differ, so the mark of another may be older by its own.
+func (j *judgement) age(rule int, t time.Time) (age time.Duration) {
+	f, oldest := j.rules[rule], -1
+	for server, mark := range f.marks {
+		if !mark.IsZero() && j.waitsFor(rule, server) {
+			age = max(age, j.ageOn(server, f, mark))
+			if oldest < 0 || mark.Before(f.marks[oldest]) {
+				oldest = server
+			}
+		}
+	}
+	return max(age, j.ageOn(max(0, oldest), f, t))
 }
 
 // trouble gives the first reason not to trust a rule's keys, or no label if there is none or its doubts give it.
-func (j *judgement) trouble(f ruleFacts, doubted bool) (label, problem, fix string) {
-	isRecent := func(t time.Time) bool { return !t.IsZero() && j.age(f, t) <= j.maxLag }
+func (j *judgement) trouble(rule int, doubted bool) (label, problem, fix string) {
+	f := j.rules[rule]
+	isRecent := func(t time.Time) bool { return !t.IsZero() && j.age(rule, t) <= j.maxLag }
 	holder := holdingJob(f.Status)
 	aside, isAside := f.Aside()
 	switch {

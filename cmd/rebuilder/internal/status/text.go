@@ -1,9 +1,11 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
@@ -45,25 +47,67 @@ func (r Report) Headline() string {
 
 // String puts the problem behind the rules that have it.
 func (f Finding) String() string {
-	const most = 5
-	switch n := len(f.Rules); {
-	case n == 0:
+	switch len(f.Rules) {
+	case 0:
 		return f.Problem
-	case n == 1:
+	case 1:
 		return "Rule " + f.Rules[0] + ": " + f.Problem
-	case n <= most:
-		return "Rules " + strings.Join(f.Rules, ", ") + ": " + f.Problem
 	default:
-		return fmt.Sprintf("Rules %s and %d more: %s", strings.Join(f.Rules[:most], ", "), n-most, f.Problem)
+		return "Rules " + display.Names(f.Rules) + ": " + f.Problem
 	}
 }
 
-// LagText is the watermark's age, or "unknown".
-func (r Rule) LagText() string {
-	if r.Lag == nil {
-		return "unknown"
+func ageText(age *Seconds) string {
+	if age == nil {
+		return unknown
 	}
-	return r.Lag.String()
+	return age.String()
+}
+
+// LagText is the age of its oldest mark, or "unknown".
+func (s Server) LagText() string { return ageText(s.Lag) }
+
+// ReplicasText says how many changes wait for.
+func (s Server) ReplicasText() string {
+	switch {
+	case s.Replicas == 0:
+		return "-"
+	case len(s.PassedOver) == 0:
+		return strconv.Itoa(s.Replicas)
+	default:
+		return fmt.Sprintf("%d, with %d passed over", s.Replicas, len(s.PassedOver))
+	}
+}
+
+// BacklogText counts the messages in Kafka, if that is known.
+func (s Server) BacklogText() string {
+	if s.Backlog == nil {
+		return "-"
+	}
+	return strconv.FormatInt(*s.Backlog, 10)
+}
+
+// LagText is the watermark's age, or "unknown".
+func (r Rule) LagText() string { return ageText(r.Lag) }
+
+// TablesText counts the rule's tables. A + stands for those on servers that did not answer.
+func (r Rule) TablesText() string {
+	if r.TableCount == nil {
+		return "-"
+	}
+	text := strconv.Itoa(*r.TableCount)
+	if len(r.Unreached) > 0 {
+		text += "+"
+	}
+	if r.MisfitCount > 0 {
+		text += ", " + display.Count(r.MisfitCount, "misfit")
+	}
+	return text
+}
+
+// CountsTables reports whether any rule may have many.
+func (r Report) CountsTables() bool {
+	return slices.ContainsFunc(r.Rules, func(rule Rule) bool { return rule.TableCount != nil })
 }
 
 // SweptText says when the last sweep ended.
@@ -107,8 +151,23 @@ func (r Report) Print(w io.Writer) {
 		}
 	}
 	display.Table(w, "\nSTAGE\tSTATE\tDETAIL", r.Stages, func(s Stage) []string { return []string{s.Name, s.State, s.Detail} })
-	display.Table(w, "\nRULE\tREBUILD\tSTATE\tWATERMARK AGE\tDIRTY\tFOUND\tLAST SWEEP\tFILTER", r.Rules, func(r Rule) []string {
-		return []string{r.Name, r.Rebuild, r.State, r.LagText(), fmt.Sprint(r.Dirty), fmt.Sprint(r.Found), r.SweptText(), r.FilterText()}
+	display.Table(w, "\nSERVER\tSTATE\tMARK AGE\tREADER\tPOSITION\tFENCE\tREPLICAS\tBACKLOG", r.Servers, func(s Server) []string {
+		return []string{s.Name, s.State, s.LagText(), s.Reader, cmp.Or(s.Position, "-"), cmp.Or(string(s.Fence), "-"), s.ReplicasText(), s.BacklogText()}
 	})
+	r.printRules(w)
 	display.Table(w, "\nJOB\tRULE\tSTATE\tREASON", r.Jobs, func(j Job) []string { return []string{j.Kind, j.Rule, j.StateText(), j.Reason} })
+}
+
+func (r Report) printRules(w io.Writer) {
+	header, counted := "\nRULE\tREBUILD\tSTATE\tWATERMARK AGE\tDIRTY\tFOUND\tLAST SWEEP\tFILTER", r.CountsTables()
+	if counted {
+		header += "\tTABLES"
+	}
+	display.Table(w, header, r.Rules, func(r Rule) []string {
+		cells := []string{r.Name, r.Rebuild, r.State, r.LagText(), fmt.Sprint(r.Dirty), fmt.Sprint(r.Found), r.SweptText(), r.FilterText()}
+		if counted {
+			cells = append(cells, r.TablesText())
+		}
+		return cells
+	})
 }

@@ -1,0 +1,43 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
+	"github.com/rebuilder/rebuilder/rebuild"
+)
+
+// mostMisfits is how many a report lists for a rule.
+const mostMisfits = 100
+
+func (r *Rule) countTables(info rebuild.RuleInfo) {
+	r.TableCount, r.MisfitCount, r.Unreached = new(len(info.Tables)), len(info.Misfits), info.Unreached
+	for _, t := range info.Misfits[:min(len(info.Misfits), mostMisfits)] {
+		r.Misfits = append(r.Misfits, Misfit{Server: t.Server, Table: t.Table.String(), Problem: t.Problem})
+	}
+}
+
+// judgeTables reports those of a rule that do not fit, and those that could not be looked at although their server answers.
+func (j *judgement) judgeTables(r *Rule, rule int) {
+	const fix = "Run rebuilder doctor, which waits longer, or see the status page."
+	var unread []string
+	for i, s := range j.cfg.MySQL {
+		if j.servers[i].mysqlErr == nil && (j.bindErr != nil || slices.Contains(r.Unreached, s.Name)) {
+			unread = append(unread, s.Name)
+		}
+	}
+	if len(unread) > 0 && j.bindErr != nil {
+		j.findOf(r, Warning, fmt.Sprintf("its tables could not be read, so some may not fit: %v.", j.bindErr), fix)
+	} else if len(unread) > 0 {
+		j.findOf(r, Warning, "its tables on "+display.Names(unread)+" could not be read, so some may not fit.", fix)
+	}
+	if r.MisfitCount == 0 {
+		return
+	}
+	if r.Level != Failing {
+		r.State = "misfit tables"
+	}
+	j.findOf(r, Failing, display.Misfits(j.versions[rule].Misfits),
+		"Keys that may have rows there are only deleted. Finish the migration, or narrow the pattern and restart.")
+}

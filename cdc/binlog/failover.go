@@ -32,16 +32,17 @@ const (
 const (
 	// farewellTimeout is how long a former source has to tell its last transactions.
 	farewellTimeout = 3 * time.Second
-	// longestLapse is the longest time between two questions to a server that is still being watched.
+	// longestLapse is the longest that a process may stand still, and still count as watching its server.
 	longestLapse = 3 * time.Second
 )
 
 // sighting follows the transactions of a server over one connection, for a reader or a standby.
 type sighting struct {
 	server *server.Server
-	// These belong to watch until it returns. Asked is when the first question after the last answer was put, or zero.
-	asked, answered time.Time
+	// These belong to watch until it returns. Asked is when the question was put that latest answers.
+	asked           time.Time
 	latest, earlier *logpos.Set
+	pulse           pulse
 
 	// begun holds the transactions that were read. It is nil for a standby.
 	begun *logpos.Set
@@ -59,25 +60,36 @@ type formerSource struct {
 }
 
 func (w *sighting) watch(ctx context.Context) error {
+	w.pulse.beat(time.Now())
+	defer outage.Tick(ctx, markPeriod, func(context.Context) { w.pulse.beat(time.Now()) })()
 	return outage.Poll(ctx, markPeriod, func() (bool, error) {
-		if w.asked.IsZero() {
-			w.asked = time.Now()
-		}
 		if !w.server.GTIDs {
 			return false, nil
 		}
+		asked := time.Now()
 		if set, err := w.server.Committed(ctx); err == nil { // The other connections report outages.
-			w.asked, w.answered, w.latest, w.earlier = time.Time{}, time.Now(), set, w.latest
+			w.asked, w.latest, w.earlier = asked, set, w.latest
 		}
 		return false, nil
 	})
+}
+
+// pulse shows when the process was frozen. Its questions cannot: one that waits through a freeze looks like one to a silent server.
+type pulse struct{ last, thawed time.Time }
+
+func (p *pulse) beat(now time.Time) {
+	if !p.last.IsZero() && now.Sub(p.last) >= longestLapse {
+		p.thawed = now
+	}
+	p.last = now
 }
 
 // end sums up, once watch has returned. Moved says that the server may still answer.
 func (w *sighting) end(ctx context.Context, moved bool) *formerSource {
 	former := &formerSource{id: w.server.ID, wasRead: w.begun != nil}
 	// A process that was frozen cannot tell when the server fell silent.
-	watched := cmp.Or(w.asked, time.Now()).Sub(w.answered) < longestLapse && time.Since(w.answered) < server.Timeout+2*longestLapse
+	w.pulse.beat(time.Now())
+	watched := w.asked.After(w.pulse.thawed) && time.Since(w.asked) < server.Timeout+2*longestLapse
 	switch {
 	case !watched:
 	case w.begun == nil:

@@ -21,9 +21,10 @@ type promotion struct {
 	silent, unapplied bool
 }
 
-// look takes the channels of the server with an id. It returns a [gapError] if a source is gone, and may have taken commits along.
-func (p *promotion) look(now time.Time, id string, channels []server.Channel, doubted bool) error {
-	recent := now.Sub(p.keptUp) < longestLapse
+// look takes the channels of the server with an id, which were read within some time from now.
+// It returns a [gapError] if a source is gone, and may have taken commits along.
+func (p *promotion) look(now time.Time, took time.Duration, id string, channels []server.Channel, doubted bool) error {
+	recent := now.Add(took).Sub(p.keptUp) < longestLapse
 	if doubted { // A channel may not show its source until it has connected.
 		for _, c := range channels {
 			if slices.Contains(p.sources, c.Source) {

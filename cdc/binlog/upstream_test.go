@@ -61,12 +61,14 @@ func TestWhichPromotionsMayHaveLostCommits(t *testing.T) {
 	} {
 		p, now := promotion{policy: c.policy}, time.Now()
 		for _, channel := range c.seen {
-			assert.NoError(t, p.look(now, "own", []server.Channel{channel}, !channel.Receiving), name)
+			assert.NoError(t, p.look(now, 0, "own", []server.Channel{channel}, !channel.Receiving), name)
 			now = now.Add(2 * time.Second)
 		}
-		assert.Equal(t, c.gap, p.look(now, "own", nil, false) != nil, name)
+		assert.Equal(t, c.gap, p.look(now, 0, "own", nil, false) != nil, name)
 	}
+	frozen := promotion{sources: []string{"old"}, keptUp: time.Now()}
+	assert.Error(t, frozen.look(time.Now(), time.Minute, "own", nil, false), "a promotion while a look was held up")
 	restarted := promotion{sources: []string{"old"}}
-	assert.Error(t, restarted.look(time.Now(), "own", nil, false), "a promotion that nobody watched")
-	assert.NoError(t, restarted.look(time.Now(), "old", nil, false), "a move to the source")
+	assert.Error(t, restarted.look(time.Now(), 0, "own", nil, false), "a promotion that nobody watched")
+	assert.NoError(t, restarted.look(time.Now(), 0, "old", nil, false), "a move to the source")
 }

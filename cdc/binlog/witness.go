@@ -55,7 +55,7 @@ func (w *witness) begin(ctx context.Context, mark time.Time) error {
 
 // look notes the time, then the evidence, and then the binlog's end. What was committed before an earned time lies before that end.
 func (w *witness) look(ctx context.Context) error {
-	read := w.out.readTo()
+	read, began := w.out.readTo(), time.Now()
 	now, err := schema.Now(ctx, w.server.DB)
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func (w *witness) look(ctx context.Context) error {
 		return &dump.RefusedError{Message: "it was reset, and now ends at " + end.String()}
 	}
 	earned, doubts := w.upstream.look(now, channels)
-	if err := w.promotion.look(now, w.server.ID, channels, len(doubts) > 0); err != nil {
+	if err := w.promotion.look(now, time.Since(began), w.server.ID, channels, len(doubts) > 0); err != nil {
 		return err
 	}
 	w.out.setSources(w.promotion.sources)

@@ -66,25 +66,31 @@ func TestAFailoverThatMayHaveLostTransactions(t *testing.T) {
 	t.Parallel()
 	primary := testenv.StartMySQL(t, withGTIDs())
 	next := testenv.StartMySQL(t, testenv.MySQLOptions{ReplicaOf: primary})
-	address := testenv.NewProxy(t, primary.Addr)
-	deploy := func(policy string) (*rig.Rig, *rig.Process) {
+	address, stalling := testenv.NewProxy(t, primary.Addr), testenv.NewProxy(t, primary.Addr)
+	deploy := func(policy string, address *testenv.Proxy) (*rig.Rig, *rig.Process) {
 		r := rig.New(t, rig.Options{MySQL: primary.Database(t), Schema: items, Rules: deleting})
 		r.Config.MySQL["url"], r.Config.MySQL["on_failover"] = r.MySQLURL(address.Addr), policy
 		return r, r.Start(t)
 	}
-	running, _ := deploy("auto")
+	running, _ := deploy("auto", address)
 	running.Start(t)
-	strict, _ := deploy("sweep")
-	stopped, first := deploy("auto")
-	lossless, second := deploy("keep")
-	frozen, third := deploy("auto")
+	strict, _ := deploy("sweep", address)
+	stopped, first := deploy("auto", address)
+	lossless, second := deploy("keep", address)
+	frozen, third := deploy("auto", stalling)
 	all := []*rig.Rig{running, strict, stopped, lossless, frozen}
 	awaitAccount(t, frozen, next)
 	for _, r := range all {
 		r.CatchUp(t)
 		r.Plant(t, "item:1")
 	}
+	// It is frozen with a question on its way, whose answer will be old by the time that it is read.
+	stalling.Stall()
+	for range 3 {
+		running.CatchUp(t)
+	}
 	third.Signal(t, syscall.SIGSTOP)
+	stalling.Restore()
 	first.Stop(t)
 	second.Stop(t)
 	for range 8 { // Four seconds, which shows the frozen one that it has missed something.
@@ -94,6 +100,7 @@ func TestAFailoverThatMayHaveLostTransactions(t *testing.T) {
 	next.Promote(t)
 	primary.Kill(t)
 	address.SetTarget(next.Addr)
+	stalling.SetTarget(next.Addr)
 	third.Signal(t, syscall.SIGCONT)
 	stopped.Start(t)
 	lossless.Start(t)

@@ -5,7 +5,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/rebuilder/rebuilder/bloomsync"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
@@ -75,6 +78,38 @@ func TestAServerThatDeniesATableIsNamedWithTheFix(t *testing.T) {
 	s.rules[0].Table = s.fixture.db.Name + ".orders"
 	s.servers[1] = s.asLimitedUser("west", s.fixture.db.Name+"_west")
 	assert.ErrorContains(t, s.command().CheckRules(t.Context()), "if the table is not on west, leave that server out of source")
+}
+
+func TestAHiddenTableWithRowsIsRememberedAndKeepsTheFilterFromAnswering(t *testing.T) {
+	const change = "UPDATE @_globex.users SET name = CONCAT(name, '!')"
+	for mend, rowCounts := range map[string]bool{
+		"GRANT SELECT ON @_globex.* TO `@`": true,
+		"DROP TABLE @_globex.users":         false,
+		"DROP DATABASE @_globex":            false,
+		"sweep":                             false,
+	} {
+		t.Run(mend, func(t *testing.T) {
+			s := newSite(t, tenant("acme"), Rule{Name: "user", Tables: `@_(?P<tenant>\w+)\.users`, Keys: []string{"t:{tenant}:user:{id}"}, Bloom: &Bloom{}})
+			s.servers[0] = s.asLimitedUser("", s.fixture.db.Name+"_acme")
+			s.run().commit(tenant("globex") + change)
+			assert.Equal(t, []state.HiddenTable{{Database: s.fixture.db.Name + "_globex", Name: "users"}}, s.status(s.Worker, 0).Hidden)
+			filter, keys, _ := s.Filter("user")
+			require.ErrorContains(t, filter.Build(t.Context(), keys), "_globex.users matches the rule, and this user may not read it")
+			assert.Equal(t, bloomsync.Unknown, s.filterSays("user", "t:globex:user:1"))
+
+			s.stop()
+			if mend == "sweep" {
+				_, err := s.command().Sweep(t.Context(), "user", nil)
+				require.NoError(t, err)
+			} else {
+				s.exec(mend)
+			}
+			s.run()
+			testenv.Eventually(t, "the filter answers", func() bool { return s.filterSays("user", "t:acme:user:1") == bloomsync.Maybe })
+			assert.Empty(t, s.status(s.Worker, 0).Hidden)
+			assert.Equal(t, rowCounts, s.filterSays("user", "t:globex:user:1") == bloomsync.Maybe)
+		})
+	}
 }
 
 func TestATableThatIsHiddenIsNamedAndJoinsOnceItIsGranted(t *testing.T) {

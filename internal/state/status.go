@@ -23,6 +23,8 @@ type Status struct {
 	RegisteredAt, ActiveSince time.Time
 	// Broken says why the rule cannot load, if it cannot.
 	Broken string
+	// Hidden lists, in no order, tables whose rows the rule lacks.
+	Hidden []HiddenTable
 	// Watermark is zero while it is unknown. Stream is what it would be with no
 	// requests pending. These and the times above are by MySQL's clock.
 	Watermark, Stream time.Time
@@ -92,7 +94,7 @@ func (s Status) Aside() (outage.Trouble, bool) {
 func decodeStatus(f fields, now time.Time) Status {
 	s := Status{
 		Registered: f.number("v") == formatVersion, Fingerprint: Fingerprint{f["values"], f["identity"]}, Rebuilds: f["rebuilds"] == "1", Pattern: f["pattern"],
-		RegisteredAt: f.time("registered"), ActiveSince: f.time("born"), Broken: f["broken"],
+		RegisteredAt: f.time("registered"), ActiveSince: f.time("born"), Broken: f["broken"], Hidden: decodeHidden(f["hidden"]),
 		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
 		Tally: Tally{f.number("dirty"), f.number("found")}, meaning: decodeMeaning(f["meaning"]), disputedAt: f.time("disputed_at"),
 		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]}, swept: f["swept"],
@@ -130,6 +132,7 @@ func (s Status) encode() fields {
 	}
 	f.set("born", millis(s.ActiveSince))
 	f.set("broken", s.Broken)
+	f.set("hidden", encodeHidden(s.Hidden))
 	f.set(keyspace.WatermarkField, millis(s.Watermark))
 	f.set("marked_at", millis(s.MarkedAt))
 	f.set("disputed_at", millis(s.disputedAt))

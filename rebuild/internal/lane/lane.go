@@ -135,7 +135,7 @@ func (l *Lane) ask(t *ticket, requests ...plan.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, q := range requests {
-		request := state.Request{Kind: kindOf(q.Job), Scope: q.Scope, Reason: q.Reason, Cause: q.Cause, After: q.After, Partition: t.partition}
+		request := state.Request{Kind: kindOf(q.Job), Scope: q.Scope, Reason: q.Reason, Cause: q.Cause, After: q.After, Partition: t.partition, Hidden: hiddenOf(q)}
 		// The request may be stored before a mark that came earlier.
 		if !l.covered[t.partition] {
 			request.UnlessOlder = q.UnlessOlder
@@ -143,6 +143,14 @@ func (l *Lane) ask(t *ticket, requests ...plan.Request) {
 		t.asked.Store(true)
 		l.enter(ledger{requests: []state.Request{request}, urgent: true}, t)
 	}
+}
+
+func hiddenOf(q plan.Request) state.Hidden {
+	tables := state.Hidden{}
+	for at, hidden := range q.Hidden {
+		tables[state.HiddenTable{Server: at.Server, Database: at.Database, Name: at.Name}] = hidden
+	}
+	return tables
 }
 
 func kindOf(job plan.Job) state.Kind {

@@ -212,7 +212,7 @@ func (b *Rule) Misses(old *Rule) []Request {
 	for _, s := range b.shards {
 		was := old.shard(s.ID.Set, s.Place())
 		if was == nil && slices.Contains(old.Hidden, s.ID) {
-			w.Ask(Request{Reason: s.Place().String() + " can be read now", Scope: b.scopeOf(s.Groups)})
+			w.Ask(b.revealed(s))
 		}
 		if was == nil || was == s {
 			continue
@@ -225,6 +225,21 @@ func (b *Rule) Misses(old *Rule) []Request {
 		}
 	}
 	return w.Requests
+}
+
+// Hides reports whether a table is one of [Rule.Hidden].
+func (b *Rule) Hides(at Place) bool {
+	return slices.ContainsFunc(b.Hidden, func(id ShardID) bool { return id.Place == at })
+}
+
+// Revealed returns what makes up for the time that a table was hidden, if the rule has it now.
+func (b *Rule) Revealed(at Place) []Request {
+	shards, _ := Divide(b.watchers[at], func(s *Shard) bool { return s.Place() == at })
+	return Map(shards, b.revealed)
+}
+
+func (b *Rule) revealed(s *Shard) Request {
+	return Request{Reason: s.Place().String() + " can be read now", Scope: b.scopeOf(s.Groups)}
 }
 
 // scopeOf returns that of the keys which come from the tables with some groups.

@@ -50,7 +50,11 @@ func (w *Work) change(r route, c *cdc.Change) {
 	if !r.unbound {
 		return
 	}
-	switch q := (Request{Reason: c.Reason, After: c.Origin, Scope: r.scope}); c.Op {
+	q := Request{Reason: c.Reason, After: c.Origin, Scope: r.scope}
+	if c.Op != cdc.OpSchema || c.Changed == nil {
+		q.Hidden = r.hiddenAs(c.Op != cdc.OpSchema)
+	}
+	switch c.Op {
 	case cdc.OpSchema:
 		if q.Cause = cause(c.Origin); touches(c, nil) && !w.joinsEmpty(c) {
 			w.Ask(q)

@@ -26,6 +26,8 @@ type route struct {
 	// unbound says that the table may be one of the rule's, and has no shard. scope then has its keys.
 	unbound bool
 	scope   scope.Scope
+	// hidden has the table, or for a database its tables, if the user may not read them.
+	hidden []Place
 }
 
 // New returns the plan of some rules.
@@ -59,7 +61,24 @@ func (b *Rule) route(place Place) route {
 			r.scope = r.scope.With(b.scopeOf(groups))
 		}
 	}
+	for _, id := range b.Hidden {
+		if id.Place == place || place.IsDatabase() && id.Server == place.Server && id.Database == place.Database {
+			r.hidden = append(r.hidden, id.Place)
+		}
+	}
 	return r
+}
+
+// hiddenAs returns a [Request.Hidden] that says the same of all the route's hidden tables.
+func (r route) hiddenAs(hasRows bool) map[Place]bool {
+	if len(r.hidden) == 0 {
+		return nil
+	}
+	all := map[Place]bool{}
+	for _, place := range r.hidden {
+		all[place] = hasRows
+	}
+	return all
 }
 
 // Watching returns the rules that watch any of some tables on a server, among which the zero Table stands for all.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -49,6 +50,8 @@ type Request struct {
 	UnlessOlder time.Time
 	// After, if set, is a change that asks for this whenever it is delivered. One that is delivered again may have been fenced only then.
 	After cdc.Origin
+	// Hidden has true for each of [Rule.Hidden] whose rows have changed, and false for each that may have been dropped since.
+	Hidden map[Place]bool
 }
 
 // Tuples holds lists of values for each trigger, each list once.
@@ -108,6 +111,11 @@ func (w *Work) Ask(q Request) {
 	have := &w.Requests[at]
 	if have.Scope = have.Scope.With(q.Scope); have.Cause != q.Cause {
 		have.Cause = ""
+	}
+	if have.Hidden == nil {
+		have.Hidden = q.Hidden
+	} else {
+		maps.Copy(have.Hidden, q.Hidden)
 	}
 	if !q.After.Time.Before(have.After.Time) {
 		have.After = q.After

@@ -46,6 +46,9 @@ func (s *Scheduler) dispatch(ctx context.Context, r *scheduled, status state.Sta
 			return r.syncBroken(ctx, status)
 		})
 	}
+	if len(status.Hidden) > 0 && isDue(&r.revealed, misfitPause) {
+		s.start(ctx, r, "hidden tables", func() error { return r.revealHidden(ctx, status.Hidden) })
+	}
 	if r.current == nil {
 		r.current, r.supersede = context.WithCancel(ctx)
 	}
@@ -87,7 +90,7 @@ func renewalIsDue(rule plan.Spec, s state.Status) bool {
 // maintainFilter builds and repairs a filter, but only once every new key is reaching it.
 func (s *Scheduler) maintainFilter(ctx context.Context, r *scheduled, status state.Status) {
 	rule := r.rule()
-	if status.ActiveSince.IsZero() || !rule.Fits() || status.Jobs[state.Refill].Pending() || status.Jobs[state.Sweep].Asked {
+	if status.ActiveSince.IsZero() || !rule.Fits() || len(status.Hidden) > 0 || status.Jobs[state.Refill].Pending() || status.Jobs[state.Sweep].Asked {
 		r.maintained = time.Time{}
 	} else if isDue(&r.maintained, 2*time.Second) {
 		s.start(ctx, r, "filter", func() error { return r.Filter.Maintain(ctx, r.FilterKeys()) })

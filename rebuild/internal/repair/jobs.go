@@ -40,6 +40,7 @@ type Database interface {
 	Plan() *plan.Plan
 	Rebind(ctx context.Context, rules ...*plan.Rule) bool
 	RebindIn(ctx context.Context, rule *plan.Rule, part scope.Scope)
+	Reread(ctx context.Context, server string, tables []cdc.Table)
 	Settle(ctx context.Context, rules ...*plan.Rule)
 	Unsettled(rule *plan.Rule) bool
 	Servers() []plan.Server

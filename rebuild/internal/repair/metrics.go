@@ -16,7 +16,7 @@ func (r *scheduled) show(s state.Status) {
 	}
 	t.Gauge(t.Watermark).Set(watermark)
 	t.Gauge(t.Broken).Set(oneIf(s.Broken != ""))
-	t.Gauge(t.Misfits).Set(float64(len(r.rule().Misfits)))
+	t.Gauge(t.Misfits).Set(float64(len(r.rule().Misfits) + len(s.Hidden)))
 	r.WarnOfMisfits()
 	_, aside := s.Aside()
 	t.Gauge(t.Aside).Set(oneIf(aside))

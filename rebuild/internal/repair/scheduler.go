@@ -23,7 +23,7 @@ const (
 	pollInterval = 500 * time.Millisecond
 	// bindPause is how long a rule that is still unsettled waits to be bound again.
 	bindPause = 2 * time.Second
-	// misfitPause is the same for tables that do not fit while others do. DDL has them bound at once, and a grant does not.
+	// misfitPause is the same for tables that are hidden, or do not fit while others do. DDL has them bound at once, and a grant does not.
 	misfitPause = 10 * time.Second
 )
 
@@ -66,8 +66,8 @@ type Scheduler struct {
 type scheduled struct {
 	*Jobs
 	tasks map[string]*task
-	// bound, refitted, synced, maintained and measured are when the periodic tasks were last begun.
-	bound, refitted, synced, maintained, measured time.Time
+	// bound, refitted, revealed, synced, maintained and measured are when the periodic tasks were last begun.
+	bound, refitted, revealed, synced, maintained, measured time.Time
 	// obstacle is that of its last catch-up, which is not tried again while it stands.
 	obstacle atomic.Pointer[obstacle]
 	// unreplayableSince is set while the replays that it leads fail.

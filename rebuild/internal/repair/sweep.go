@@ -30,6 +30,9 @@ func (j *Jobs) Sweep(ctx context.Context, p *telemetry.Progress) error {
 	if p.Total.Store(j.Store.Estimate(ctx, j.rule())); !j.Stored.IsCurrent(s) {
 		return j.sweepAndFill(ctx, p)
 	}
+	if err := j.forgetHidden(ctx, s.Hidden); err != nil {
+		return err
+	}
 	return outage.Poll(ctx, 100*time.Millisecond, func() (bool, error) {
 		err := lease.Exclusive(ctx, j.Redis, j.Stored.JobName(state.Sweep), func(ctx context.Context) error {
 			p.Hold("")

@@ -14,6 +14,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -92,6 +93,15 @@ func TestThousandsOfMisfitsMakeAShortReport(t *testing.T) {
 	assert.Contains(t, text, "5000 tables do not fit: shop.item_0 on west,")
 	assert.Contains(t, text, "shop.item_4 on west and 4995 more. For the first: it lacks a column")
 	assert.Len(t, report.Rules[0].Misfits, mostMisfits)
+}
+
+func TestAHiddenTableIsNotUpToDate(t *testing.T) {
+	f := twoHealthy()
+	f.rules[0].Hidden = []state.HiddenTable{{Server: "west", Database: "shop", Name: "item_7"}}
+	report, text := judgeTwo(f)
+	assert.Equal(t, Untrusted, report.Verdict)
+	assert.Equal(t, "hidden tables", report.Rules[0].State)
+	assert.Contains(t, text, "its keys lack the rows of shop.item_7 on west, which this user may not read.")
 }
 
 func TestASingleServersReportHasNothingOnServersOrTables(t *testing.T) {

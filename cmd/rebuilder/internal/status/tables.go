@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
+	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -32,6 +34,7 @@ func (j *judgement) judgeTables(r *Rule, rule int) {
 	} else if len(unread) > 0 {
 		j.findOf(r, Warning, "its tables on "+display.Names(unread)+" could not be read, so some may not fit.", fix)
 	}
+	j.judgeHidden(r, j.rules[rule].Hidden)
 	if r.MisfitCount == 0 {
 		return
 	}
@@ -40,4 +43,19 @@ func (j *judgement) judgeTables(r *Rule, rule int) {
 	}
 	j.findOf(r, Failing, display.Misfits(j.versions[rule].Misfits),
 		"Keys that may have rows there are only deleted. Finish the migration, or narrow the pattern and restart.")
+}
+
+// judgeHidden reports the tables that only the service knows of, since they are in no list that MySQL gives this user.
+func (j *judgement) judgeHidden(r *Rule, tables []state.HiddenTable) {
+	if len(tables) == 0 {
+		return
+	}
+	if r.Level != Failing {
+		r.State = "hidden tables"
+	}
+	names := display.Some(tables, func(t state.HiddenTable) string {
+		return rebuild.TableInfo{Server: t.Server, Table: cdc.Table{Database: t.Database, Name: t.Name}}.String()
+	})
+	j.findOf(r, Failing, display.Plain("its keys lack the rows of "+names+", which this user may not read."),
+		"Grant SELECT. If such a table is gone, run rebuilder sweep "+r.Name+".")
 }

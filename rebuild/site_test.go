@@ -94,7 +94,7 @@ func (s *site) launch() {
 			return binlog.Replay(ctx, o, cdc.Point{Time: from}, cdc.Point{}, sink)
 		}
 	}
-	w, err := NewWorker(Options{Plan: p, Name: "shop", Servers: servers, Redis: s.rdb, Logger: log})
+	w, err := NewWorker(Options{Plan: p, Name: "shop", Servers: servers, Redis: s.rdb, Logger: log, Rewatched: true})
 	s.ok(err)
 	sources := cdc.Sources{}
 	for name, o := range options {

@@ -64,6 +64,9 @@ type Options struct {
 	IndexBytes int
 	// Servers, in place of MySQL and Replay, are those that the plan was bound to.
 	Servers []Server
+	// Rewatched says that the changes come straight from readers that call [Plan.Rewatch] for all tables
+	// whenever they connect. The worker then does not read every definition again when changes begin to flow.
+	Rewatched bool
 }
 
 // FirstStart says what [Worker.Prepare] does about the cached keys when it finds no state at all.
@@ -178,6 +181,7 @@ func NewWorker(o Options) (*Worker, error) {
 		return w.connect(rule, servers, bloomsync.New(filter), metrics.Rule(rule.Name, o.Logger))
 	})
 	w.router = lane.NewRouter(db, w.state, w.state.Outage, metrics, lanes)
+	w.router.Rewatched = o.Rewatched
 	w.scheduler = repair.NewScheduler(repair.Options{Servers: servers, Replay: o.replay(), FirstStart: state.FirstStart(o.FirstStart), Metrics: metrics, Log: o.Logger}, w.jobs)
 	return w, nil
 }

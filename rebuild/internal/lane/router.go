@@ -40,6 +40,9 @@ type State interface {
 
 // Router is the [cdc.Sink] of the live stream.
 type Router struct {
+	// Rewatched says that the source binds the rules again whenever it connects, and that no other worker shares its changes. It is set before the first batch.
+	Rewatched bool
+
 	db      Database
 	redis   *outage.Server
 	metrics *telemetry.Metrics
@@ -223,7 +226,7 @@ func (r *Router) await(ctx context.Context, channels ...<-chan struct{}) error {
 // planFor binds again the rules whose tables a batch changes, and sweeps those that would now miss what they found before.
 func (r *Router) planFor(ctx context.Context, t *ticket, batch cdc.Batch) *plan.Plan {
 	// A partition that is new here may have shown a schema change only to its last worker.
-	if r.partitions.isGained(t.partition) {
+	if !r.Rewatched && r.partitions.isGained(t.partition) {
 		r.db.Reread(ctx, batch.Source, []cdc.Table{{}})
 	} else {
 		r.rereads.forChanges(ctx, r.db, batch)

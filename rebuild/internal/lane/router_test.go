@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,7 +39,8 @@ type fixture struct {
 	// confirming, if set, has every key stand for a pattern too, and is how long the index takes to be confirmed.
 	confirming time.Duration
 	// run is that of the batches.
-	run uint64
+	run     uint64
+	rereads atomic.Int32
 
 	mu     sync.Mutex
 	events []string
@@ -46,7 +48,7 @@ type fixture struct {
 
 func (f *fixture) Plan() *plan.Plan                            { return f.plan }
 func (f *fixture) Servers() []plan.Server                      { return []plan.Server{{}} }
-func (f *fixture) Reread(context.Context, string, []cdc.Table) {}
+func (f *fixture) Reread(context.Context, string, []cdc.Table) { f.rereads.Add(1) }
 func (f *fixture) Follow(string, string) error                 { return nil }
 func (f *fixture) Settled(*plan.Rule) time.Time                { return f.settled }
 func (f *fixture) TakeTally() (dirty, found int64)             { return 0, 0 }
@@ -138,6 +140,19 @@ func TestABatchIsAcknowledgedAfterItsLastRecheck(t *testing.T) {
 	require.Len(t, events, 6)
 	assert.ElementsMatch(t, []string{"0s a1", "0s b1", "0s c1"}, events[:3])
 	assert.Equal(t, []string{"1.1s again b1", "1m0.1s again a1", "1m0.1s ack a1,b1,c1"}, events[3:])
+}
+
+func TestDefinitionsAreReadAgainAfterASilenceUnlessTheSourceDoesThat(t *testing.T) {
+	for rewatched, want := range map[bool]int32{false: 2, true: 0} {
+		follow(t, []time.Duration{0}, func(f *fixture) {
+			f.Rewatched = rewatched
+			for _, silence := range []time.Duration{0, time.Second, time.Minute} {
+				time.Sleep(silence)
+				f.send("a1")
+			}
+			assert.Equal(t, want, f.rereads.Load())
+		})
+	}
 }
 
 func TestRechecksThatAreDueTogetherShareAPass(t *testing.T) {

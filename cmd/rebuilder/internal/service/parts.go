@@ -63,7 +63,7 @@ func open(ctx context.Context, p *Parts, metrics prometheus.Registerer, try func
 		Plan: p.Plan, Name: cfg.Name, Servers: servers, Redis: p.Redis,
 		Queries: cfg.Limits.Queries, BackgroundRate: cfg.Limits.BackgroundRate, VerifyRate: cfg.Verify.Rate,
 		Bigkeys: cfg.Bigkeys, FirstStart: cfg.FirstStart, IndexBytes: cmp.Or(cfg.Limits.IndexBytes, -1),
-		Metrics: metrics,
+		Rewatched: cfg.Kafka == nil, Metrics: metrics,
 	})
 	if err != nil {
 		return nil, errors.Join(err, p.Servers.Close(), p.Redis.Close())

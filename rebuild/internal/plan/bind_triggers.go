@@ -18,6 +18,8 @@ type Trigger struct {
 	table    *schema.Table
 	template *Template
 	way      way
+	// own repeats [Shard.IsOwn], so that a row's change need not read the shard.
+	own bool
 	// columns of the table give the template's values, or the lookup's parameters.
 	columns    []string
 	parameters []schema.Column
@@ -37,7 +39,7 @@ func dependencyField(i int, field string) string { return fmt.Sprintf("depends_o
 
 // newTrigger returns one that goes by some of the table's columns and groups.
 func (b *binder) newTrigger(t *Template, how way, columns []schema.Column) *Trigger {
-	trigger := &Trigger{shard: b.Shard, table: b.Definition, template: t, way: how, columns: ColumnNames(columns), parameters: columns}
+	trigger := &Trigger{shard: b.Shard, table: b.Definition, template: t, way: how, own: b.IsOwn(), columns: ColumnNames(columns), parameters: columns}
 	if slices.ContainsFunc(columns, isGroup) {
 		trigger.fixed = b.GroupValues(columns)
 	}

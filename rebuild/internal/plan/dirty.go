@@ -23,7 +23,8 @@ func (p *Plan) Dirty(server string, changes []cdc.Change) []*Work {
 		if i == 0 || c.Table != table {
 			table, routes = c.Table, p.routesOf(Place{server, c.Table})
 		}
-		for _, r := range routes {
+		for at := range routes {
+			r := &routes[at]
 			if byRule[r.at] == nil {
 				byRule[r.at] = &Work{Rule: p.Rules[r.at]}
 				byRule[r.at].expect(p.Rules[r.at].runLength(changes[i:]))
@@ -43,9 +44,13 @@ func (b *Rule) runLength(changes []cdc.Change) (n int) {
 	return n
 }
 
-func (w *Work) change(r route, c *cdc.Change) {
-	for _, s := range r.shards {
-		w.shardChange(s, c)
+func (w *Work) change(r *route, c *cdc.Change) {
+	if c.Op == cdc.OpInsert || c.Op == cdc.OpUpdate || c.Op == cdc.OpDelete {
+		w.rowChange(r, c)
+	} else {
+		for _, s := range r.shards {
+			w.tableChange(s, c)
+		}
 	}
 	if !r.unbound {
 		return
@@ -77,22 +82,27 @@ func (w *Work) joinsEmpty(c *cdc.Change) bool {
 	return c.Empty && w.Rule.Sharded && !w.Rule.HasKeysWithoutRows()
 }
 
-func (w *Work) shardChange(s *Shard, c *cdc.Change) {
-	itself := c.Table == s.Definition.Table
-	switch c.Op {
-	case cdc.OpInsert, cdc.OpUpdate, cdc.OpDelete:
-		for _, t := range s.triggers {
-			if t.table.Table == c.Table && t.notices(c) && !w.row(t, c) {
-				w.incomplete(t, c)
-			}
+func (w *Work) rowChange(r *route, c *cdc.Change) {
+	for _, t := range r.triggers {
+		if t.notices(c) && !w.row(t, c) {
+			w.incomplete(t, c)
 		}
+	}
+	for _, s := range r.indirect {
 		if len(s.cascades) > 0 && s.missesCascades(c) {
 			w.cascade(s, c, nil)
 		}
 		// An own table without the key's columns has no keys. What such a dependency changes is unknown.
-		if s.IsMisfit() && itself && !w.Rule.Partial && (!s.IsOwn() || !s.IsKnown()) {
+		if s.IsMisfit() && c.Table == s.Definition.Table && !w.Rule.Partial && (!s.IsOwn() || !s.IsKnown()) {
 			w.askFor(s, Request{Reason: s.Place().String() + " has changed, and does not fit the rule", After: c.Origin})
 		}
+	}
+}
+
+// tableChange is for a change that names no row.
+func (w *Work) tableChange(s *Shard, c *cdc.Change) {
+	itself := c.Table == s.Definition.Table
+	switch c.Op {
 	case cdc.OpSchema:
 		// A parent's new shape changes no row of its children.
 		triggers := s.triggersOn(c.Table)
@@ -184,7 +194,7 @@ func (w *Work) values(t *Trigger, values []cdc.Value, member cdc.Value, isNew bo
 	switch {
 	case t.way != directly:
 		w.Lookups.add(t, values)
-	case t.shard.IsOwn():
+	case t.own:
 		w.addKeys(t.template, t.shard, values, member, isNew)
 	default:
 		var from *Shard

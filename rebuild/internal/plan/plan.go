@@ -14,8 +14,10 @@ import (
 // Plan is a set of rules under one schema. It never changes.
 type Plan struct {
 	Rules []*Rule
-	// routes remembers, for each [Place] that has had a change, the rules that it concerns.
-	routes sync.Map
+
+	mu sync.RWMutex
+	// routes remembers, for each place that has had a change, the rules that it concerns.
+	routes map[Place][]route
 }
 
 // route says how the changes of a table concern one rule.
@@ -23,6 +25,10 @@ type route struct {
 	// at is the rule's place in the plan's list.
 	at     int
 	shards []*Shard
+	// triggers are the shards' own for the table, and indirect the shards whose keys its rows may change in another way.
+	// With a thousand tables, finding these again for each change would wait on memory more than it works.
+	triggers []*Trigger
+	indirect []*Shard
 	// unbound says that the table may be one of the rule's, and has no shard. scope then has its keys.
 	unbound bool
 	scope   scope.Scope
@@ -31,20 +37,23 @@ type route struct {
 }
 
 // New returns the plan of some rules.
-func New(rules []*Rule) *Plan { return &Plan{Rules: rules} }
+func New(rules []*Rule) *Plan { return &Plan{Rules: rules, routes: map[Place][]route{}} }
 
 func (p *Plan) routesOf(place Place) []route {
-	if known, ok := p.routes.Load(place); ok {
-		return known.([]route)
+	p.mu.RLock()
+	routes, known := p.routes[place]
+	if p.mu.RUnlock(); known {
+		return routes
 	}
-	var routes []route
 	for at, b := range p.Rules {
 		if r := b.route(place); r.unbound || len(r.shards) > 0 {
 			r.at = at
 			routes = append(routes, r)
 		}
 	}
-	p.routes.Store(place, routes)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.routes[place] = routes
 	return routes
 }
 
@@ -53,6 +62,11 @@ func (b *Rule) route(place Place) route {
 		return route{unbound: b.IsOn(place.Server)}
 	}
 	r := route{shards: b.watchers[place]}
+	for _, s := range r.shards {
+		if r.triggers = append(r.triggers, s.triggersOn(place.Table)...); len(s.cascades) > 0 || s.IsMisfit() {
+			r.indirect = append(r.indirect, s)
+		}
+	}
 	for i, set := range b.sets {
 		if groups, ok := set.match(place); ok && b.shard(i, place) == nil {
 			if !r.unbound {
@@ -70,7 +84,7 @@ func (b *Rule) route(place Place) route {
 }
 
 // hiddenAs returns a [Request.Hidden] that says the same of all the route's hidden tables.
-func (r route) hiddenAs(hasRows bool) map[Place]bool {
+func (r *route) hiddenAs(hasRows bool) map[Place]bool {
 	if len(r.hidden) == 0 {
 		return nil
 	}

@@ -34,10 +34,6 @@ type shape struct {
 	named bool
 }
 
-func shapeOf(m *replication.TableMapEvent) shape {
-	return shape{m.TableID, slices.Clone(m.ColumnType), m.ColumnMeta, len(m.ColumnName) > 0}
-}
-
 func (s *shape) is(m *replication.TableMapEvent) bool {
 	return s.id == m.TableID && s.named == (len(m.ColumnName) > 0) &&
 		slices.Equal(s.types, m.ColumnType) && slices.Equal(s.meta, m.ColumnMeta)
@@ -80,7 +76,7 @@ func (d *Decoder) layoutOf(ctx context.Context, w *watchlist.Entry, m *replicati
 		d.guesses.note(w.Table, t.horizon)
 		d.guesses.prune(at)
 	}
-	t.shape, t.layout = shapeOf(m), l
+	t.shape, t.layout = shape{m.TableID, l.types, l.meta, len(m.ColumnName) > 0}, l
 	return l, nil
 }
 

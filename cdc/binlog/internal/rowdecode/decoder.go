@@ -27,6 +27,7 @@ type Decoder struct {
 	tables  map[cdc.Table]*table
 	offers  map[cdc.Table]offer
 	alike   schema.Lookalikes
+	layouts []*layout // the latest first
 	guesses guesses
 	rows    rowReader
 }
@@ -113,7 +114,7 @@ func (d *Decoder) decode(ctx context.Context, w *watchlist.Entry, e *replication
 	if err != nil {
 		return nil, err
 	}
-	return d.rows.read(ctx, l, e, origin, into)
+	return d.rows.read(ctx, w.Table, l, e, origin, into)
 }
 
 // unreadable says why the rows of an event cannot be known. Asking again will not help.

@@ -2,6 +2,7 @@ package rowdecode
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -12,9 +13,14 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-// layout says how to read the rows of one table map.
+// sharedLayouts is how many of the last different layouts a new one is compared with.
+const sharedLayouts = 8
+
+// layout says how to read the rows of a table map. Tables that are alike share one.
 type layout struct {
-	table   cdc.Table
+	// types and meta are the table map's.
+	types   []byte
+	meta    []uint16
 	columns []column
 	// wanted indexes the columns whose values changes carry, and names names them.
 	wanted     []int
@@ -47,8 +53,8 @@ type column struct {
 // newLayout reads rows by a table's definition. Ahead says that it may show DDL from after the rows.
 func (d *Decoder) newLayout(ctx context.Context, w *watchlist.Entry, m *replication.TableMapEvent, t *schema.Table, ahead bool) (*layout, error) {
 	l := &layout{
-		table: w.Table, columns: make([]column, m.ColumnCount), versioned: t.Versioned,
-		jsonColumns: int(m.JsonColumnCount()), changedSets: map[string][]string{},
+		types: slices.Clone(m.ColumnType), meta: m.ColumnMeta,
+		columns: make([]column, m.ColumnCount), versioned: t.Versioned, jsonColumns: int(m.JsonColumnCount()),
 	}
 	var err error
 	for i := range l.columns {
@@ -59,7 +65,7 @@ func (d *Decoder) newLayout(ctx context.Context, w *watchlist.Entry, m *replicat
 	if len(m.ColumnName) > 0 {
 		err = l.nameFromEvent(ctx, &d.server, m, t)
 	} else {
-		err = d.nameFromCatalog(l, t, ahead)
+		err = d.nameFromCatalog(l, w.Table, t, ahead)
 	}
 	if err != nil {
 		return nil, err
@@ -68,12 +74,25 @@ func (d *Decoder) newLayout(ctx context.Context, w *watchlist.Entry, m *replicat
 		l.distrustOmissions()
 	}
 	l.choose(w.Columns, d.allColumns)
-	return l, nil
+	return d.share(l), nil
+}
+
+// share returns an earlier layout that equals a new one, so that the rows of many tables are read from the processor's cache.
+// One with doubtful labels equals no other, since it holds a function.
+func (d *Decoder) share(l *layout) *layout {
+	for _, known := range d.layouts {
+		if l.changedSets = known.changedSets; reflect.DeepEqual(l, known) {
+			return known
+		}
+	}
+	l.changedSets = map[string][]string{}
+	d.layouts = slices.Insert(d.layouts[:min(len(d.layouts), sharedLayouts-1)], 0, l)
+	return l
 }
 
 // nameFromCatalog lets a catalog that is ahead have further columns, and wider types. Any
 // other DDL that makes it look so moves or converts columns, and repairs the guess when it is read.
-func (d *Decoder) nameFromCatalog(l *layout, t *schema.Table, ahead bool) error {
+func (d *Decoder) nameFromCatalog(l *layout, name cdc.Table, t *schema.Table, ahead bool) error {
 	columns := t.Columns
 	switch extra := len(l.columns) - len(columns) - t.Hidden; {
 	case extra == 0, extra == 2 && t.Versioned: // row_start and row_end need not be declared
@@ -95,7 +114,7 @@ func (d *Decoder) nameFromCatalog(l *layout, t *schema.Table, ahead bool) error 
 		}
 		c.name, c.dataType, c.kind = known.Name, known.DataType, known.Type.Kind()
 		c.unsigned, c.changesUnseen = known.Unsigned, known.Generated
-		c.charset, c.labels = d.server.charset(known.Charset), d.labelsOf(l.table, known)
+		c.charset, c.labels = d.server.charset(known.Charset), d.labelsOf(name, known)
 	}
 	l.primaryKey, l.guessed = t.PrimaryKey, true
 	return nil

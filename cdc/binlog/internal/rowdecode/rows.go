@@ -30,7 +30,7 @@ type span struct {
 	start, end int
 }
 
-func (r *rowReader) read(ctx context.Context, l *layout, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
+func (r *rowReader) read(ctx context.Context, table cdc.Table, l *layout, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
 	data, err := imagesOf(e)
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func (r *rowReader) read(ctx context.Context, l *layout, e *replication.RowsEven
 	}
 	r.begin(l, e)
 	defer r.release()
-	change := cdc.Change{Op: opOf(e), Table: l.table, Columns: l.names, PrimaryKey: l.primaryKey, UnloggedCascades: hidesCascades(e), Origin: origin}
+	change := cdc.Change{Op: opOf(e), Table: table, Columns: l.names, PrimaryKey: l.primaryKey, UnloggedCascades: hidesCascades(e), Origin: origin}
 	first := len(into)
 	// An insert that sets no column, logged as MINIMAL, has an image of no bytes.
 	for more := len(data) > 0 || bitmap(e.ColumnBitmap1).count(len(l.columns)) == 0; more; more = len(data) > 0 {

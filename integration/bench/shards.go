@@ -31,7 +31,8 @@ func (b *bench) withShardedMySQL(ctx context.Context, tables int) (*bench, error
 	own := &bench{options: b.options, redis: b.redis, rdb: b.rdb}
 	server, err := localserver.StartMySQL(ctx, "9", append(mysqlSettings(),
 		fmt.Sprint("--table-definition-cache=", tables+spare), fmt.Sprint("--tablespace-definition-cache=", tables+spare),
-		fmt.Sprint("--innodb-open-files=", tables+spare), fmt.Sprint("--open-files-limit=", tables+3*spare))...)
+		fmt.Sprint("--innodb-open-files=", tables+spare), fmt.Sprint("--open-files-limit=", tables+3*spare),
+		fmt.Sprint("--max-connections=", tables+spare))...) // It is also the size of the dictionary's cache of tables.
 	if err != nil {
 		return nil, err
 	}

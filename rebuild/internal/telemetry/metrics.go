@@ -51,7 +51,7 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 		Watermark: gauges("rebuilder_watermark_timestamp_seconds", "The time, by MySQL's clock, before which every commit is in Redis; 0 while unknown."),
 		Missing:   gauges("rebuilder_evidence_missing", "1 while the watermark waits for this evidence.", "evidence"),
 		Unmet:     gauges("rebuilder_rule_unmet", "1 if many of the rule's keys were dirty, and none was ever in Redis."),
-		Misfits:   gauges("rebuilder_rule_misfit_tables", "Tables that do not fit the rule, while its others go on."),
+		Misfits:   gauges("rebuilder_rule_misfit_tables", "Tables that do not fit the rule or are hidden from the user, while its others go on."),
 		Broken:    gauges("rebuilder_rule_broken", "1 while the rule does not fit its tables."),
 		Aside:     gauges("rebuilder_rule_aside", "1 while the rule is set aside, until it has caught up."),
 		Pending:   gauges("rebuilder_job_pending", "1 while a sweep or other background job is asked for or running.", "kind"),

@@ -68,6 +68,8 @@ type Change struct {
 	Changed []string
 	// Empty says that an OpSchema has created the table without rows, so that all its rows come as changes.
 	Empty bool
+	// Gone says that after an OpSchema there is no such table, or no table of that database.
+	Gone bool
 	// UnloggedCascades says that if foreign keys changed other rows along with this one, the log does not show them.
 	UnloggedCascades bool
 

@@ -91,25 +91,38 @@ func TestAHiddenTableWithRowsIsRememberedAndKeepsTheFilterFromAnswering(t *testi
 		t.Run(mend, func(t *testing.T) {
 			s := newSite(t, tenant("acme"), Rule{Name: "user", Tables: `@_(?P<tenant>\w+)\.users`, Keys: []string{"t:{tenant}:user:{id}"}, Bloom: &Bloom{}})
 			s.servers[0] = s.asLimitedUser("", s.fixture.db.Name+"_acme")
-			s.run().commit(tenant("globex") + change)
+			s.run().commit(tenant("globex") + change + "; ALTER TABLE @_globex.users MODIFY name VARCHAR(20)")
+			s.servers[0].Name, s.servers[0].Original = "east", true
+			s.run()
 			assert.Equal(t, []state.HiddenTable{{Database: s.fixture.db.Name + "_globex", Name: "users"}}, s.status(s.Worker, 0).Hidden)
 			filter, keys, _ := s.Filter("user")
-			require.ErrorContains(t, filter.Build(t.Context(), keys), "_globex.users matches the rule, and this user may not read it")
+			require.ErrorContains(t, filter.Build(t.Context(), keys), "_globex.users on east matches the rule, and this user may not read it")
 			assert.Equal(t, bloomsync.Unknown, s.filterSays("user", "t:globex:user:1"))
 
-			s.stop()
 			if mend == "sweep" {
 				_, err := s.command().Sweep(t.Context(), "user", nil)
 				require.NoError(t, err)
-			} else {
-				s.exec(mend)
+			} else if s.exec(mend); rowCounts {
+				s.run() // A start looks for a grant at once.
 			}
-			s.run()
 			testenv.Eventually(t, "the filter answers", func() bool { return s.filterSays("user", "t:acme:user:1") == bloomsync.Maybe })
 			assert.Empty(t, s.status(s.Worker, 0).Hidden)
 			assert.Equal(t, rowCounts, s.filterSays("user", "t:globex:user:1") == bloomsync.Maybe)
 		})
 	}
+}
+
+func TestAHiddenTableCountsOnlyOnceItMayHaveRows(t *testing.T) {
+	s := newSite(t, tenant("acme"), Rule{Name: "user", Tables: `@_\w+\.users`, Keys: []string{"user:{id}"}})
+	s.servers[0] = s.asLimitedUser("", s.fixture.db.Name+"_acme")
+	s.run().commit("CREATE DATABASE @_new; CREATE TABLE @_new.users (id INT PRIMARY KEY) ENGINE=InnoDB")
+	assert.Empty(t, s.status(s.Worker, 0).Hidden)
+	s.commit("CREATE DATABASE @_late; CREATE TABLE @_late.users (id INT PRIMARY KEY) ENGINE=InnoDB")
+	s.commit("GRANT SELECT ON @_late.* TO `@`")
+	s.commit("INSERT INTO @_late.users VALUES (5)")
+	assert.NotContains(t, s.log.String(), "rows changed in", "it was granted before it had rows")
+	s.commit("CREATE TABLE @_new.loaded AS SELECT 7 AS id; RENAME TABLE @_new.users TO @_new.old, @_new.loaded TO @_new.users")
+	assert.Len(t, s.status(s.Worker, 0).Hidden, 1)
 }
 
 func TestATableThatIsHiddenIsNamedAndJoinsOnceItIsGranted(t *testing.T) {

@@ -42,7 +42,6 @@ type sighting struct {
 	// These belong to watch until it returns. Asked is when the question was put that latest answers.
 	asked           time.Time
 	latest, earlier *logpos.Set
-	pulse           pulse
 
 	// begun holds the transactions that were read. It is nil for a standby.
 	begun *logpos.Set
@@ -53,6 +52,8 @@ type formerSource struct {
 	id string
 	// last holds its last transactions. It is nil if they are unknown.
 	last []*logpos.Set
+	// asked is when it was asked for them. A process that was frozen since cannot tell when the server fell silent.
+	asked time.Time
 	// exact says that they were read once the address had left the server.
 	exact bool
 	// wasRead says that this process was its reader.
@@ -60,8 +61,6 @@ type formerSource struct {
 }
 
 func (w *sighting) watch(ctx context.Context) error {
-	w.pulse.beat(time.Now())
-	defer outage.Tick(ctx, markPeriod, func(context.Context) { w.pulse.beat(time.Now()) })()
 	return outage.Poll(ctx, markPeriod, func() (bool, error) {
 		if !w.server.GTIDs {
 			return false, nil
@@ -74,24 +73,11 @@ func (w *sighting) watch(ctx context.Context) error {
 	})
 }
 
-// pulse shows when the process was frozen. Its questions cannot: one that waits through a freeze looks like one to a silent server.
-type pulse struct{ last, thawed time.Time }
-
-func (p *pulse) beat(now time.Time) {
-	if !p.last.IsZero() && now.Sub(p.last) >= longestLapse {
-		p.thawed = now
-	}
-	p.last = now
-}
-
 // end sums up, once watch has returned. Moved says that the server may still answer.
 func (w *sighting) end(ctx context.Context, moved bool) *formerSource {
-	former := &formerSource{id: w.server.ID, wasRead: w.begun != nil}
-	// A process that was frozen cannot tell when the server fell silent.
-	w.pulse.beat(time.Now())
-	watched := w.asked.After(w.pulse.thawed) && time.Since(w.asked) < server.Timeout+2*longestLapse
+	former := &formerSource{id: w.server.ID, asked: w.asked, wasRead: w.begun != nil}
 	switch {
-	case !watched:
+	case time.Since(w.asked) > server.Timeout+2*longestLapse: // It went on without an answer for longer than a silence lasts.
 	case w.begun == nil:
 		former.last = []*logpos.Set{w.latest}
 	case w.begun.Reached(cmp.Or(w.earlier, w.latest)): // A busy log always ends a little ahead of its reader.
@@ -113,8 +99,10 @@ func (f *follower) lostInFailover(ctx context.Context, s *server.Server) (gap st
 		return "", nil
 	}
 	last := f.askFormerSource(ctx)
-	if known := f.former; last == nil && known != nil && known.id == f.sent.Server && (known.exact || f.OnFailover != FailoverSweep) {
-		last = known.last
+	if known := f.former; last == nil && known != nil && known.id == f.sent.Server {
+		if known.exact || f.OnFailover != FailoverSweep && f.pulse.isSteadySince(known.asked) {
+			last = known.last
+		}
 	}
 	if last == nil {
 		return fmt.Sprintf("the failover from server %s may have lost its last transactions, which cannot be read; see mysql.on_failover", f.sent.Server), nil

@@ -33,12 +33,14 @@ type follower struct {
 	// sighting is that of the present connection. former is what the last one left, until another server is settled on.
 	sighting *sighting
 	former   *formerSource
+	pulse    pulse
 }
 
 func follow(ctx context.Context, o Options, m *monitor, sink cdc.Sink) error {
 	ctx, stop := context.WithCancel(ctx)
 	f := &follower{pipeline: newPipeline(ctx, o, m, sink, stop), outage: outage.New("MySQL at "+o.MySQL.Addr, o.Logger)}
 	defer f.replicas.close()
+	defer f.pulse.start(ctx)()
 	var saving sync.WaitGroup
 	saving.Go(func() { f.saver.run(ctx) })
 	f.drain = sync.OnceValue(func() error {

@@ -78,7 +78,7 @@ func TestTablesJoinAndLeaveAPattern(t *testing.T) {
 	s.step(t, r, "TRUNCATE p1.o_4; DROP TABLE p1.o_2", "t p1.o_4", "s p1.o_2")
 	s.step(t, r, "CREATE TABLE p1.o_5 (id INT, FOREIGN KEY (id) REFERENCES p2.o_1 (id) ON DELETE CASCADE)", "s p1.o_5 empty")
 	s.step(t, r, "SET binlog_format = STATEMENT; DELETE FROM p1.o_1; DELETE FROM p2.o_1; SET binlog_format = ROW", "t p1.o_1", "t p2.o_1", "t p1.o_5")
-	s.step(t, r, "DROP DATABASE p1; DROP DATABASE hidden", "s p1.o_1", "s p1.o_2", "s p1.o_4", "s p1.o_5", "s hidden.o_1")
+	s.step(t, r, "DROP DATABASE p1; DROP DATABASE hidden", "s p1.o_1", "s p1.o_2", "s p1.o_4", "s p1.o_5", "s p1.* []", "s hidden.o_1", "s hidden.* []")
 
 	_, ok := told.Load("p1.o_4")
 	assert.True(t, ok)
@@ -96,7 +96,7 @@ func TestADatabaseThatWasDroppedBeforeTheListingIsReportedWhole(t *testing.T) {
 	r := s.start(t)
 	s.catchUp(t, r)
 	assert.Equal(t, want, outline(r.recorder), "the new table is not called empty, as an earlier reader may have misnamed rows")
-	s.step(t, r, "DROP DATABASE p2", "s p2.o_1")
+	s.step(t, r, "DROP DATABASE p2", "s p2.o_1", "s p2.* []")
 
 	replayed := &recorder{}
 	require.NoError(t, binlog.Replay(t.Context(), s.options, cdc.Point{Position: before.End}, cdc.Point{}, replayed))

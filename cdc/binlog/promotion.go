@@ -15,8 +15,8 @@ type promotion struct {
 	policy OnFailover
 	// sources are the servers that the replica was last seen to replicate from.
 	sources []string
-	// keptUp is when it last did so with no doubt.
-	keptUp time.Time
+	// keptUp is when it last did so with no doubt, and looked when it was last looked at.
+	keptUp, looked time.Time
 	// silent says that a source fell silent right after that, and unapplied that the replica has not applied all that came from one.
 	silent, unapplied bool
 }
@@ -25,7 +25,8 @@ type promotion struct {
 // It returns a [gapError] if a source is gone, and may have taken commits along.
 func (p *promotion) look(now time.Time, took time.Duration, id string, channels []server.Channel, doubted bool) error {
 	recent := now.Add(took).Sub(p.keptUp) < longestLapse
-	if doubted { // A channel may not show its source until it has connected.
+	p.silent = p.silent && now.Add(took).Sub(p.looked) < longestLapse // The source may have come back unseen.
+	if p.looked = now; doubted {                                      // A channel may not show its source until it has connected.
 		for _, c := range channels {
 			if slices.Contains(p.sources, c.Source) {
 				p.silent, p.unapplied = p.silent || recent && c.Connecting, !c.Applied.Reached(c.Received)
@@ -44,6 +45,6 @@ func (p *promotion) look(now time.Time, took time.Duration, id string, channels 
 			return gapError(fmt.Sprintf("the server no longer replicates from server %s, and may lack its last transactions; see mysql.on_failover", former))
 		}
 	}
-	*p = promotion{policy: p.policy, sources: sources, keptUp: now}
+	*p = promotion{policy: p.policy, sources: sources, keptUp: now, looked: now}
 	return nil
 }

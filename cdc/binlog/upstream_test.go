@@ -68,6 +68,8 @@ func TestWhichPromotionsMayHaveLostCommits(t *testing.T) {
 	}
 	frozen := promotion{sources: []string{"old"}, keptUp: time.Now()}
 	assert.Error(t, frozen.look(time.Now(), time.Minute, "own", nil, false), "a promotion while a look was held up")
+	frozen = promotion{sources: []string{"old"}, silent: true, looked: time.Now()}
+	assert.Error(t, frozen.look(time.Now().Add(time.Minute), 0, "own", nil, false), "a silence that was not watched to its end")
 	restarted := promotion{sources: []string{"old"}}
 	assert.Error(t, restarted.look(time.Now(), 0, "own", nil, false), "a promotion that nobody watched")
 	assert.NoError(t, restarted.look(time.Now(), 0, "old", nil, false), "a move to the source")

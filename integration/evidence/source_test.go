@@ -66,7 +66,7 @@ func TestAFailoverThatMayHaveLostTransactions(t *testing.T) {
 	t.Parallel()
 	primary := testenv.StartMySQL(t, withGTIDs())
 	next := testenv.StartMySQL(t, testenv.MySQLOptions{ReplicaOf: primary})
-	address, stalling := testenv.NewProxy(t, primary.Addr), testenv.NewProxy(t, primary.Addr)
+	address, stalling, cut := testenv.NewProxy(t, primary.Addr), testenv.NewProxy(t, primary.Addr), testenv.NewProxy(t, primary.Addr)
 	deploy := func(policy string, address *testenv.Proxy) (*rig.Rig, *rig.Process) {
 		r := rig.New(t, rig.Options{MySQL: primary.Database(t), Schema: items, Rules: deleting})
 		r.Config.MySQL["url"], r.Config.MySQL["on_failover"] = r.MySQLURL(address.Addr), policy
@@ -78,13 +78,18 @@ func TestAFailoverThatMayHaveLostTransactions(t *testing.T) {
 	stopped, first := deploy("auto", address)
 	lossless, second := deploy("keep", address)
 	frozen, third := deploy("auto", stalling)
-	all := []*rig.Rig{running, strict, stopped, lossless, frozen}
-	awaitAccount(t, frozen, next)
+	unconnected, fourth := deploy("auto", cut)
+	all := []*rig.Rig{running, strict, stopped, lossless, frozen, unconnected}
+	awaitAccount(t, unconnected, next)
 	for _, r := range all {
 		r.CatchUp(t)
 		r.Plant(t, "item:1")
 	}
-	// It is frozen with a question on its way, whose answer will be old by the time that it is read.
+	cut.Cut()
+	fourth.AwaitLog(t, "waiting for MySQL")
+	fourth.Signal(t, syscall.SIGSTOP)
+	cut.Restore()
+	// This one is frozen with a question on its way, whose answer will be old by the time that it is read.
 	stalling.Stall()
 	for range 3 {
 		running.CatchUp(t)
@@ -93,15 +98,17 @@ func TestAFailoverThatMayHaveLostTransactions(t *testing.T) {
 	stalling.Restore()
 	first.Stop(t)
 	second.Stop(t)
-	for range 8 { // Four seconds, which shows the frozen one that it has missed something.
+	for range 8 { // Four seconds, which shows the frozen ones that they have missed something.
 		running.CatchUp(t)
 	}
 
 	next.Promote(t)
 	primary.Kill(t)
-	address.SetTarget(next.Addr)
-	stalling.SetTarget(next.Addr)
+	for _, proxy := range []*testenv.Proxy{address, stalling, cut} {
+		proxy.SetTarget(next.Addr)
+	}
 	third.Signal(t, syscall.SIGCONT)
+	fourth.Signal(t, syscall.SIGCONT)
 	stopped.Start(t)
 	lossless.Start(t)
 	for _, r := range all {
@@ -112,7 +119,7 @@ func TestAFailoverThatMayHaveLostTransactions(t *testing.T) {
 		r.NeverSwept(t)
 		r.Kept(t, "item:1")
 	}
-	for _, r := range []*rig.Rig{strict, stopped, frozen} {
+	for _, r := range []*rig.Rig{strict, stopped, frozen, unconnected} {
 		r.Gone(t, "item:1")
 	}
 }

@@ -9,29 +9,37 @@ import (
 // maxHidden bounds the hidden tables that are stored for a rule.
 const maxHidden = 100
 
-// HiddenTable matches a rule's pattern and has rows, but MySQL does not let the user read it.
-// No list of tables shows it, so only a change to its rows can tell of it.
+// HiddenTable matches a rule's pattern and may have rows, but MySQL does not let the user read it.
+// No list of tables shows it, so only a change can tell of it.
 type HiddenTable struct {
+	// Server is an id.
 	Server   string `json:"server,omitempty"`
 	Database string `json:"db"`
 	Name     string `json:"table"`
 }
 
-// Hidden says of some tables whether they are hidden now.
-type Hidden map[HiddenTable]bool
-
-// SetHidden records which tables are.
-func (r *Rule) SetHidden(ctx context.Context, tables Hidden) error {
-	return r.update(ctx, func(s *Status) { s.setHidden(tables) })
+// Sighting says whether a table is hidden now. One without a Name says that no table of its database is.
+type Sighting struct {
+	HiddenTable
+	Hidden bool
 }
 
-func (s *Status) setHidden(tables Hidden) {
-	for table, hidden := range tables {
-		if at := slices.Index(s.Hidden, table); !hidden && at >= 0 {
-			s.Hidden = slices.Delete(s.Hidden, at, at+1)
-		} else if hidden && at < 0 && len(s.Hidden) < maxHidden {
-			s.Hidden = append(s.Hidden, table)
+// ForgetHidden takes some tables out of [Status.Hidden].
+func (r *Rule) ForgetHidden(ctx context.Context, tables []HiddenTable) error {
+	return r.update(ctx, func(s *Status) {
+		for _, t := range tables {
+			s.recordSighting(Sighting{HiddenTable: t})
 		}
+	})
+}
+
+func (s *Status) recordSighting(seen Sighting) {
+	if !seen.Hidden {
+		s.Hidden = slices.DeleteFunc(s.Hidden, func(t HiddenTable) bool {
+			return t.Server == seen.Server && t.Database == seen.Database && (seen.Name == "" || t.Name == seen.Name)
+		})
+	} else if len(s.Hidden) < maxHidden && !slices.Contains(s.Hidden, seen.HiddenTable) {
+		s.Hidden = append(s.Hidden, seen.HiddenTable)
 	}
 }
 

@@ -32,8 +32,9 @@ func (m *Mark) Absorb(next Mark) bool {
 type Report struct {
 	Rule     *Rule
 	Requests []Request
-	// Marks are in order, for each partition.
-	Marks []Mark
+	// Marks and Sightings are in order, for each partition.
+	Marks     []Mark
+	Sightings []Sighting
 	// Tally is added to the rule's.
 	Tally Tally
 }
@@ -44,6 +45,9 @@ func (s *Store) Record(ctx context.Context, reports []Report) []error {
 	for i, r := range reports {
 		changes[i] = change{rule: r.Rule, routine: true, apply: func(s *Status) {
 			version := r.Rule.Fingerprint()
+			for _, seen := range r.Sightings {
+				s.recordSighting(seen)
+			}
 			for _, q := range r.Requests {
 				s.submit(q)
 			}

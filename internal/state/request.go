@@ -2,7 +2,6 @@ package state
 
 import (
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -88,8 +87,6 @@ type Request struct {
 	Partition   Partition
 	// Scope narrows a Sweep or a Fill.
 	Scope scope.Scope
-	// Hidden is recorded even if the request is dropped. The request owns the map.
-	Hidden Hidden
 }
 
 // Absorb makes one request of this and a later one of its kind.
@@ -108,10 +105,6 @@ func (q *Request) Absorb(next Request) {
 	}
 	q.From, q.Trouble, q.Unbounded = earlier(q.From, next.From), next.Trouble, q.Unbounded || next.Unbounded
 	q.Scope = q.Scope.With(next.Scope)
-	if q.Hidden == nil {
-		q.Hidden = Hidden{}
-	}
-	maps.Copy(q.Hidden, next.Hidden)
 }
 
 // Job is the answer under way to the requests made before it began.
@@ -127,7 +120,6 @@ type Job struct {
 
 // submit stores a request unless it is not needed.
 func (s *Status) submit(q Request) {
-	s.setHidden(q.Hidden)
 	// Changes published before a rule existed lack its columns, and are not its concern.
 	if !q.UnlessOlder.IsZero() && s.isOlder(q.UnlessOlder, q.Partition) {
 		return

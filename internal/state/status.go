@@ -23,7 +23,7 @@ type Status struct {
 	RegisteredAt, ActiveSince time.Time
 	// Broken says why the rule cannot load, if it cannot.
 	Broken string
-	// Hidden lists, in no order, tables whose rows the rule lacks.
+	// Hidden lists tables whose rows the rule lacks.
 	Hidden []HiddenTable
 	// Watermark is zero while it is unknown. Stream is what it would be with no
 	// requests pending. These and the times above are by MySQL's clock.

@@ -135,7 +135,7 @@ func (l *Lane) ask(t *ticket, requests ...plan.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, q := range requests {
-		request := state.Request{Kind: kindOf(q.Job), Scope: q.Scope, Reason: q.Reason, Cause: q.Cause, After: q.After, Partition: t.partition, Hidden: hiddenOf(q)}
+		request := state.Request{Kind: kindOf(q.Job), Scope: q.Scope, Reason: q.Reason, Cause: q.Cause, After: q.After, Partition: t.partition}
 		// The request may be stored before a mark that came earlier.
 		if !l.covered[t.partition] {
 			request.UnlessOlder = q.UnlessOlder
@@ -145,12 +145,13 @@ func (l *Lane) ask(t *ticket, requests ...plan.Request) {
 	}
 }
 
-func hiddenOf(q plan.Request) state.Hidden {
-	tables := state.Hidden{}
-	for at, hidden := range q.Hidden {
-		tables[state.HiddenTable{Server: at.Server, Database: at.Database, Name: at.Name}] = hidden
-	}
-	return tables
+// note stores what a batch has shown of hidden tables, no later than the requests that follow.
+func (l *Lane) note(t *ticket, sightings []plan.Sighting) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.enter(ledger{sightings: plan.Map(sightings, func(s plan.Sighting) state.Sighting {
+		return state.Sighting{HiddenTable: state.HiddenTable{Server: t.partition.Server, Database: s.Database, Name: s.Name}, Hidden: s.HasRows}
+	})}, t)
 }
 
 func kindOf(job plan.Job) state.Kind {

@@ -15,18 +15,21 @@ const (
 	recordPause = 250 * time.Millisecond
 	// marksApart is about how long a mark takes to come down all partitions. Recording only the first would leave the watermark a whole mark behind.
 	marksApart = 50 * time.Millisecond
+	// maxSightings is how many of the latest a ledger keeps.
+	maxSightings = 10_000
 )
 
 // ledger is what a lane has yet to store. However long that takes, it stays small.
 type ledger struct {
-	marks    []state.Mark
-	requests []state.Request
-	held     tickets
+	marks     []state.Mark
+	requests  []state.Request
+	sightings []state.Sighting
+	held      tickets
 	// urgent says that it is to be stored at once.
 	urgent bool
 }
 
-func (g *ledger) isEmpty() bool { return len(g.marks)+len(g.requests) == 0 }
+func (g *ledger) isEmpty() bool { return len(g.marks)+len(g.requests)+len(g.sightings) == 0 }
 
 // add takes in what came later.
 func (g *ledger) add(later ledger) {
@@ -46,6 +49,8 @@ func (g *ledger) add(later ledger) {
 			g.requests = append(g.requests, q)
 		}
 	}
+	g.sightings = append(g.sightings, later.sightings...)
+	g.sightings = g.sightings[max(0, len(g.sightings)-maxSightings):]
 	g.held.keep(later.held...)
 	g.urgent = g.urgent || later.urgent
 }
@@ -103,7 +108,7 @@ func (r *recorder) round(ctx context.Context, all bool) (left bool, err error) {
 	for _, l := range r.lanes {
 		g, waiting := l.takeLedger(all)
 		if left = left || waiting; !g.isEmpty() {
-			report := state.Report{Rule: l.stored, Requests: g.requests, Marks: g.marks}
+			report := state.Report{Rule: l.stored, Requests: g.requests, Marks: g.marks, Sightings: g.sightings}
 			report.Tally.Dirty, report.Tally.Found = l.writer.TakeTally()
 			lanes, ledgers, reports = append(lanes, l), append(ledgers, g), append(reports, report)
 		}

@@ -180,6 +180,9 @@ func (r *Router) firstPasses(ctx context.Context, t *ticket, works []*plan.Work)
 	var awaited []<-chan struct{}
 	for _, work := range works {
 		l := r.lanes[work.Rule.Index]
+		if len(work.Hidden) > 0 {
+			l.note(t, work.Hidden)
+		}
 		if len(work.Requests) > 0 {
 			l.ask(t, work.Requests...)
 			if err := l.scheduleRecheck(ctx, t, &plan.Work{Rule: work.Rule, Requests: work.Requests}); err != nil {
@@ -230,6 +233,9 @@ func (r *Router) planFor(ctx context.Context, t *ticket, batch cdc.Batch) *plan.
 		r.db.Reread(ctx, batch.Source, []cdc.Table{{}})
 	} else {
 		r.rereads.forChanges(ctx, r.db, batch)
+	}
+	if hidden := r.db.Plan().HiddenAmong(batch.Source, batch.Changes); len(hidden) > 0 {
+		r.db.Reread(ctx, batch.Source, hidden)
 	}
 	p, last := r.db.Plan(), r.applied.Load()
 	if p == last {

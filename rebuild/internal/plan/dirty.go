@@ -55,11 +55,12 @@ func (w *Work) change(r *route, c *cdc.Change) {
 	if !r.unbound {
 		return
 	}
-	q := Request{Reason: c.Reason, After: c.Origin, Scope: r.scope}
-	if c.Op != cdc.OpSchema || c.Changed == nil {
-		q.Hidden = r.hiddenAs(c.Op != cdc.OpSchema)
+	if c.Gone && w.Rule.Sharded {
+		w.noteHidden(c.Table, false)
+	} else if r.hidden && (c.Op != cdc.OpSchema || touches(c, nil) && !c.Empty) {
+		w.noteHidden(c.Table, true)
 	}
-	switch c.Op {
+	switch q := (Request{Reason: c.Reason, After: c.Origin, Scope: r.scope}); c.Op {
 	case cdc.OpSchema:
 		if q.Cause = cause(c.Origin); touches(c, nil) && !w.joinsEmpty(c) {
 			w.Ask(q)

@@ -32,8 +32,8 @@ type route struct {
 	// unbound says that the table may be one of the rule's, and has no shard. scope then has its keys.
 	unbound bool
 	scope   scope.Scope
-	// hidden has the table, or for a database its tables, if the user may not read them.
-	hidden []Place
+	// hidden says that the user may not read it.
+	hidden bool
 }
 
 // New returns the plan of some rules.
@@ -61,7 +61,7 @@ func (b *Rule) route(place Place) route {
 	if place.Table == (cdc.Table{}) {
 		return route{unbound: b.IsOn(place.Server)}
 	}
-	r := route{shards: b.watchers[place]}
+	r := route{shards: b.watchers[place], hidden: b.Hides(place)}
 	for _, s := range r.shards {
 		if r.triggers = append(r.triggers, s.triggersOn(place.Table)...); len(s.cascades) > 0 || s.IsMisfit() {
 			r.indirect = append(r.indirect, s)
@@ -75,24 +75,23 @@ func (b *Rule) route(place Place) route {
 			r.scope = r.scope.With(b.scopeOf(groups))
 		}
 	}
-	for _, id := range b.Hidden {
-		if id.Place == place || place.IsDatabase() && id.Server == place.Server && id.Database == place.Database {
-			r.hidden = append(r.hidden, id.Place)
-		}
-	}
 	return r
 }
 
-// hiddenAs returns a [Request.Hidden] that says the same of all the route's hidden tables.
-func (r *route) hiddenAs(hasRows bool) map[Place]bool {
-	if len(r.hidden) == 0 {
+// HiddenAmong returns the hidden tables whose rows a server's changes show. The source could read them, so they may have been granted.
+func (p *Plan) HiddenAmong(server string, changes []cdc.Change) (tables []cdc.Table) {
+	if !slices.ContainsFunc(p.Rules, func(b *Rule) bool { return len(b.Hidden) > 0 }) {
 		return nil
 	}
-	all := map[Place]bool{}
-	for _, place := range r.hidden {
-		all[place] = hasRows
+	seen := map[cdc.Table]bool{}
+	for i := range changes {
+		if c := &changes[i]; c.Op != cdc.OpSchema && c.Op != cdc.OpUnknown && !seen[c.Table] {
+			if seen[c.Table] = true; slices.ContainsFunc(p.routesOf(Place{server, c.Table}), func(r route) bool { return r.hidden }) {
+				tables = append(tables, c.Table)
+			}
+		}
 	}
-	return all
+	return tables
 }
 
 // Watching returns the rules that watch any of some tables on a server, among which the zero Table stands for all.

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +23,20 @@ type Work struct {
 	Unread Tuples
 	// Requests has at most one for each job.
 	Requests []Request
+	// Hidden is in the order of the changes.
+	Hidden []Sighting
+}
+
+// Sighting says that a table of [Rule.Hidden] may have rows, or else that a table or a whole database is gone.
+type Sighting struct {
+	cdc.Table
+	HasRows bool
+}
+
+func (w *Work) noteHidden(table cdc.Table, hasRows bool) {
+	if s, n := (Sighting{table, hasRows}), len(w.Hidden); n == 0 || w.Hidden[n-1] != s {
+		w.Hidden = append(w.Hidden, s)
+	}
 }
 
 // Job is what a [Request] asks for.
@@ -50,8 +63,6 @@ type Request struct {
 	UnlessOlder time.Time
 	// After, if set, is a change that asks for this whenever it is delivered. One that is delivered again may have been fenced only then.
 	After cdc.Origin
-	// Hidden has true for each of [Rule.Hidden] whose rows have changed, and false for each that may have been dropped since.
-	Hidden map[Place]bool
 }
 
 // Tuples holds lists of values for each trigger, each list once.
@@ -87,7 +98,7 @@ func (ts Tuples) Queries(perQuery int) (n int) {
 func (w *Work) Count() int { return len(w.Keys) + len(w.Patterns.Keys) }
 
 func (w *Work) isEmpty() bool {
-	return w.Count()+len(w.Lookups)+len(w.Unread)+len(w.Requests) == 0
+	return w.Count()+len(w.Lookups)+len(w.Unread)+len(w.Requests)+len(w.Hidden) == 0
 }
 
 // Split returns the part of the work whose keys are known, and the part for which MySQL must be asked. Either is nil if it is empty. Neither has the requests.
@@ -111,11 +122,6 @@ func (w *Work) Ask(q Request) {
 	have := &w.Requests[at]
 	if have.Scope = have.Scope.With(q.Scope); have.Cause != q.Cause {
 		have.Cause = ""
-	}
-	if have.Hidden == nil {
-		have.Hidden = q.Hidden
-	} else {
-		maps.Copy(have.Hidden, q.Hidden)
 	}
 	if !q.After.Time.Before(have.After.Time) {
 		have.After = q.After

@@ -30,7 +30,7 @@ func (j *Jobs) Sweep(ctx context.Context, p *telemetry.Progress) error {
 	if p.Total.Store(j.Store.Estimate(ctx, j.rule())); !j.Stored.IsCurrent(s) {
 		return j.sweepAndFill(ctx, p)
 	}
-	if err := j.forgetHidden(ctx, s.Hidden); err != nil {
+	if err := j.Stored.ForgetHidden(ctx, s.Hidden); err != nil { // MySQL does not say whether they still exist.
 		return err
 	}
 	return outage.Poll(ctx, 100*time.Millisecond, func() (bool, error) {

@@ -137,12 +137,13 @@ func (s *Store) ride(ctx context.Context, all *walks, r *rider, visit func(keys 
 func (all *walks) board(ctx context.Context, w *walk) []*rider {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for began, seen := time.Now(), 0; len(w.riders) > seen && time.Since(began) < longestBoarding; {
-		seen = len(w.riders)
+	// The first pause is that of one rider, whether or not others have been quicker than this goroutine.
+	for began, seen, more := time.Now(), 1, true; more; seen = len(w.riders) {
 		pause := min(boardingPause*time.Duration(seen+4*all.running), longestBoarding/4)
 		all.mu.Unlock()
 		_ = outage.Sleep(ctx, pause) // The walk sees that ctx has ended.
 		all.mu.Lock()
+		more = len(w.riders) > seen && time.Since(began) < longestBoarding
 	}
 	if all.running++; all.next == w {
 		all.next = nil
@@ -169,6 +170,9 @@ func (s *Store) drive(ctx context.Context, all *walks, w *walk) {
 		}
 		return nil
 	})
+	all.mu.Lock()
+	all.running-- // before a rider can join the next
+	all.mu.Unlock()
 	for _, r := range riders {
 		go func() { // None waits for another's last page.
 			r.send()
@@ -176,9 +180,6 @@ func (s *Store) drive(ctx context.Context, all *walks, w *walk) {
 			close(r.pages)
 		}()
 	}
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.running--
 }
 
 func (r *rider) hasGone() bool {

@@ -103,6 +103,7 @@ func (s *statement) renameTo(from cdc.Table, ifExists bool) {
 		s.gone(from, reason)
 		s.list.Add(to)
 		s.replaced(to, reason)
+		s.setGone(to, false)
 		s.lose(to)
 		s.temporary.remove(s.session.thread, from)
 		s.temporary.remove(s.session.thread, to)

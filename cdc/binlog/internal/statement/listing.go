@@ -49,6 +49,7 @@ func (c *Classifier) List(ctx context.Context, end End) error {
 // gone reports that a name no longer has its table.
 func (s *statement) gone(table cdc.Table, reason string) {
 	s.replaced(table, reason)
+	s.setGone(table, true)
 	if spelt, ok := s.watched(table); ok {
 		s.list.Remove(table)
 		s.Forget(spelt)
@@ -65,7 +66,15 @@ func (s *statement) dropDatabase() {
 	for _, table := range s.list.Tables(func(t cdc.Table) bool { return s.same(t.Database, name) }) {
 		s.gone(table, reason)
 	}
-	if database, may := s.list.MayMatchIn(name); ok && may && !s.listing.isWholeAt(s.at) {
-		s.replaced(cdc.Table{Database: database}, reason)
+	database, may := s.list.MayMatchIn(name)
+	if !ok || !may {
+		return
 	}
+	all := cdc.Table{Database: database}
+	if s.listing.isWholeAt(s.at) { // It lacks only the tables that the user may not read.
+		s.redefined(all, reason)
+	} else {
+		s.replaced(all, reason)
+	}
+	s.setGone(all, true)
 }

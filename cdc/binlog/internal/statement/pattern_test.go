@@ -66,11 +66,35 @@ func TestTextTreatsAMatchingTableAsWatched(t *testing.T) {
 	}
 }
 
-func TestADroppedDatabaseIsReportedWholeUnlessTheListIs(t *testing.T) {
+func TestATableIsGoneOnlyIfItsNameEndsUpFree(t *testing.T) {
+	f := withPattern(t, "")
+	for text, want := range map[string][]string{
+		"DROP TABLE o_7, o_8":                               {"o_7", "o_8"},
+		"RENAME TABLE o_7 TO o_8":                           {"o_7"},
+		"RENAME TABLE o_7 TO old, fresh TO o_7":             nil,
+		"RENAME TABLE o_7 TO o_8, o_8 TO o_9":               {"o_7", "o_8"},
+		"ALTER TABLE o_7 RENAME TO o_8, MODIFY a TINYINT":   {"o_7"},
+		"ALTER TABLE o_7 MODIFY a TINYINT, RENAME TO other": {"o_7"},
+		"ALTER TABLE o_7 MODIFY a TINYINT":                  nil,
+		"CREATE TABLE o_7 (a INT)":                          nil,
+	} {
+		var gone []string
+		for _, c := range f.classify(t, f.event(text)).Changes {
+			if c.Gone {
+				gone = append(gone, c.Table.Name)
+			}
+		}
+		assert.ElementsMatch(t, want, gone, text)
+	}
+}
+
+func TestADroppedDatabaseChangesValuesUnlessTheListIsWhole(t *testing.T) {
 	f := withPattern(t, "")
 	drop := func() bool {
 		changes := f.classify(t, f.event("DROP DATABASE $db")).Changes
-		return changes[len(changes)-1].Table.IsDatabase()
+		last := changes[len(changes)-1]
+		assert.True(t, last.Table.IsDatabase() && last.Gone)
+		return last.Changed == nil
 	}
 	assert.False(t, drop())
 	f.classify(t, f.event("GRANT SELECT ON $db.* TO someone"))

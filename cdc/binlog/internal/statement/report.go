@@ -47,6 +47,7 @@ func (r *report) add(change cdc.Change) bool {
 		r.places[subject{change.Op, change.Table}] = len(r.effect.Changes)
 		r.effect.Changes = append(r.effect.Changes, change)
 	} else if r.effect.Changes[i].Changed != nil && change.Changed == nil {
+		change.Gone = r.effect.Changes[i].Gone
 		r.effect.Changes[i] = change
 	}
 	return true
@@ -60,6 +61,16 @@ func (r *report) rowsChanged(table cdc.Table, reason string) {
 // replaced reports that a table may be gone, or be another one altogether.
 func (r *report) replaced(table cdc.Table, reason string) {
 	r.relaid(cdc.Change{Op: cdc.OpSchema, Table: table, Reason: reason})
+}
+
+// setGone says how a table that has been reported, or a database, ends up. One statement may take a name away and give it again.
+func (r *report) setGone(table cdc.Table, gone bool) {
+	if !table.IsDatabase() {
+		table, _ = r.watched(table)
+	}
+	if i, ok := r.places[subject{cdc.OpSchema, table}]; ok {
+		r.effect.Changes[i].Gone = gone
+	}
 }
 
 func (r *report) relaid(change cdc.Change) {

@@ -78,6 +78,8 @@ func (d *Decoder) field(j *jx.Decoder, name []byte) (err error) {
 		c.Reason, err = j.Str()
 	case "empty":
 		c.Empty, err = j.Bool()
+	case "gone":
+		c.Gone, err = j.Bool()
 	case "unlogged_cascades":
 		c.UnloggedCascades, err = j.Bool()
 	case "doubts":

@@ -48,6 +48,9 @@ func (e *Encoder) Change(c *cdc.Change, now time.Time) (key, body []byte) {
 	if c.Empty {
 		w.RawStr(`,"empty":true`)
 	}
+	if c.Gone {
+		w.RawStr(`,"gone":true`)
+	}
 	if c.UnloggedCascades {
 		w.RawStr(`,"unlogged_cascades":true`)
 	}

@@ -195,6 +195,7 @@ func anyChange(t *rapid.T) cdc.Change {
 		Table:   cdc.Table{Database: text.Draw(t, "database"), Name: rapid.StringN(1, 64, -1).Draw(t, "table")},
 		Columns: names.Draw(t, "columns"), PrimaryKey: names.Draw(t, "key"), Changed: names.Draw(t, "changed"),
 		Reason: text.Draw(t, "reason"), UnloggedCascades: rapid.Bool().Draw(t, "cascades"), Empty: rapid.Bool().Draw(t, "empty"),
+		Gone:   rapid.Bool().Draw(t, "gone"),
 		Origin: cdc.Origin{Server: text.Draw(t, "server"), File: text.Draw(t, "file"), GTID: text.Draw(t, "gtid"), Offset: rapid.Uint64().Draw(t, "offset")},
 	}
 	if rapid.Bool().Draw(t, "timed") {

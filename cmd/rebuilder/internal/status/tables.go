@@ -54,7 +54,13 @@ func (j *judgement) judgeHidden(r *Rule, tables []state.HiddenTable) {
 		r.State = "hidden tables"
 	}
 	names := display.Some(tables, func(t state.HiddenTable) string {
-		return rebuild.TableInfo{Server: t.Server, Table: cdc.Table{Database: t.Database, Name: t.Name}}.String()
+		info := rebuild.TableInfo{Table: cdc.Table{Database: t.Database, Name: t.Name}}
+		for _, s := range j.cfg.MySQL {
+			if s.ID() == t.Server {
+				info.Server = s.Name
+			}
+		}
+		return info.String()
 	})
 	j.findOf(r, Failing, display.Plain("its keys lack the rows of "+names+", which this user may not read."),
 		"Grant SELECT. If such a table is gone, run rebuilder sweep "+r.Name+".")

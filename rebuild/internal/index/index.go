@@ -21,6 +21,9 @@ import (
 // patience is how long a caller waits for a master's answer, before it does without the index.
 const patience = time.Second
 
+// confirmRenewals lets a confirmation wait longer, since its answer comes behind a notice for each key that the caller has just deleted.
+const confirmRenewals = 4
+
 // Cache is what else an index needs of Redis. Package store documents the methods.
 type Cache interface {
 	Gone(ctx context.Context, keys []string) (gone, unanswered []string)
@@ -95,7 +98,7 @@ func (x *Index) Find(ctx context.Context, rule *plan.Rule, patterns []string) (f
 	s, n, ready := x.session, p.names, p.state() == state.IndexReady && p.isFor(rule)
 	x.mu.Unlock()
 	// Only names that were complete before the sync began are complete after it.
-	if !ready || !s.await(ctx, s.syncs) {
+	if !ready || !s.await(ctx, s.syncs, 0) {
 		return nil, nil
 	}
 	x.mu.Lock()
@@ -103,7 +106,7 @@ func (x *Index) Find(ctx context.Context, rule *plan.Rule, patterns []string) (f
 	if p.names != n {
 		return nil, nil
 	}
-	return n.find(patterns), func(ctx context.Context) bool { return s.await(ctx, s.confirms) }
+	return n.find(patterns), func(ctx context.Context) bool { return s.await(ctx, s.confirms, confirmRenewals) }
 }
 
 // Await waits while a rule's names are being filled in, since that ends sooner than a caller's own walks would. It waits for one try at most.

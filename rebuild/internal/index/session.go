@@ -37,22 +37,31 @@ type session struct {
 	fill chan struct{}
 	// heard says that a notice has come since the last sync.
 	heard atomic.Bool
+	// notices counts the times that some have come.
+	notices atomic.Uint64
 	// over is closed once its names have been given up.
 	over chan struct{}
 }
 
-// await reports whether the next round succeeds in time.
-func (s *session) await(ctx context.Context, rounds *outage.Rounds) bool {
+// await reports whether the next round succeeds in time. While notices keep coming, its patience is renewed up to so many times.
+func (s *session) await(ctx context.Context, rounds *outage.Rounds, renewals int) bool {
 	timeout := time.NewTimer(patience)
 	defer timeout.Stop()
-	select {
-	case <-rounds.Ask():
-		return true
-	case <-s.over:
-	case <-timeout.C:
-	case <-ctx.Done():
+	for done := rounds.Ask(); ; renewals-- {
+		before := s.notices.Load()
+		select {
+		case <-done:
+			return true
+		case <-s.over:
+		case <-timeout.C:
+			if renewals > 0 && s.notices.Load() != before {
+				timeout.Reset(patience)
+				continue
+			}
+		case <-ctx.Done():
+		}
+		return false
 	}
-	return false
 }
 
 // Run keeps the index until ctx ends, and returns its error. It returns nil at once if there is to be no index.
@@ -111,6 +120,7 @@ func (x *Index) giveUp(next state.Indexing) {
 
 func (x *Index) notice(s *session, written []string) {
 	s.heard.Store(true)
+	s.notices.Add(1)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.session == s { // What comes earlier is found by the walk.

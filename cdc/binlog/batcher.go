@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// A batch is full at maxBatchChanges. Since each table in it may cost a query, one with
-	// many tables goes on until it has changesPerTable for each, or maxSpreadChanges in all.
-	maxBatchChanges, changesPerTable, maxSpreadChanges = 8000, 32, 32_000
+	// A batch is due at maxBatchChanges, and usually full. Since each table in it may cost a query, one with many
+	// tables grows while the later stages are busy, until it has changesPerTable for each, or maxSpreadChanges in all.
+	maxBatchChanges, changesPerTable, maxSpreadChanges = 8000, 64, 64_000
 	// maxBatchBytes is exceeded by one change at most.
 	maxBatchBytes = 4 << 20
 )
@@ -77,11 +77,13 @@ func (b *batcher) add(ctx context.Context, changes []cdc.Change, tx *transaction
 			b.bytes += sizeOf(&changes[0])
 			b.changes, changes = append(b.changes, changes[0]), changes[1:]
 		}
+		if len(changes) > 0 || len(b.changes) > maxBatchChanges {
+			outage.Signal(b.due)
+		}
 		b.mu.Unlock()
 		if len(changes) == 0 {
 			return nil
 		}
-		outage.Signal(b.due)
 		select {
 		case <-b.room:
 		case <-ctx.Done():

@@ -1,4 +1,4 @@
-//go:build !byaddress
+//go:build long && !byaddress
 
 package integration_test
 

@@ -35,8 +35,6 @@ type session struct {
 	syncs, confirms *outage.Rounds
 	// fill says that some names wait for a walk.
 	fill chan struct{}
-	// heard says that a notice has come since the last sync.
-	heard atomic.Bool
 	// notices counts the times that some have come.
 	notices atomic.Uint64
 	// over is closed once its names have been given up.
@@ -119,7 +117,6 @@ func (x *Index) giveUp(next state.Indexing) {
 }
 
 func (x *Index) notice(s *session, written []string) {
-	s.heard.Store(true)
 	s.notices.Add(1)
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -165,10 +162,10 @@ func round(ctx context.Context, rounds *outage.Rounds, pause time.Duration, call
 }
 
 func (s *session) keepSyncing(ctx context.Context) (err error) {
-	for err == nil {
+	for seen := uint64(0); err == nil; {
 		pause := idlePause
-		if s.heard.Swap(false) {
-			pause = busyPause
+		if now := s.notices.Load(); now != seen {
+			seen, pause = now, busyPause
 		}
 		err = round(ctx, s.syncs, pause, s.link.Sync)
 	}

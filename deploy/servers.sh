@@ -10,7 +10,6 @@ set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 root=${REBUILDER_SERVERS:-$(dirname "$here")/.servers}
-kafka_version=4.3.1
 
 locate() {
   case $1 in
@@ -23,6 +22,7 @@ locate() {
     redis-7.0) provide "$1" redis-server   'Redis server v=7\.0\.'          conda redis-server=7.0.12 ;;
     valkey)    provide "$1" valkey-server  'v=([89]|[1-9][0-9])\.'          conda valkey-server=9.1.0 ;;
     java)      provide "$1" java           '^[a-z]+ (1[7-9]|[2-9][0-9])'    conda openjdk=17 ;;
+    java-11)   provide "$1" java           '^[a-z]+ 11\.'                   conda openjdk=11 ;;
     jdk)       provide "$1" javac          '^javac (1[7-9]|[2-9][0-9])'     conda openjdk=17 ;;
     pip)       provide "$1" pip3           '\(python 3\.[1-9][0-9]\)'       conda python=3.12 ;;
     maven)     provide "$1" mvn            'Apache Maven [34]\.'            conda maven=3.9 ;;
@@ -30,8 +30,12 @@ locate() {
     compose)   provide "$1" docker-compose 'version v?[2-9]\.'              conda docker-compose=5.1.4 ;;
     promtool)  provide "$1" promtool       'version (2\.[4-9][0-9]|[3-9])\.' debian prometheus ;;
     chromium)  provide "$1" chromium       '^Chromium [1-9][0-9][0-9]\.'    chromium chromium-headless-shell ;;
-    kafka)     fetch "$1" maven "$kafka_version" && echo "$root/kafka" ;;
-    *) fail "unknown name \"$1\"; known: mysql-9 mysql-8.4 mysql-8.0 mariadb redis-8 redis-7.0 valkey kafka java jdk pip maven lint compose promtool chromium" ;;
+    kafka)     jars "$1" 4.3.1 ;;
+    debezium)  jars "$1" 3.7.1.Final ;;
+    # Later releases of these two are not on Maven Central.
+    canal)     jars "$1" 1.1.7 ;;
+    maxwell)   jars "$1" 1.22.6 ;;
+    *) fail "unknown name \"$1\"; known: mysql-9 mysql-8.4 mysql-8.0 mariadb redis-8 redis-7.0 valkey kafka debezium canal maxwell java java-11 jdk pip maven lint compose promtool chromium" ;;
   esac
 }
 
@@ -56,6 +60,11 @@ provide() {
     fi
   done
   fail "$package brought no $program; remove $root/$name and try again"
+}
+
+# jars NAME VERSION: a folder with all that deploy/NAME/pom.xml depends on.
+jars() {
+  fetch "$1" maven "$2" && echo "$root/$1"
 }
 
 # fetched NAME PACKAGE: the stamp is written last, so an interrupted fetch is begun again.
@@ -154,10 +163,10 @@ from_chromium() {
 }
 
 from_maven() {
-  local folder=$1 version=$2 mvn
+  local folder=$1 version=$2 name=${1##*/} mvn
   mvn=$(locate maven) || return
-  PATH=$(dirname "$mvn"):$PATH "$mvn" --batch-mode --quiet --file "$here/kafka/pom.xml" \
-    -Dkafka.version="$version" -DoutputDirectory="$folder" -DmarkersDirectory="$folder" dependency:copy-dependencies
+  PATH=$(dirname "$mvn"):$PATH "$mvn" --batch-mode --quiet --file "$here/$name/pom.xml" \
+    -D"$name".version="$version" -DoutputDirectory="$folder" -DmarkersDirectory="$folder" dependency:copy-dependencies
 }
 
 (($# > 0)) || fail "usage: servers.sh NAME..."

@@ -112,11 +112,15 @@ func (b *bench) redissonFilter(ctx context.Context) (lookups, error) {
 	const folder = "bloomsync/testdata/redisson"
 	root, rootErr := localserver.Checkout()
 	javac, jdkErr := localserver.Locate("jdk")
-	jars, err := classPath(ctx, folder+"/pom.xml")
+	jars, err := localserver.NewProgramFolder("redisson")
 	if err = errors.Join(rootErr, jdkErr, err); err != nil {
 		return nil, err
 	}
-	java := exec.CommandContext(ctx, filepath.Join(filepath.Dir(javac), "java"), "-cp", jars,
+	b.atEnd = append(b.atEnd, jars.Remove)
+	if out, err := exec.CommandContext(ctx, filepath.Join(root, folder, "fetch.sh"), jars.Path).CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("fetch Redisson's jars: %w\n%s", err, out)
+	}
+	java := exec.CommandContext(ctx, filepath.Join(filepath.Dir(javac), "java"), "-cp", filepath.Join(jars.Path, "*"),
 		filepath.Join(root, folder, "Lookup.java"), "redis://"+b.redis.Addr(), strconv.Itoa(b.items.rows))
 	java.Stderr = os.Stderr
 	in, inErr := java.StdinPipe()

@@ -5,11 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math/rand/v2"
-	"net"
 	"net/http"
-	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -33,34 +29,6 @@ func forLatency() map[string]string {
 	}
 }
 
-// startConnect runs a standalone Kafka Connect worker with no connector yet.
-func startConnect(ctx context.Context, broker string) (*localserver.Process, error) {
-	java, err := localserver.Locate("java")
-	if err != nil {
-		return nil, err
-	}
-	jars, err := classPath(ctx, "integration/bench/debezium/pom.xml")
-	if err != nil {
-		return nil, err
-	}
-	p, err := localserver.NewProcess("connect", 1)
-	if err != nil {
-		return nil, err
-	}
-	p.Command = slices.Concat([]string{java}, jvmOptions("256M", "2G"),
-		[]string{"-cp", jars, "org.apache.kafka.connect.cli.ConnectStandalone", p.Path("worker.properties")})
-	p.Ready = localserver.Answers("http://" + p.Addr() + "/health")
-	return p.FirstStart(ctx, os.WriteFile(p.Path("worker.properties"), fmt.Appendf(nil, `bootstrap.servers=%s
-listeners=http://%s
-offset.storage.file.filename=%s
-plugin.discovery=service_load
-key.converter=org.apache.kafka.connect.json.JsonConverter
-key.converter.schemas.enable=false
-value.converter=org.apache.kafka.connect.json.JsonConverter
-value.converter.schemas.enable=false
-`, broker, p.Addr(), p.Path("offsets")), 0o600))
-}
-
 // connector is Debezium following the items table. Its JVM stays warm while it is stopped.
 type connector struct {
 	url   string
@@ -70,16 +38,13 @@ type connector struct {
 // startConnector returns once a change has come through. The connector lasts until the line ends.
 func (b *bench) startConnector(ctx context.Context, tuning map[string]string) (*connector, error) {
 	name := freshName()
-	host, port, _ := net.SplitHostPort(b.mysql.Addr())
-	config := map[string]string{
-		"connector.class": "io.debezium.connector.mysql.MySqlConnector", "topic.prefix": name,
-		"database.hostname": host, "database.port": port, "database.user": "root", "database.password": "",
-		"database.server.id": fmt.Sprint(1<<30 + rand.Int32N(1<<30)), "database.ssl.mode": "disabled", "driver.allowPublicKeyRetrieval": "true",
-		"table.include.list": "bench.items", "snapshot.mode": "no_data", "include.schema.changes": "false", "decimal.handling.mode": "string",
-		"schema.history.internal":               "io.debezium.storage.file.history.FileSchemaHistory",
-		"schema.history.internal.file.filename": b.connect.Path(name + ".history"),
-	}
-	maps.Copy(config, tuning)
+	maps.Copy(tuning, map[string]string{
+		"table.include.list": "bench.items", "include.schema.changes": "false", "decimal.handling.mode": "string",
+		"key.converter.schemas.enable": "false", "value.converter.schemas.enable": "false",
+	})
+	config := localserver.DebeziumConfig(localserver.ProducerOptions{
+		MySQL: b.mysql.Addr(), Databases: []string{"bench"}, Topic: name, Settings: tuning,
+	})
 	body, err := json.Marshal(config)
 	if err != nil {
 		return nil, err

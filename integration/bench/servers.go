@@ -6,8 +6,6 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -119,7 +117,7 @@ func (b *bench) startNeeded(ctx context.Context, l line) (err error) {
 		}
 	}
 	if l.debezium && b.connect == nil {
-		b.connect, err = startConnect(ctx, b.broker().Addr())
+		b.connect, err = localserver.StartConnect(ctx, []string{b.broker().Addr()}, jvmOptions("256M", "2G"))
 	}
 	return err
 }
@@ -171,21 +169,6 @@ func jvmOptions(leastHeap, mostHeap string) []string {
 		"-Xms" + leastHeap, "-Xmx" + mostHeap, "-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
 		"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15", "-Djava.net.preferIPv4Stack=true", "-Dlog4j2.level=WARN",
 	}
-}
-
-// classPath fetches the jars of a pom.xml in the checkout, unless it has before.
-func classPath(ctx context.Context, pom string) (string, error) {
-	root, err := localserver.Checkout()
-	if err != nil {
-		return "", err
-	}
-	fetch := exec.CommandContext(ctx, filepath.Join(root, "examples", "fetch.sh"), filepath.Join(root, pom))
-	fetch.Stderr = os.Stderr
-	folder, err := fetch.Output()
-	if err != nil {
-		return "", fmt.Errorf("fetch the jars of %s: %w", pom, err)
-	}
-	return filepath.Join(strings.TrimSpace(string(folder)), "*"), nil
 }
 
 // await asks at each interval until the answer is yes.

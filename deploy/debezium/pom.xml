@@ -1,9 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars of Kafka Connect with Debezium's MySQL connector, which only the benchmark needs. -->
+<!-- The jars of Kafka Connect with Debezium's MySQL connector, which servers.sh collects for the tests and the benchmark. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>rebuilder</groupId>
-  <artifactId>debezium-benchmark</artifactId>
+  <artifactId>debezium</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
 
@@ -16,7 +16,7 @@
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-mysql</artifactId>
-      <version>3.7.1.Final</version>
+      <version>${debezium.version}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>

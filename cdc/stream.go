@@ -62,6 +62,9 @@ type Mark struct {
 	Watch Watch
 	// Doubts say why the source cannot vouch for a later time. While it has any, it repeats its last Time.
 	Doubts []Doubt
+	// Unproven says only that all has been delivered which had reached the source by Time. Earlier commits may
+	// still be on their way to it. Jobs go by such a mark, and the watermark is unknown.
+	Unproven bool
 }
 
 // Positions stores where a source has got to. The bytes are the source's own,

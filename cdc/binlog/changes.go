@@ -8,8 +8,8 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/statement"
 )
 
 // changesIn returns the changes in any event but a statement. They are valid until the next call.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/acks"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 )
 
 // fencedBatch is a fenced batch on its way to the sink.
@@ -29,7 +30,7 @@ type delivery struct {
 }
 
 // deliver starts a delivery, which outlasts ctx. It calls failed if the sink fails.
-func deliver(ctx context.Context, sink cdc.Sink, m *monitor, failed func()) *delivery {
+func deliver(ctx context.Context, sink cdc.Sink, m *reader.Monitor, failed func()) *delivery {
 	ctx, abort := context.WithCancel(context.WithoutCancel(ctx))
 	d := &delivery{batches: make(chan fencedBatch), abort: abort, done: make(chan struct{})}
 	go func() {
@@ -70,18 +71,18 @@ func (d *delivery) finish(ctx context.Context, tracker *acks.Tracker[*position])
 	return d.err
 }
 
-func apply(ctx context.Context, sink cdc.Sink, p fencedBatch, m *monitor) error {
+func apply(ctx context.Context, sink cdc.Sink, p fencedBatch, m *reader.Monitor) error {
 	ack := p.tracker.Open(p.position)
 	if len(p.changes) == 0 && p.mark == nil {
 		ack()
 		return nil
 	}
-	m.metrics.count(p.changes)
+	m.Metrics.Count(p.changes)
 	if err := sink.Apply(ctx, cdc.Batch{Changes: p.changes, Mark: p.mark, Ack: ack, Run: p.tracker.Run()}); err != nil {
 		return err
 	}
 	if p.mark != nil {
-		m.update(func(s *Status) { s.Mark, s.Doubts = p.mark.Time, p.mark.Doubts })
+		m.Update(func(s *Status) { s.Mark, s.Doubts = p.mark.Time, p.mark.Doubts })
 	}
 	return nil
 }

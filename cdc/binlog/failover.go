@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
 	"github.com/rebuilder/rebuilder/cdc/internal/acks"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 )
 
 // slowFence is how long a commit may stay unreadable before the operator is told.
@@ -48,12 +48,12 @@ func (f *fencer) send(ctx context.Context, b batch) error {
 	p := fencedBatch{changes: b.changes, position: cmp.Or(f.held, b.position), tracker: f.saver.tracker.Load()}
 	since := cmp.Or(f.sent.Mark, b.position.Mark)
 	b.position.Mark = since
-	earned, doubts := !b.mark.IsZero() && f.held == nil, append(f.replicas.doubts(), b.doubts...)
+	earned, doubts := !b.mark.IsZero() && f.held == nil, append(f.replicas.Doubts(), b.doubts...)
 	if earned {
 		b.position.Mark = b.mark
 	}
 	if earned || b.looked && len(doubts) > 0 {
-		p.mark = &cdc.Mark{Since: since, Time: b.position.Mark, Partitions: 1, Watch: f.claims.of(b.watch, since), Doubts: doubts}
+		p.mark = &cdc.Mark{Since: since, Time: b.position.Mark, Partitions: 1, Watch: f.claims.Of(b.watch, since), Doubts: doubts}
 	}
 	if err := f.delivery.send(ctx, p); err != nil {
 		return err
@@ -74,10 +74,10 @@ func (f *fencer) fence(ctx context.Context, t fence.Target) error {
 	if warning.Stop(); err != nil {
 		return err
 	}
-	if !f.replicas.wait(ctx, f.server, t) && ctx.Err() == nil {
+	if !f.replicas.Wait(ctx, f.server, t) && ctx.Err() == nil {
 		f.held = cmp.Or(f.held, f.sent)
 	}
 	f.passed = &t
-	f.monitor.metrics.fenceWait.Observe(time.Since(began).Seconds())
+	f.monitor.Metrics.FenceWait.Observe(time.Since(began).Seconds())
 	return ctx.Err()
 }

@@ -9,9 +9,10 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
+	"github.com/rebuilder/rebuilder/cdc/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
@@ -36,10 +37,10 @@ type follower struct {
 	pulse    pulse
 }
 
-func follow(ctx context.Context, o Options, m *monitor, sink cdc.Sink) error {
+func follow(ctx context.Context, o Options, m *reader.Monitor, sink cdc.Sink) error {
 	ctx, stop := context.WithCancel(ctx)
 	f := &follower{pipeline: newPipeline(ctx, o, m, sink, stop), outage: outage.New("MySQL at "+o.MySQL.Addr, o.Logger)}
-	defer f.replicas.close()
+	defer f.replicas.Close()
 	defer f.pulse.start(ctx)()
 	var saving sync.WaitGroup
 	saving.Go(func() { f.saver.run(ctx) })
@@ -103,12 +104,12 @@ func (f *follower) report(err error) error {
 		f.Logger.Info("MySQL's address now leads to another server; moving to it", "address", f.MySQL.Addr)
 	case errors.Is(err, server.ErrGTIDMode):
 		f.Logger.Info("MySQL's gtid_mode was changed; choosing the fence again", "address", f.MySQL.Addr)
-	case isSetup && f.outage.Down() && f.monitor.snapshot().Problem != err.Error():
+	case isSetup && f.outage.Down() && f.monitor.Status().Problem != err.Error():
 		f.Logger.Error("MySQL at "+f.MySQL.Addr+" answers, but cannot be read", "error", err)
 	default:
 		f.outage.Failed(err)
 	}
-	f.monitor.update(func(s *Status) { s.Problem = err.Error() })
+	f.monitor.Update(func(s *Status) { s.Problem = err.Error() })
 	return nil
 }
 
@@ -119,11 +120,11 @@ func (f *follower) connect(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.Close()
-	defer f.monitor.update(func(s *Status) { s.Reading, s.Standby, s.Doubts = false, false, nil })
+	defer f.monitor.Update(func(s *Status) { s.Reading, s.Standby, s.Doubts = false, false, nil })
 
 	connected, disconnect := context.WithCancelCause(ctx)
 	defer disconnect(nil)
-	defer runWatcher(ctx, s.Watch, disconnect)()
+	defer reader.RunWatcher(ctx, s.Watch, disconnect)()
 	source, err := f.chooseFence(connected, s)
 	if err != nil {
 		return err
@@ -131,17 +132,17 @@ func (f *follower) connect(ctx context.Context) (err error) {
 	f.sighting = &sighting{server: s}
 	if f.Positions != nil {
 		defer func() { f.leave(ctx, server.Explain(err)) }()
-		defer runWatcher(ctx, f.sighting.watch, disconnect)()
-		l, err := takeLock(connected, s, f.Name, f.Positions, func() error { return f.standBy(connected, s) })
+		defer reader.RunWatcher(ctx, f.sighting.watch, disconnect)()
+		l, err := reader.TakeLock(connected, s, f.Name, f.Positions, func() error { return f.standBy(connected, s) })
 		if err != nil {
 			return cause(connected, err)
 		}
-		defer l.release()
-		f.saver.slot.Store(int32(l.slot))
+		defer l.Release()
+		f.saver.slot.Store(int32(l.Slot))
 		defer f.saver.endTurn()
-		defer runWatcher(context.WithoutCancel(ctx), l.hold, disconnect)()
-		defer runWatcher(ctx, f.watchSink, disconnect)()
-		defer runWatcher(ctx, f.saver.awaitRival, disconnect)()
+		defer reader.RunWatcher(context.WithoutCancel(ctx), l.Hold, disconnect)()
+		defer reader.RunWatcher(ctx, f.watchSink, disconnect)()
+		defer reader.RunWatcher(ctx, f.saver.awaitRival, disconnect)()
 	}
 	err = f.read(connected, s, source)
 	if ctx.Err() != nil {
@@ -170,10 +171,10 @@ func (f *follower) chooseFence(ctx context.Context, s *server.Server) (*fence.So
 		return nil, err
 	}
 	kind, advice := source.Kind()
-	if advice != "" && advice != f.monitor.snapshot().Advice {
+	if advice != "" && advice != f.monitor.Status().Advice {
 		f.Logger.Warn("no exact fence works on this server: " + advice)
 	}
-	f.monitor.update(func(status *Status) { status.Server, status.Fence, status.Advice = s.ID, Fence(kind), advice })
+	f.monitor.Update(func(status *Status) { status.Server, status.Fence, status.Advice = s.ID, Fence(kind), advice })
 	return source, nil
 }
 
@@ -184,24 +185,24 @@ func (f *follower) standBy(ctx context.Context, s *server.Server) error {
 	f.worked, f.former = true, nil
 	f.outage.Answered()
 	f.Logger.Info("standing by: another reader of this name is reading", "name", f.Name)
-	f.monitor.update(func(s *Status) { s.Standby, s.Problem = true, "" })
+	f.monitor.Update(func(s *Status) { s.Standby, s.Problem = true, "" })
 	return nil
 }
 
 // read streams, and starts over when a replica is back, or the witness has found a gap.
 func (f *follower) read(ctx context.Context, s *server.Server, source *fence.Source) error {
-	f.monitor.update(func(s *Status) { s.Standby = false })
+	f.monitor.Update(func(s *Status) { s.Standby = false })
 	if err := f.loadPosition(ctx, s); err != nil {
 		return err
 	}
 	for {
-		if f.replicas.readmit() && f.held != nil {
+		if f.replicas.Readmit() && f.held != nil {
 			f.sent, f.held, f.lost = f.held, nil, ""
 		}
 		switch err := f.stream(ctx, s, source); {
 		case errors.As(err, new(gapError)):
 			f.lost = err.Error()
-		case !errors.Is(err, errReplicaBack):
+		case !errors.Is(err, reader.ErrReplicaBack):
 			return err
 		}
 	}
@@ -230,19 +231,8 @@ func (f *follower) loadPosition(ctx context.Context, s *server.Server) error {
 	if err != nil {
 		f.sent = &position{} // belongs to no server, so it makes a gap
 	}
-	f.monitor.setSaved(p)
+	showSaved(f.monitor, p)
 	return nil
-}
-
-// runWatcher runs a watcher, whose error ends a connection, until the returned function is called.
-func runWatcher(ctx context.Context, watch func(context.Context) error, disconnect context.CancelCauseFunc) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { disconnect(watch(ctx)) })
-	return func() {
-		cancel()
-		running.Wait()
-	}
 }
 
 // cause prefers the reason why ctx ended to the error that its ending brought about.

@@ -6,8 +6,9 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 )
 
 // Info says how a server would be read.
@@ -73,7 +74,7 @@ func inspectSource(ctx context.Context, s *server.Server, o Options) (Info, erro
 	}
 	kind, advice := source.Kind()
 	info := Info{Server: s.ID, End: end.String(), Fence: Fence(kind), Advice: advice, Replicates: len(channels) > 0, Doubts: stopped(channels)}
-	info.Reading, err = isLocked(ctx, s, o.Name, o.Positions)
+	info.Reading, err = reader.IsLocked(ctx, s, o.Name, o.Positions)
 	return info, err
 }
 

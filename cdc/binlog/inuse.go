@@ -7,16 +7,13 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
-const (
-	// quietSaves is how long a position stays the same once its reader is gone.
-	quietSaves = 3 * savePeriod
-	// handOver is how long a reader of the same deployment may go on with a former source.
-	handOver = 10 * time.Second
-)
+// handOver is how long a reader of the same deployment may go on with a former source.
+const handOver = 10 * time.Second
 
 // refuseIfInUse waits until a position from an unrelated server is no longer being saved.
 func (f *follower) refuseIfInUse(ctx context.Context, s *server.Server, p *position) error {
@@ -34,7 +31,7 @@ func (f *follower) refuseIfInUse(ctx context.Context, s *server.Server, p *posit
 		case err != nil:
 			return true, err
 		case bytes.Equal(data, last):
-			return time.Since(moved) > quietSaves, nil
+			return time.Since(moved) > reader.QuietSaves, nil
 		case time.Since(began) > handOver:
 			return true, fmt.Errorf("%w: a reader named %q is following another MySQL, server %s; give this deployment a name of its own", cdc.ErrInUse, f.Name, p.Server)
 		}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
 )
 
 // maxSamples covers half an hour of lag before samples are thinned.

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
 )
 
 func TestMarkIsDueOnlyOnceItsEndIsRead(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
+	"github.com/rebuilder/rebuilder/cdc/internal/statement"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 

@@ -4,16 +4,17 @@ import (
 	"context"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 )
 
 // pipeline holds the stages and the position that outlast a connection.
 type pipeline struct {
 	Options
-	monitor  *monitor
+	monitor  *reader.Monitor
 	saver    *positionSaver
 	delivery *delivery
-	replicas *replicas
-	claims   claims
+	replicas *reader.Replicas
+	claims   reader.Claims
 
 	// sent is the position after the last batch that was sent, or nil before a first start.
 	sent *position
@@ -25,13 +26,13 @@ type pipeline struct {
 	lost string
 }
 
-func newPipeline(ctx context.Context, o Options, m *monitor, sink cdc.Sink, sinkFailed func()) *pipeline {
-	m.setSaved(nil)
+func newPipeline(ctx context.Context, o Options, m *reader.Monitor, sink cdc.Sink, sinkFailed func()) *pipeline {
+	showSaved(m, nil)
 	return &pipeline{
 		Options:  o,
 		monitor:  m,
 		saver:    newPositionSaver(o.Positions, m, o.Logger),
 		delivery: deliver(ctx, sink, m, sinkFailed),
-		replicas: newReplicas(o, m),
+		replicas: reader.NewReplicas(o.Replicas, o.Logger, m),
 	}
 }

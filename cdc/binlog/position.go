@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
 )
 
 const positionVersion = 1
@@ -88,14 +88,6 @@ func (p *position) encode() ([]byte, error) {
 	stored := *p
 	stored.Version, stored.Mark = positionVersion, p.Mark.UTC()
 	return json.Marshal(stored)
-}
-
-// slotOf returns 0 for a position that cannot be read.
-func slotOf(data []byte) int {
-	if p, err := decodePosition(data); err == nil && p.Slot > 0 && p.Slot < lockSlots {
-		return p.Slot
-	}
-	return 0
 }
 
 func decodePosition(data []byte) (*position, error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 )
 
 func TestPositionOfFormatOneIsReadAndWritten(t *testing.T) {

@@ -3,8 +3,8 @@ package binlog
 import (
 	"time"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
 )
 
 // progress is how far reading has got.

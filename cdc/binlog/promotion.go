@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 )
 
 // promotion notices that the replica being read has been promoted, or given another source. That is a failover too:

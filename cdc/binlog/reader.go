@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 )
 
 // Reader is a [cdc.Source] that follows the binlog from a saved position, through
@@ -16,7 +17,7 @@ import (
 // on from the present. While it cannot show that the log holds every commit, its marks have doubts.
 type Reader struct {
 	options Options
-	monitor *monitor
+	monitor *reader.Monitor
 	running atomic.Bool
 }
 
@@ -33,8 +34,8 @@ func NewReader(o Options) (*Reader, error) {
 	case o.Positions == nil:
 		return nil, errors.New("binlog: Options.Positions is nil: set it, or use Follow to read without a position")
 	}
-	m := newMonitor()
-	if err := m.metrics.register(o.Metrics); err != nil {
+	m := reader.NewMonitor()
+	if err := m.Metrics.Register(o.Metrics); err != nil {
 		return nil, err
 	}
 	return &Reader{options: o, monitor: m}, nil
@@ -53,10 +54,10 @@ func (r *Reader) Run(ctx context.Context, sink cdc.Sink) error {
 }
 
 // Ready reports whether the reader stands by, or has a saved position and is reading.
-func (r *Reader) Ready() bool { return r.monitor.ready() }
+func (r *Reader) Ready() bool { return r.monitor.Ready() }
 
 // Status says what the reader is doing.
-func (r *Reader) Status() Status { return r.monitor.snapshot() }
+func (r *Reader) Status() Status { return r.monitor.Status() }
 
 // Follow is like [Reader.Run], but starts at the present, keeps no position and
 // reads beside any other reader. Its first mark shows that reading has begun.
@@ -65,5 +66,5 @@ func Follow(ctx context.Context, o Options, sink cdc.Sink) error {
 		return err
 	}
 	o.Positions = nil
-	return follow(ctx, o, newMonitor(), sink)
+	return follow(ctx, o, reader.NewMonitor(), sink)
 }

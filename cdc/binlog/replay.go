@@ -11,10 +11,11 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
+	"github.com/rebuilder/rebuilder/cdc/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
@@ -87,18 +88,14 @@ func (r *replay) run(ctx context.Context, o Options, start *position, sink cdc.S
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	o.Positions = nil
-	r.pipeline = newPipeline(ctx, o, newMonitor(), sink, stop)
-	defer r.replicas.close()
+	r.pipeline = newPipeline(ctx, o, reader.NewMonitor(), sink, stop)
+	defer r.replicas.Close()
 	r.sent = start
 	err := r.outage.Retry(reading, func() error { return r.attempt(reading) })
 	if err = cmp.Or(r.delivery.finish(ctx, r.saver.tracker.Load()), ctx.Err(), err); err != nil {
 		return err
 	}
-	for _, replica := range r.replicas.list(true) {
-		err = errors.Join(err, fmt.Errorf("the changes were passed on without waiting for the replica at %s (%w): replay them again when it is back",
-			replica.addr, replica.problem))
-	}
-	return err
+	return r.replicas.Missed()
 }
 
 func (r *replay) attempt(ctx context.Context) error {

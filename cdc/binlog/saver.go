@@ -11,11 +11,12 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/acks"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
 const (
-	savePeriod  = time.Second
+	savePeriod  = reader.SavePeriod
 	saveTimeout = 10 * time.Second
 )
 
@@ -25,7 +26,7 @@ var errOvertaken = errors.New("another reader saves the position under another l
 // does so every second, moved or not, which shows standbys that the lock's holder is theirs.
 type positionSaver struct {
 	store   cdc.Positions // nil if no position is kept
-	monitor *monitor
+	monitor *reader.Monitor
 	outage  *outage.Server
 	urgent  chan struct{}
 	// tracker is replaced when its positions no longer count, so that late
@@ -44,7 +45,7 @@ type positionSaver struct {
 	overtaken bool
 }
 
-func newPositionSaver(store cdc.Positions, m *monitor, log *slog.Logger) *positionSaver {
+func newPositionSaver(store cdc.Positions, m *reader.Monitor, log *slog.Logger) *positionSaver {
 	s := &positionSaver{
 		store: store, monitor: m, outage: outage.New("the store of the binlog position", log),
 		urgent: make(chan struct{}, 1), rival: make(chan struct{}, 1),
@@ -136,7 +137,7 @@ func (s *positionSaver) save(ctx context.Context) error {
 		err = s.store.SavePosition(ctx, data)
 	}
 	if err != nil {
-		s.monitor.metrics.saves.WithLabelValues("error").Inc()
+		s.monitor.Metrics.Saves.WithLabelValues("error").Inc()
 		return err
 	}
 	s.outage.Answered()
@@ -144,8 +145,8 @@ func (s *positionSaver) save(ctx context.Context) error {
 		return nil
 	}
 	s.stored = data
-	s.monitor.metrics.saves.WithLabelValues("ok").Inc()
-	s.monitor.setSaved(p)
+	s.monitor.Metrics.Saves.WithLabelValues("ok").Inc()
+	showSaved(s.monitor, p)
 	return nil
 }
 
@@ -156,9 +157,19 @@ func (s *positionSaver) isOvertaken(ctx context.Context) (bool, error) {
 		return false, err
 	case s.outOfTurn.Load():
 		return true, nil
-	case slotOf(data) == int(s.slot.Load()): // The store has gone back in time, or the last reader has saved late.
+	case reader.SlotOf(data) == int(s.slot.Load()): // The store has gone back in time, or the last reader has saved late.
 		return false, nil
 	}
 	outage.Signal(s.rival)
 	return true, nil
+}
+
+// showSaved has the status show the stored position, which may be nil.
+func showSaved(m *reader.Monitor, p *position) {
+	if p == nil {
+		m.SetSaved(false, "", "")
+		return
+	}
+	gtids, _ := p.gtids()
+	m.SetSaved(true, p.coordinate().String(), gtids)
 }

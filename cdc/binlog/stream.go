@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
@@ -32,13 +32,13 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 	t.onStart = func() {
 		f.worked, f.former = true, nil
 		f.outage.Answered()
-		f.Logger.Info("reading the binlog", "server", s.ID, "from", describe(t.from), "fence", f.monitor.snapshot().Fence)
-		f.monitor.update(func(s *Status) { s.Reading, s.Problem = true, "" })
+		f.Logger.Info("reading the binlog", "server", s.ID, "from", describe(t.from), "fence", f.monitor.Status().Fence)
+		f.monitor.Update(func(s *Status) { s.Reading, s.Problem = true, "" })
 	}
 	stages, ctx := errgroup.WithContext(ctx)
 	stages.Go(func() error { return t.run(ctx) })
 	stages.Go(func() error { return outage.Every(ctx, markPeriod, func() error { return w.look(ctx) }) })
-	stages.Go(func() error { return f.replicas.awaitReturn(ctx, s) })
+	stages.Go(func() error { return f.replicas.AwaitReturn(ctx, s) })
 	stages.Go(func() error { return f.newFencer(s, source).run(ctx, t.out) })
 	return stages.Wait()
 }
@@ -133,7 +133,7 @@ func (f *follower) skipToPresent(ctx context.Context, s *server.Server, out *bat
 
 // reportGap tells the operator of a gap, and returns the changes that tell the sink.
 func (f *follower) reportGap(s *server.Server, gap string, now time.Time) []cdc.Change {
-	f.monitor.metrics.gaps.Inc()
+	f.monitor.Metrics.Gaps.Inc()
 	f.Logger.Warn("changes were lost, so anything may be stale; going on from the present",
 		"reason", gap, "lost_after", describe(f.sent), "lost_since", f.sent.Mark)
 	return andSchema([]cdc.Change{{Op: cdc.OpUnknown, Reason: gap, Origin: cdc.Origin{Server: s.ID, Time: now}}})

@@ -9,8 +9,8 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/statement"
 )
 
 // mariaDBPreparedXA is the flag by which MariaDB, which logs no XA START, begins an XA transaction.

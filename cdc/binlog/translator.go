@@ -10,12 +10,13 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/fence"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
+	"github.com/rebuilder/rebuilder/cdc/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/statement"
+	"github.com/rebuilder/rebuilder/cdc/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
@@ -36,7 +37,7 @@ type translator struct {
 	// window, if set, chooses the transactions to pass on.
 	window *window
 	// claims is set unless window is.
-	claims *claims
+	claims *reader.Claims
 
 	watch   cdc.Watch
 	list    *watchlist.List

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 )
 
 // stuckAfter is how long a running replica may get no further before that is a doubt.

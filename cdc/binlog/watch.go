@@ -109,7 +109,7 @@ func (t *translator) leave(ctx context.Context, former, next cdc.Watch) error {
 	}
 	now, err := schema.Now(ctx, t.server.DB)
 	if err == nil {
-		t.claims.limit(former, now)
+		t.claims.Limit(former, now)
 	}
 	return err
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/statement"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/statement"
 )
 
 const (

@@ -1,12 +1,12 @@
 package kafka
 
 import (
-	"bytes"
 	"errors"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/records"
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/message"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/records"
 )
 
 // A chunk is cut when it reaches either of these.
@@ -19,19 +19,13 @@ const (
 type chunk struct {
 	changes []cdc.Change
 	mark    *cdc.Mark
-	rejects []reject
+	rejects []broker.Reject
 	// lost, if set, describes messages that were gone before they could be read.
 	lost string
 	// next is where reading resumes after the chunk.
-	next resumePoint
+	next broker.Point
 
 	messages, bytes int
-}
-
-// reject is a message that could not be decoded.
-type reject struct {
-	records.Record
-	reason error
 }
 
 var errForeign = errors.New("it has no header " + message.FormatHeader)
@@ -40,11 +34,7 @@ func (c *chunk) full() bool { return c.messages >= chunkMessages || c.bytes >= c
 
 // addReject keeps a copy of a record. If the record was ours, its keys can no longer be known.
 func (c *chunk) addReject(r *records.Record, reason error) {
-	kept := records.Record{Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
-	for _, h := range r.Headers {
-		kept.Headers = append(kept.Headers, records.Header{Key: bytes.Clone(h.Key), Value: bytes.Clone(h.Value)})
-	}
-	c.rejects = append(c.rejects, reject{kept, reason})
+	c.rejects = append(c.rejects, broker.NewReject(r, reason))
 	if !errors.Is(reason, errForeign) {
 		c.changes = append(c.changes, cdc.Change{
 			Op: cdc.OpUnknown, Table: message.TableOf(r.Key), UnloggedCascades: true,
@@ -57,7 +47,7 @@ func (c *chunk) addReject(r *records.Record, reason error) {
 func (c *chunk) takesMark(next *cdc.Mark) bool {
 	have := c.mark
 	return have == nil || !next.Since.After(have.Time) && !next.Time.Before(have.Time) &&
-		next.Partitions == have.Partitions && message.SameWatch(next.Watch, have.Watch)
+		next.Partitions == have.Partitions && next.Unproven == have.Unproven && message.SameWatch(next.Watch, have.Watch)
 }
 
 func (c *chunk) addMark(next *cdc.Mark) {

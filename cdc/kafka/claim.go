@@ -10,7 +10,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/acks"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/message"
 )
 
@@ -18,12 +18,12 @@ import (
 type claim struct {
 	partitionReader
 	generation *generation
-	dead       deadLetters
+	dead       broker.DeadLetters
 	// forgotten says that the group's offset has vanished, as it does with a deleted topic.
 	forgotten bool
 	marked    bool
 
-	acks      acks.Tracker[resumePoint]
+	acks      acks.Tracker[broker.Point]
 	applied   atomic.Int64 // the offset after the last message applied
 	committed broker.Commit
 }
@@ -40,15 +40,16 @@ func (g *generation) claimAll(ctx context.Context) error {
 	}
 	g.claims = nil
 	for _, p := range partitions {
-		c := &claim{generation: g, dead: deadLetters{client: g.client, options: g.options}}
-		c.partitionReader = partitionReader{cursor: cursor{client: g.client, topic: g.options.Topic, partition: p}, slots: g.slots, stop: noStop}
+		c := &claim{generation: g, dead: broker.DeadLetters{Client: g.client, Topic: g.options.deadTopic(), KeptHeader: message.FormatHeader}}
+		c.partitionReader = partitionReader{cursor: cursor{client: g.client}, slots: g.slots, stop: noStop}
+		c.Place = broker.Place{Topic: g.options.Topic, Partition: p}
 		if commit, ok := commits[p]; ok {
-			if c.at, err = resumePointOf(commit); err != nil {
+			if c.At, err = resumePointOf(commit); err != nil {
 				return broker.Permanent(fmt.Errorf("the offset of group %s in partition %d cannot be read: %w", g.options.Group, p, err))
 			}
 			c.committed, g.placed[p] = commit, true
 		} else {
-			c.at.offset, c.forgotten = broker.Start, g.placed[p]
+			c.At.Offset, c.forgotten = broker.Start, g.placed[p]
 		}
 		g.claims = append(g.claims, c)
 	}
@@ -77,17 +78,17 @@ func (c *claim) run(reading, applying context.Context, abort func()) error {
 }
 
 func (c *claim) begin(ctx context.Context) error {
-	if c.at.offset == broker.Start {
+	if c.At.Offset == broker.Start {
 		err := c.client.Retry(ctx, func() error {
-			starts, err := c.client.Offsets(ctx, c.topic, broker.Start, c.partition)
-			c.at.offset = starts[c.partition]
+			starts, err := c.client.Offsets(ctx, c.Topic, broker.Start, c.Partition)
+			c.At.Offset = starts[c.Partition]
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	c.applied.Store(c.at.offset)
+	c.applied.Store(c.At.Offset)
 	if c.forgotten {
 		return c.reportLoss(fmt.Sprintf("the group's offset in %s is gone: the topic was recreated, or the offset expired", c))
 	}
@@ -101,14 +102,14 @@ func (c *claim) apply(ctx context.Context, ch *chunk) error {
 		g.metrics.gaps.Inc()
 	}
 	if len(ch.rejects) > 0 {
-		c.dead.send(ctx, c.partition, ch.rejects)
+		c.dead.Send(ctx, c.Place, ch.rejects)
 		g.metrics.deadLetters.Add(float64(len(ch.rejects)))
 	}
-	batch := cdc.Batch{Partition: c.partition, Changes: ch.changes, Mark: ch.mark, Ack: c.acks.Open(ch.next), Run: c.acks.Run()}
+	batch := cdc.Batch{Partition: c.Partition, Changes: ch.changes, Mark: ch.mark, Ack: c.acks.Open(ch.next), Run: c.acks.Run()}
 	if err := g.sink.Apply(ctx, batch); err != nil {
 		return err
 	}
-	c.applied.Store(ch.next.offset)
+	c.applied.Store(ch.next.Offset)
 	g.metrics.consumed.Add(float64(len(ch.changes)))
 	if ch.mark != nil && !c.marked {
 		c.marked = true
@@ -120,20 +121,20 @@ func (c *claim) apply(ctx context.Context, ch *chunk) error {
 // metadataPrefix begins the metadata of a committed offset: rebuilder:FORMAT:TIMESTAMP.
 const metadataPrefix = "rebuilder:"
 
-func (p resumePoint) commit() broker.Commit {
-	return broker.Commit{Offset: p.offset, Metadata: metadataPrefix + message.Format + ":" + strconv.FormatInt(p.timestamp, 10)}
+func commitOf(p broker.Point) broker.Commit {
+	return broker.Commit{Offset: p.Offset, Metadata: metadataPrefix + message.Format + ":" + strconv.FormatInt(p.Timestamp, 10)}
 }
 
 // resumePointOf also takes an offset that another tool has set, with no metadata or its own.
-func resumePointOf(commit broker.Commit) (resumePoint, error) {
-	found := resumePoint{offset: commit.Offset}
+func resumePointOf(commit broker.Commit) (broker.Point, error) {
+	found := broker.Point{Offset: commit.Offset}
 	metadata, ours := strings.CutPrefix(commit.Metadata, metadataPrefix)
 	version, timestamp, _ := strings.Cut(metadata, ":")
 	switch err := message.CheckFormat([]byte(version)); {
 	case ours && errors.Is(err, message.ErrNewerFormat):
 		return found, err
-	case ours && err == nil && found.offset > 0:
-		found.timestamp, _ = strconv.ParseInt(timestamp, 10, 64) // 0, for unknown, if it is no number
+	case ours && err == nil && found.Offset > 0:
+		found.Timestamp, _ = strconv.ParseInt(timestamp, 10, 64) // 0, for unknown, if it is no number
 	}
 	return found, nil
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 )
 
 // Consumer is a [cdc.Source] that reads its share of a topic's partitions, as

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/message"
 )
 
@@ -47,8 +47,8 @@ func FuzzCommittedOffset(f *testing.F) {
 			require.True(t, strings.HasPrefix(metadata, "rebuilder:"))
 			return
 		}
-		require.Equal(t, offset, found.offset)
-		again, err := resumePointOf(found.commit())
+		require.Equal(t, offset, found.Offset)
+		again, err := resumePointOf(commitOf(found))
 		require.NoError(t, err)
 		require.Equal(t, found, again)
 	})

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 	"github.com/rebuilder/rebuilder/internal/outage"
 )
 
@@ -92,8 +92,8 @@ func (g *generation) tryCommit(ctx context.Context) {
 func (g *generation) commit(ctx context.Context) error {
 	commits := map[int]broker.Commit{}
 	for _, c := range g.claims {
-		if safe, ok := c.acks.Safe(); ok && safe.commit() != c.committed {
-			commits[c.partition] = safe.commit()
+		if safe, ok := c.acks.Safe(); ok && commitOf(safe) != c.committed {
+			commits[c.Partition] = commitOf(safe)
 		}
 	}
 	if len(commits) == 0 {
@@ -103,8 +103,8 @@ func (g *generation) commit(ctx context.Context) error {
 		return err
 	}
 	for _, c := range g.claims {
-		if commit, ok := commits[c.partition]; ok {
-			c.committed, g.placed[c.partition] = commit, true
+		if commit, ok := commits[c.Partition]; ok {
+			c.committed, g.placed[c.Partition] = commit, true
 		}
 	}
 	return nil
@@ -121,8 +121,8 @@ func (g *generation) watch(ctx context.Context) {
 		g.group.End()
 	}
 	for _, c := range g.claims {
-		if ends, err := g.client.Offsets(ctx, g.options.Topic, broker.End, c.partition); err == nil {
-			g.metrics.backlog.WithLabelValues(strconv.Itoa(c.partition)).Set(float64(max(0, ends[c.partition]-c.applied.Load())))
+		if ends, err := g.client.Offsets(ctx, g.options.Topic, broker.End, c.Partition); err == nil {
+			g.metrics.backlog.WithLabelValues(strconv.Itoa(c.Partition)).Set(float64(max(0, ends[c.Partition]-c.applied.Load())))
 		}
 	}
 }

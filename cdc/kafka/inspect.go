@@ -7,8 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
-	"github.com/rebuilder/rebuilder/internal/outage"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 )
 
 // Info describes the topics and the consumer group.
@@ -77,7 +76,7 @@ func Inspect(ctx context.Context, o Options) (Info, error) {
 	client := o.connect()
 	defer client.Close()
 	var info Info
-	if err := retryTransient(ctx, func() error { return info.inspect(ctx, client, o) }); err != nil {
+	if err := broker.RetryTransient(ctx, func() error { return info.inspect(ctx, client, o) }); err != nil {
 		return info, client.Explain(err)
 	}
 	return info, nil
@@ -155,14 +154,4 @@ func (i *Info) inspectGroup(ctx context.Context, client *broker.Client, group st
 		i.Backlog = append(i.Backlog, max(0, partition.End-max(partition.Start, commits[p].Offset)))
 	}
 	return nil
-}
-
-// retryTransient gives a request a few seconds to get past a state that passes by itself: a
-// leader on the move, or a cluster that sets up its groups when first asked about one.
-func retryTransient(ctx context.Context, request func() error) error {
-	deadline := time.Now().Add(5 * time.Second)
-	return outage.Poll(ctx, 200*time.Millisecond, func() (bool, error) {
-		err := request()
-		return !broker.Transient(err) || time.Now().After(deadline), err
-	})
 }

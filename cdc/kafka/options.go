@@ -19,7 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/segmentio/kafka-go/sasl"
 
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 )
 
 // Options says which topic to use and how to reach it. Brokers and Topic are required.

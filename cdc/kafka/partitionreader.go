@@ -9,8 +9,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/records"
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/message"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/records"
 )
 
 // Only a partition reader that holds one of the slots decodes, or fetches much at a time.
@@ -37,8 +38,8 @@ const noStop = math.MaxInt64
 
 // run delivers chunks until it reaches stop, or fails.
 func (r *partitionReader) run(ctx context.Context) error {
-	r.open = chunk{next: r.at}
-	for r.at.offset < r.stop {
+	r.open = chunk{next: r.At}
+	for r.At.Offset < r.stop {
 		if err := r.step(ctx); err != nil {
 			return err
 		}
@@ -48,7 +49,7 @@ func (r *partitionReader) run(ctx context.Context) error {
 
 func (r *partitionReader) step(ctx context.Context) (err error) {
 	var found page
-	behind := r.at.offset < r.end
+	behind := r.At.Offset < r.End
 	if !behind {
 		if found, err = r.fetch(ctx, idleFetchBytes); err != nil || found == (page{}) {
 			return err
@@ -61,7 +62,7 @@ func (r *partitionReader) step(ctx context.Context) (err error) {
 	if behind {
 		// One try: a partition that is down must not hold a slot while it is waited for.
 		if found, err = r.tryFetch(ctx, backlogFetchBytes); err != nil {
-			r.end = 0
+			r.End = 0
 			return nil
 		}
 	}
@@ -85,14 +86,14 @@ func (r *partitionReader) read(ctx context.Context, found page) error {
 			}
 		}
 	}
-	if next := found.records.Offset(); next > r.at.offset {
-		r.at = resumePoint{offset: next}
+	if next := found.records.Offset(); next > r.At.Offset {
+		r.At = broker.Point{Offset: next}
 	}
 	if err := r.flush(); err != nil {
 		return err
 	}
 	if err := found.records.Err(); err != nil {
-		return fmt.Errorf("read offset %d of %s: %w", r.at.offset, r, err)
+		return fmt.Errorf("read offset %d of %s: %w", r.At.Offset, r, err)
 	}
 	return nil
 }
@@ -119,7 +120,7 @@ func (r *partitionReader) add(record *records.Record) error {
 	}
 	r.open.messages++
 	r.open.bytes += record.Size()
-	r.at = resumePoint{offset: record.Offset + 1, timestamp: record.Time}
+	r.At = broker.Point{Offset: record.Offset + 1, Timestamp: record.Time}
 	return nil
 }
 
@@ -134,7 +135,7 @@ func (r *partitionReader) decode(record *records.Record) (*cdc.Mark, error) {
 	}
 	changes := r.open.changes
 	if changes == nil {
-		changes = make([]cdc.Change, 0, min(max(r.end-record.Offset, 1), chunkMessages))
+		changes = make([]cdc.Change, 0, min(max(r.End-record.Offset, 1), chunkMessages))
 	}
 	changes = append(changes, cdc.Change{})
 	last := len(changes) - 1
@@ -148,10 +149,10 @@ func (r *partitionReader) decode(record *records.Record) (*cdc.Mark, error) {
 
 // flush delivers the open chunk, unless the cursor has not moved.
 func (r *partitionReader) flush() error {
-	if r.open.next == r.at && r.open.lost == "" {
+	if r.open.next == r.At && r.open.lost == "" {
 		return nil
 	}
 	done := r.open
-	done.next, r.open = r.at, chunk{next: r.at}
+	done.next, r.open = r.At, chunk{next: r.At}
 	return r.deliver(&done)
 }

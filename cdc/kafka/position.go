@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/records"
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/message"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/records"
 )
 
 const positionKey = "position"

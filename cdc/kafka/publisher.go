@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 )
 
 // Publisher writes changes to a topic. It is a [cdc.Sink] for a source with
@@ -25,12 +25,8 @@ type Publisher struct {
 	shrunkAt time.Time
 }
 
-const (
-	// shrinkAfter tells a topic that was recreated smaller from a broker whose metadata lags.
-	shrinkAfter = 3 * time.Second
-	// minMessageBytes has room for a change that only names its table.
-	minMessageBytes = 1 << 10
-)
+// shrinkAfter tells a topic that was recreated smaller from a broker whose metadata lags.
+const shrinkAfter = 3 * time.Second
 
 // NewPublisher returns a publisher, which connects when it is first used.
 func NewPublisher(o Options) (*Publisher, error) {
@@ -160,8 +156,8 @@ func (p *Publisher) lowerLimit(ctx context.Context) error {
 }
 
 func (p *Publisher) setLimit(limit int) error {
-	if limit < minMessageBytes {
-		return broker.Permanent(fmt.Errorf("topic %s refuses messages of %d bytes: raise its max.message.bytes", p.options.Topic, minMessageBytes))
+	if limit < broker.MinMessageBytes {
+		return broker.Permanent(fmt.Errorf("topic %s refuses messages of %d bytes: raise its max.message.bytes", p.options.Topic, broker.MinMessageBytes))
 	}
 	p.router.limit = limit
 	return nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/acks"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 )
 
 // Replay delivers the changes between two points again, with the marks among
@@ -86,7 +87,7 @@ type partitionReplay struct {
 	covered time.Time
 	reached int64 // the offset after the last chunk
 	missing []string
-	acks    acks.Tracker[resumePoint]
+	acks    acks.Tracker[broker.Point]
 }
 
 // errPassed ends a partition reader that has passed the end of the range.
@@ -103,18 +104,18 @@ func (s *partitionReplay) run(ctx context.Context) error {
 func (s *partitionReplay) apply(ctx context.Context, ch *chunk) error {
 	if ch.lost != "" {
 		s.missing = append(s.missing, ch.lost)
-		if s.at.offset < s.reached { // the partition was replaced, and the range with it
+		if s.At.Offset < s.reached { // the partition was replaced, and the range with it
 			return errPassed
 		}
 		return nil
 	}
-	s.reached = s.at.offset
+	s.reached = s.At.Offset
 	for _, r := range ch.rejects {
-		origin, _ := r.Header(originHeader)
-		s.log.Warn("a Kafka message cannot be decoded", "topic", s.topic, "partition", s.partition, "offset", r.Offset,
-			"reason", r.reason, "origin", string(origin))
+		origin, _ := r.Header(broker.OriginHeader)
+		s.log.Warn("a Kafka message cannot be decoded", "topic", s.Topic, "partition", s.Partition, "offset", r.Offset,
+			"reason", r.Reason, "origin", string(origin))
 	}
-	batch := cdc.Batch{Partition: s.partition, Changes: slices.DeleteFunc(ch.changes, s.tooLate), Mark: ch.mark, Ack: s.acks.Open(ch.next)}
+	batch := cdc.Batch{Partition: s.Partition, Changes: slices.DeleteFunc(ch.changes, s.tooLate), Mark: ch.mark, Ack: s.acks.Open(ch.next)}
 	if err := s.replay.sink.Apply(ctx, batch); err != nil || ch.mark == nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func (s *partitionReplay) after(t time.Time) bool {
 func (s *partitionReplay) checkChain(mark *cdc.Mark) {
 	if s.chained && !s.covered.IsZero() && mark.Since.After(s.covered) {
 		s.missing = append(s.missing, fmt.Sprintf("commits between %s and %s were never published to Kafka topic %s",
-			clock(s.covered), clock(mark.Since), s.topic))
+			clock(s.covered), clock(mark.Since), s.Topic))
 	}
 	if mark.Time.After(s.covered) {
 		s.covered = mark.Time

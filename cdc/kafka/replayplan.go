@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 )
 
 // brokerClockSlack is how far behind MySQL's a broker's clock may be, on a topic that the broker stamps.
@@ -99,29 +99,29 @@ func (r replay) partition(p int, b bounds) *partitionReplay {
 	span := b.spans[p]
 	// Partition 0 is as old as the topic. The marks of one added later begin later, with nothing missing.
 	s := &partitionReplay{replay: r, chained: r.marked && p == 0, covered: r.from.Time}
-	s.topic, s.partition, s.stop = r.topic, p, span.End
+	s.Topic, s.Partition, s.stop = r.topic, p, span.End
 	if last, ok := b.to[p]; ok && last < span.End {
 		s.stop = last + 1
 	}
 	switch {
 	case b.from != nil:
-		s.at.offset = b.from[p] // the cursor reports it if it has expired
+		s.At.Offset = b.from[p] // the cursor reports it if it has expired
 	case b.byTime == nil:
-		if s.at.offset = span.Start; s.stop <= span.Start && span.Start < span.End {
+		if s.At.Offset = span.Start; s.stop <= span.Start && span.Start < span.End {
 			s.missing = append(s.missing, fmt.Sprintf("%s no longer keeps offset %d", s, s.stop-1))
 		}
 	default:
 		s.startByTime(span, b.byTime[p])
 	}
-	s.reached = s.at.offset
+	s.reached = s.At.Offset
 	return s
 }
 
 func (s *partitionReplay) startByTime(span broker.Span, first int64) {
-	if s.at.offset = first; first < 0 {
-		s.at.offset = span.End
+	if s.At.Offset = first; first < 0 {
+		s.At.Offset = span.End
 	}
-	if s.at.offset > span.Start {
+	if s.At.Offset > span.Start {
 		return // an older message is kept, so nothing in the range has expired
 	}
 	switch {
@@ -129,7 +129,7 @@ func (s *partitionReplay) startByTime(span broker.Span, first int64) {
 		s.missing = append(s.missing, fmt.Sprintf("%s keeps nothing as old as %s: offsets before %d have expired", s, clock(s.covered), span.Start))
 		s.covered = time.Time{}
 	case span.End == 0 && s.chained:
-		s.missing = append(s.missing, fmt.Sprintf("nothing was ever published to Kafka topic %s", s.topic))
+		s.missing = append(s.missing, fmt.Sprintf("nothing was ever published to Kafka topic %s", s.Topic))
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/records"
 	"github.com/rebuilder/rebuilder/cdc/kafka/internal/message"
-	"github.com/rebuilder/rebuilder/cdc/kafka/internal/records"
 )
 
 // maxClockLead keeps a timestamp inside the hour that brokers allow it to be ahead.
@@ -102,11 +102,7 @@ func timestamp(now, commit time.Time) int64 {
 }
 
 func formatHeaders() []records.Header {
-	return []records.Header{header(message.FormatHeader, message.Format)}
-}
-
-func header(name, value string) records.Header {
-	return records.Header{Key: []byte(name), Value: []byte(value)}
+	return []records.Header{records.NewHeader(message.FormatHeader, message.Format)}
 }
 
 // sequence returns 0 to n-1.

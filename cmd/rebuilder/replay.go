@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/progress"
@@ -77,8 +76,9 @@ If part of the range is gone, replay applies the rest, names that part and exits
 	})
 	out := newOutput(cmd)
 	return a.onRules(cmd, func(cfg *config.Config, args []string) error {
-		if f.deadLetters && cfg.Kafka == nil {
-			return usageErrorf("--dead-letters reads a Kafka topic, and %s has no kafka", a.configPath)
+		keepsThem := func(m config.MySQL) bool { return m.Changes != nil && m.Changes.DeadLetters != "" }
+		if f.deadLetters && cfg.Kafka == nil && !slices.ContainsFunc(cfg.MySQL, keepsThem) {
+			return usageErrorf("--dead-letters reads a Kafka topic, and %s has no kafka and no changes.dead_letters", a.configPath)
 		}
 		if err := f.checkSource(cfg); err != nil && cmd.Flags().Changed("source") {
 			return err
@@ -98,7 +98,7 @@ func (f *replayFlags) run(cmd *cobra.Command, p *service.Parts, rules []string, 
 	deliver := func(ctx context.Context, sink cdc.Sink) error {
 		return all.run(ctx, func(r *serverReplay) error {
 			if f.deadLetters {
-				return kafka.ReplayDeadLetters(ctx, connect.Kafka(p.Config, r.MySQL), r.from, r.to, cdc.Named(r.Name, sink))
+				return p.ReplayDeadLetters(ctx, r.Server, r.from, r.to, cdc.Named(r.Name, sink))
 			}
 			return p.Replay(ctx, r.Server, r.from, r.to, cdc.Named(r.Name, estimator.Wrap(sink)))
 		})
@@ -152,6 +152,10 @@ func (f *replayFlags) plan(ctx context.Context, p *service.Parts, rules []string
 		if err != nil {
 			r.err = fmt.Errorf("%s: %w", connect.MySQLName(r.MySQL), err)
 			continue
+		}
+		byTime := r.Changes != nil && (p.Config.Kafka == nil || f.deadLetters && r.Changes.DeadLetters != "")
+		if byTime && (isPosition(f.from) || isPosition(f.to)) {
+			return nil, usageErrorf("another producer's topics are replayed by time; write one such as 2030-01-31T14:00:00Z, or a duration ago such as 2h")
 		}
 		if r.replayRange, err = parseReplayRange(f.from, f.to, p.Config.Kafka != nil, r.now.Local()); err != nil {
 			return nil, usageError{err}

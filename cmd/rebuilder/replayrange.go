@@ -37,6 +37,11 @@ func parseReplayRange(from, to string, inKafka bool, now time.Time) (r replayRan
 	return r, nil
 }
 
+func isPosition(text string) bool {
+	_, isTime := parseTime(strings.TrimSpace(text), time.Now())
+	return !isTime && (kafkaPosition.MatchString(strings.TrimSpace(text)) || binlogPosition.MatchString(strings.TrimSpace(text)))
+}
+
 // parsePoint reads one end. The word open stands for the zero Point.
 func parsePoint(text, open string, inKafka bool, now time.Time) (cdc.Point, error) {
 	text = strings.TrimSpace(text)

@@ -74,7 +74,8 @@ var mayImport = map[string][]string{
 	"bloomsync/...":    {"internal/..."},
 	"cdc/binlog/...":   {"cdc", "cdc/internal/...", "cdc/binlog/internal/...", "internal/..."},
 	"cdc/kafka/...":    {"cdc", "cdc/internal/...", "cdc/kafka/internal/...", "internal/..."},
-	"cdc/internal/...": {"cdc"},
+	"cdc/topics/...":   {"cdc", "cdc/internal/...", "cdc/topics/internal/...", "internal/..."},
+	"cdc/internal/...": {"cdc", "cdc/internal/...", "internal/..."},
 	"cdc":              {},
 	"internal/...":     {"cdc", "internal/..."},
 }

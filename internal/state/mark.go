@@ -20,7 +20,7 @@ type Mark struct {
 // Absorb makes one mark of this and the next of its partition, unless that would hide something, and reports whether it did.
 func (m *Mark) Absorb(next Mark) bool {
 	if !next.Since.Equal(m.Time) || m.Since.After(m.Time) || next.Since.After(next.Time) ||
-		next.Covered != m.Covered || next.Partitions != m.Partitions || len(next.Doubts) != len(m.Doubts) {
+		next.Covered != m.Covered || next.Unproven != m.Unproven || next.Partitions != m.Partitions || len(next.Doubts) != len(m.Doubts) {
 		return false
 	}
 	next.Since = m.Since

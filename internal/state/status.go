@@ -80,9 +80,9 @@ func (j JobStatus) Pending() bool { return j.Asked || j.Running }
 // Live reports whether a worker is following the rule's changes now.
 func (s Status) Live() bool { return s.ReadAt.Sub(s.MarkedAt) < 5*time.Second }
 
-// Advancing reports whether the watermark is known and follows the stream, held by no job and no doubt of the source.
+// Advancing reports whether [Status.Reached] is known and follows the stream, held by no job and no doubt of the source.
 func (s Status) Advancing() bool {
-	return s.Live() && !s.Held() && !s.Watermark.IsZero() && s.Watermark.Equal(s.Stream)
+	return s.Live() && !s.Held() && !s.Stream.IsZero() && s.Reached().Equal(s.Stream)
 }
 
 // Aside returns the trouble for which the rule is set aside, if it is: its catch-up has not been done.

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,8 +24,10 @@ type stream struct {
 	partitions int
 	marks      map[int]mark
 	uncovered  map[int]bool
-	indexing   map[int]Indexing
-	doubts     []cdc.Doubt
+	// unproven has the partitions whose last mark was.
+	unproven map[int]bool
+	indexing map[int]Indexing
+	doubts   []cdc.Doubt
 }
 
 // mark is a partition's last mark, and the version of the rule in the worker that applied it.
@@ -37,10 +40,23 @@ type mark struct {
 // noVersion is stored for each part of a zero Fingerprint.
 const noVersion = "-"
 
+// unprovenOnly ends the field "uncovered" of a partition whose mark is unproven. An earlier release then leaves the watermark unknown too.
+const unprovenOnly = "unproven"
+
+// Unproven reports whether the watermark is unknown because a server's marks are.
+func (s Status) Unproven() bool {
+	return slices.ContainsFunc(s.servers.IDs, s.UnprovenOn)
+}
+
+// UnprovenOn is Unproven for the server with an id.
+func (s Status) UnprovenOn(server string) bool {
+	return s.streams[server] != nil && len(s.streams[server].unproven) > 0
+}
+
 // stream returns that of a server, which it adds if need be.
 func (s *Status) stream(server string) *stream {
 	if s.streams[server] == nil {
-		s.streams[server] = &stream{marks: map[int]mark{}, uncovered: map[int]bool{}, indexing: map[int]Indexing{}}
+		s.streams[server] = &stream{marks: map[int]mark{}, uncovered: map[int]bool{}, unproven: map[int]bool{}, indexing: map[int]Indexing{}}
 	}
 	return s.streams[server]
 }
@@ -94,7 +110,13 @@ func (s *Status) decodeStreams(f fields) {
 			s.stream(server)
 		case "uncovered":
 			partition, _ := strconv.Atoi(number)
-			s.stream(server).uncovered[partition], s.Uncovered = true, true
+			from := s.stream(server)
+			if value != unprovenOnly {
+				from.uncovered[partition], s.Uncovered = true, true
+			}
+			if strings.HasSuffix(value, unprovenOnly) {
+				from.unproven[partition] = true
+			}
 		case "index":
 			partition, _ := strconv.Atoi(number)
 			s.stream(server).indexing[partition] = Indexing(value)
@@ -132,6 +154,9 @@ func (s *Status) encodeStreams(f fields) {
 		}
 		for partition := range from.uncovered {
 			f[prefix+"uncovered:"+strconv.Itoa(partition)] = "1"
+		}
+		for partition := range from.unproven {
+			f[prefix+"uncovered:"+strconv.Itoa(partition)] += unprovenOnly
 		}
 		for partition, state := range from.indexing {
 			f.set(prefix+"index:"+strconv.Itoa(partition), string(state))

@@ -39,15 +39,47 @@ func (s *Status) oldestMark() (oldest time.Time) {
 // setWatermark ends every change of the status.
 func (s *Status) setWatermark() {
 	s.Stream = s.oldestMark()
-	s.Watermark = s.Stream
+	if s.Watermark = s.heldBack(); s.Unproven() {
+		s.Watermark = unknown
+	}
+}
+
+// Reached is what jobs wait for: the watermark or, where marks are unproven, what that would be if they were not.
+func (s Status) Reached() time.Time {
+	if s.Unproven() {
+		return s.heldBack()
+	}
+	return s.Watermark
+}
+
+// heldBack returns the stream's time, or the ceiling of a pending job if that is lower.
+func (s *Status) heldBack() time.Time {
+	at := s.Stream
 	for kind, j := range s.Jobs {
 		if j.Asked && kind.HoldsWatermark() {
-			s.Watermark = earlier(s.Watermark, j.askedCeiling)
+			at = earlier(at, j.askedCeiling)
 		}
 		if j.Running && kind.HoldsWatermark() {
-			s.Watermark = earlier(s.Watermark, j.runningCeiling)
+			at = earlier(at, j.runningCeiling)
 		}
 	}
+	return at
+}
+
+// prove follows whether a partition's marks are proven. It reports whether m is the first that is.
+func (s *Status) prove(from *stream, m Mark) bool {
+	switch {
+	case m.Unproven:
+		from.unproven[m.Number] = true
+	case from.unproven[m.Number]:
+		delete(from.unproven, m.Number)
+		for kind, j := range s.Jobs { // Their ceilings may be later than the commits that they are for.
+			j.askedCeiling, j.runningCeiling = unknown, unknown
+			s.Jobs[kind] = j
+		}
+		return true
+	}
+	return false
 }
 
 // recordMark notes that a worker with one version of the rule has applied a partition up to a mark.
@@ -68,7 +100,7 @@ func (s *Status) recordMark(m Mark, by Fingerprint, v Version) {
 		return
 	}
 	delete(from.uncovered, partition)
-	if from.partitions == 0 && len(m.Doubts) > 0 { // A new rule's watermark would begin at its registration, unearned.
+	if from.partitions == 0 && len(m.Doubts) > 0 && !m.Unproven { // A new rule's watermark would begin at its registration, unearned.
 		return
 	}
 	since, until := m.Since.Truncate(time.Millisecond), m.Time.Truncate(time.Millisecond)
@@ -82,8 +114,8 @@ func (s *Status) recordMark(m Mark, by Fingerprint, v Version) {
 		s.askCatchUp("some changes were not applied to the rule", last.time, unknown)
 	}
 	s.noticeVersion(last, by)
-	// A mark that is delivered again moves nothing back. One from a clock that was set back must.
-	if !since.After(until) {
+	// A mark that is delivered again moves nothing back. One from a clock that was set back must, as must the first that is proven.
+	if proves := s.prove(from, m); !proves && !since.After(until) {
 		until = later(last.time, until)
 	}
 	from.marks[partition] = mark{until, by}
@@ -139,6 +171,7 @@ func (s *Status) resize(from *stream, partitions int, start, until time.Time) {
 	for ; from.partitions > partitions; from.partitions-- {
 		delete(from.marks, from.partitions-1)
 		delete(from.uncovered, from.partitions-1)
+		delete(from.unproven, from.partitions-1)
 		delete(from.indexing, from.partitions-1)
 	}
 	s.askCatchUp("there are fewer partitions than before", oldest, unknown)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 
@@ -54,6 +55,7 @@ func kafkaAt(address string) ([]string, error) {
 
 func kafkaClient(brokers []string) (client *kafka.Client, done func()) {
 	transport := &kafka.Transport{DialTimeout: deadline}
+	transport.MetadataTTL = 500 * time.Millisecond
 	return &kafka.Client{Addr: kafka.TCP(brokers...), Transport: transport, Timeout: deadline}, transport.CloseIdleConnections
 }
 

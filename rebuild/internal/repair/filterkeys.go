@@ -40,7 +40,7 @@ func (m movingKeys) Walk(ctx context.Context, visit func(keys []string) error) e
 	return outage.Poll(ctx, 100*time.Millisecond, func() (bool, error) {
 		s, err := j.Stored.Status(ctx)
 		if err = cmp.Or(err, j.needNoneHidden(s)); err != nil || s.Live() {
-			return err != nil || s.Watermark.After(end), err
+			return err != nil || s.Reached().After(end), err
 		}
 		if err = j.Stored.AskOnce(ctx, state.Request{Kind: state.Refill, Reason: "the filter was built while no changes flowed", Stays: true}); errors.Is(err, state.ErrMissing) {
 			return true, nil

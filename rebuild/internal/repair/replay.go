@@ -141,7 +141,11 @@ func (r *Replayed) concerning(changes []cdc.Change) []cdc.Change {
 	if r.job == nil || !r.job.Bounded {
 		return changes
 	}
-	_, others := plan.Divide(changes, func(c cdc.Change) bool { return r.swept.Covers(c.Origin) || c.Op == cdc.OpSchema && c.Changed != nil })
+	_, others := plan.Divide(changes, func(c cdc.Change) bool {
+		// Another producer may give no position, and a time that is too early. A gap is placed by its time alone.
+		placed := c.Origin.File != "" || c.Table == cdc.Table{}
+		return placed && r.swept.Covers(c.Origin) || c.Op == cdc.OpSchema && c.Changed != nil
+	})
 	return others
 }
 

@@ -107,7 +107,7 @@ func (q check) awaitWatermark(ctx context.Context, margin time.Duration, loaded 
 			return true, err
 		}
 		note, failure := "waiting for the watermark, to look at suspect keys again", errBehind
-		if s.Watermark.After(now.Add(margin)) {
+		if s.Reached().After(now.Add(margin)) {
 			if !loaded || !isLoading(s) {
 				return true, nil
 			}

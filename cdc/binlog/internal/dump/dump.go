@@ -13,8 +13,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/logpos"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 )
 
 const heartbeatPeriod = time.Second

@@ -6,7 +6,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/server"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 )
 
 // Event is a decoded event.

@@ -14,7 +14,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
+	"github.com/rebuilder/rebuilder/cdc/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 

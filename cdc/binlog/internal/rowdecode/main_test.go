@@ -20,7 +20,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/watchlist"
+	"github.com/rebuilder/rebuilder/cdc/internal/watchlist"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )

@@ -91,7 +91,11 @@ func (d *Decoder) field(j *jx.Decoder, name []byte) (err error) {
 		d.mark.Since, err = readTime(j)
 	case "partitions":
 		d.mark.Partitions, err = j.Int()
-	case "watch":
+	case "watch", "unproven":
+		if d.mark.Unproven {
+			return j.Skip()
+		}
+		d.mark.Unproven = string(name) == "unproven"
 		d.mark.Watch, err = d.readWatch(j)
 	default:
 		err = j.Skip()

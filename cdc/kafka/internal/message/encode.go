@@ -135,7 +135,9 @@ func (e *Encoder) Mark(m *cdc.Mark, now time.Time) []byte {
 	}
 	w.RawStr(`,"partitions":`)
 	w.Int(m.Partitions)
-	w.RawStr(`,"watch":`)
+	if w.RawStr(`,"watch":`); m.Unproven {
+		w.RawStr(`[],"unproven":`) // A release that knows no such marks sees one that covers no rule.
+	}
 	w.Raw(e.watchOf(m.Watch))
 	if len(m.Doubts) > 0 {
 		doubts, _ := json.Marshal(m.Doubts) // It cannot fail for this type.

@@ -9,7 +9,9 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog"
+	"github.com/rebuilder/rebuilder/cdc/topics"
 	"github.com/rebuilder/rebuilder/rebuild"
 )
 
@@ -79,6 +81,18 @@ type MySQL struct {
 	Replicas         []Server
 	IgnoreStatements []string
 	OnFailover       binlog.OnFailover
+	// Changes is nil if they come from the binlog.
+	Changes *Changes
+}
+
+// Changes names the topics in which another producer has a server's changes.
+type Changes struct {
+	Cluster
+	Format topics.Format
+	Topics []string
+	// Heartbeat is zero, and DeadLetters empty, if the file names none.
+	Heartbeat   cdc.Table
+	DeadLetters string
 }
 
 // ID returns what the server's position, marks and topic are known by. It is empty for a single or Original server.
@@ -106,13 +120,18 @@ type Sentinel struct {
 
 // Kafka carries changes from the reader to the workers.
 type Kafka struct {
-	Brokers    []string
+	Cluster
 	Topic      string
 	AllColumns bool
 	// Partitions and ReplicationFactor are zero if the file leaves them open.
 	Partitions, ReplicationFactor int
-	TLS                           *tls.Config
-	SASL                          *SASL
+}
+
+// Cluster says how to reach a Kafka cluster.
+type Cluster struct {
+	Brokers []string
+	TLS     *tls.Config
+	SASL    *SASL
 }
 
 // SASL logs in to Kafka.

@@ -71,8 +71,8 @@ func TestEveryFieldIsRead(t *testing.T) {
 			Sentinel: &Sentinel{Master: "main", Username: "watcher", Password: "007"},
 		},
 		Kafka: &Kafka{
-			Brokers: []string{"k1:9093", "k2:9092"}, Topic: "rebuilder.boutique", AllColumns: true, Partitions: 12, ReplicationFactor: 3,
-			SASL: &SASL{Mechanism: ScramSHA512, Username: "rebuilder", Password: "true"},
+			Topic: "rebuilder.boutique", AllColumns: true, Partitions: 12, ReplicationFactor: 3,
+			Cluster: Cluster{Brokers: []string{"k1:9093", "k2:9092"}, SASL: &SASL{Mechanism: ScramSHA512, Username: "rebuilder", Password: "true"}},
 		},
 		Listen:  ":9000",
 		Limits:  Limits{Queries: 2, IndexBytes: 2 << 30},

@@ -73,12 +73,14 @@ func (d *decoder) mysql(f field, m *MySQL, known fields) outcome {
 	known["replicas"] = func(f field) { replicas = f }
 	known["ignore_statements"] = d.texts(&m.IgnoreStatements, `[heartbeat, "percona.*"]`)
 	known["on_failover"] = keepOrSweep(d, &m.OnFailover)
+	known["changes"] = func(f field) { m.Changes = d.changes(f) }
 	read := d.withPassword(f, &m.Password, &url, known)
 	d.require(f, read, "url", mysqlForm)
 	m.User, m.Database = url.user, url.path
 	if !read.failed("password", "password_file", "tls") {
 		m.Hosts = url.server().Hosts
 	}
+	d.placeHeartbeat(f, m)
 	if read["replicas"] {
 		d.list(replicas, `["mysql://replica:3306"]`, func(f field) { m.Replicas = append(m.Replicas, d.replica(f, m.Server)) })
 	}

@@ -67,34 +67,43 @@ func (d *decoder) kafka(f field) *Kafka {
 		return nil
 	}
 	k := &Kafka{}
-	read := d.mapping(f, fields{
-		"brokers":            func(f field) { k.Brokers = d.brokers(f) },
+	read := d.mapping(f, d.cluster(&k.Cluster, fields{
 		"topic":              parsed(d, &k.Topic, "a topic's name", parseTopic),
 		"columns":            d.either(&k.AllColumns, "keys", "all"),
 		"partitions":         d.count(&k.Partitions, 1),
 		"replication_factor": d.count(&k.ReplicationFactor, 1),
-		"tls":                d.tls(&k.TLS),
-		"sasl":               func(f field) { k.SASL = d.sasl(f) },
-	})
+	}))
 	d.require(f, read, "brokers", "[HOST:9092]")
 	return k
 }
 
+// cluster adds the fields that say how to reach one.
+func (d *decoder) cluster(c *Cluster, known fields) fields {
+	known["brokers"] = func(f field) { c.Brokers = d.brokers(f) }
+	known["tls"] = d.tls(&c.TLS)
+	known["sasl"] = func(f field) { c.SASL = d.sasl(f) }
+	return known
+}
+
+// oneOrMore reads each item of a list, or one value.
+func (d *decoder) oneOrMore(f field, want string, read func(field)) {
+	switch {
+	case len(f.items) > 0:
+		d.list(f, "", read)
+	case f.kind == scalar:
+		read(f)
+	default:
+		d.mismatch(f, "%s", want)
+	}
+}
+
 // brokers reads a list, or one value with commas, as a variable would hold.
 func (d *decoder) brokers(f field) (brokers []string) {
-	add := func(f field) {
+	d.oneOrMore(f, "a list of one or more brokers, such as [HOST:9092]", func(f field) {
 		var hosts []host
 		parsed(d, &hosts, "HOST:PORT", parseBrokers)(f)
 		brokers = append(brokers, withPort(hosts, "9092")...)
-	}
-	switch {
-	case len(f.items) > 0:
-		d.list(f, "", add)
-	case f.kind == scalar:
-		add(f)
-	default:
-		d.mismatch(f, "a list of one or more brokers, such as [HOST:9092]")
-	}
+	})
 	return brokers
 }
 

@@ -8,16 +8,15 @@ import (
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/xdg-go/scram"
 
+	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cdc/topics"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 )
 
 // Kafka returns the options for one server's changes. cfg.Kafka must be set. The caller adds Metrics.
 func Kafka(cfg *config.Config, server config.MySQL) kafka.Options {
-	k, suffix := cfg.Kafka, ""
-	if id := server.ID(); id != "" {
-		suffix = ".server." + id
-	}
+	k, suffix := cfg.Kafka, suffixOf(server)
 	return kafka.Options{
 		Brokers:           k.Brokers,
 		Topic:             k.Topic + suffix,
@@ -27,6 +26,26 @@ func Kafka(cfg *config.Config, server config.MySQL) kafka.Options {
 		TLS:               k.TLS.Clone(),
 		SASL:              mechanism(k.SASL),
 		Logger:            logger(server.Server),
+	}
+}
+
+func suffixOf(server config.MySQL) string {
+	if id := server.ID(); id != "" {
+		return ".server." + id
+	}
+	return ""
+}
+
+// Topics returns the options for a deployment's reader of another producer's topics, with nothing to watch and no metrics.
+// The server's Changes must be set.
+func (s Server) Topics(deployment string) topics.Options {
+	c := s.Changes
+	return topics.Options{
+		Format: c.Format, Brokers: c.Brokers, TLS: c.TLS.Clone(), SASL: mechanism(c.SASL),
+		Topics: c.Topics, Heartbeat: c.Heartbeat, DeadLetters: c.DeadLetters,
+		Name: deployment, Group: "rebuilder." + deployment + ".changes" + suffixOf(s.MySQL),
+		MySQL: s.Driver, Replicas: Replicas(s.MySQL), KeepOnFailover: s.OnFailover == binlog.FailoverKeep,
+		IgnoreStatements: s.IgnoreStatements, Logger: s.Logger(),
 	}
 }
 
@@ -70,5 +89,5 @@ func (s scramSession) Next(_ context.Context, challenge []byte) (done bool, resp
 	return s.Done(), []byte(reply), err
 }
 
-// KafkaName names Kafka in messages. cfg.Kafka must be set.
-func KafkaName(cfg *config.Config) string { return at("Kafka", cfg.Kafka.Brokers) }
+// KafkaName names a cluster in messages.
+func KafkaName(c config.Cluster) string { return at("Kafka", c.Brokers) }

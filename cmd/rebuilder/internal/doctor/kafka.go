@@ -13,7 +13,7 @@ import (
 
 func (s *server) checkKafka(ctx context.Context) ([]Finding, error) {
 	const follows = "no change reaches a worker"
-	options, name := connect.Kafka(s.cfg, s.MySQL), connect.KafkaName(s.cfg)
+	options, name := connect.Kafka(s.cfg, s.MySQL), connect.KafkaName(s.cfg.Kafka.Cluster)
 	info, err := kafka.Inspect(ctx, options)
 	if err != nil {
 		return []Finding{{

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -101,8 +100,12 @@ func (p *Parts) Follow(ctx context.Context, visit func(context.Context, cdc.Batc
 	sources := cdc.Sources{}
 	for _, s := range p.Servers {
 		sources[s.Name] = sourceFunc(func(ctx context.Context, sink cdc.Sink) error {
-			announce := sync.OnceFunc(func() { s.Logger().Info("following the binlog from now, and writing nothing; Ctrl-C stops") })
-			return s.Blame(binlog.Follow(ctx, p.binlog(s), cdc.SinkFunc(func(ctx context.Context, batch cdc.Batch) error {
+			what := "the binlog"
+			if s.Changes != nil {
+				what = "the topics"
+			}
+			announce := sync.OnceFunc(func() { s.Logger().Info("following " + what + " from now, and writing nothing; Ctrl-C stops") })
+			return s.Blame(p.follow(ctx, s, cdc.SinkFunc(func(ctx context.Context, batch cdc.Batch) error {
 				announce()
 				defer batch.Ack()
 				return sink.Apply(ctx, batch)

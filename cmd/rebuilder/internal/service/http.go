@@ -58,7 +58,7 @@ func (s *service) local() (plan *rebuild.Plan, readers []binlog.Status) {
 	readers = make([]binlog.Status, len(s.streams))
 	for i, stream := range s.streams {
 		if reader := stream.reader.Load(); reader != nil {
-			readers[i] = reader.Status()
+			readers[i] = (*reader).Status()
 		}
 	}
 	return plan, readers

@@ -13,8 +13,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog"
-	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/rebuild"
@@ -53,7 +51,7 @@ func open(ctx context.Context, p *Parts, metrics prometheus.Registerer, try func
 	servers := p.Servers.ForRules()
 	for i, s := range p.Servers {
 		servers[i].Replay = func(ctx context.Context, from time.Time, sink cdc.Sink) error {
-			return p.Replay(ctx, s, cdc.Point{Time: from}, cdc.Point{}, sink)
+			return p.catchUp(ctx, s, from, sink)
 		}
 		if err := p.silences[i]; err != nil {
 			s.Logger().Warn("starting without "+connect.MySQLName(s.MySQL), "error", err)
@@ -86,26 +84,4 @@ func (p *Parts) NeedAll(rules []rebuild.Rule) error {
 		}
 	}
 	return nil
-}
-
-// binlog returns the options for reading the changes that the rules need of a server, with no position and no metrics.
-func (p *Parts) binlog(s connect.Server) binlog.Options {
-	o, plan := s.Binlog(p.Config.Name), p.Plan.On(s.Name)
-	o.AllColumns = p.Config.Kafka != nil && p.Config.Kafka.AllColumns
-	o.Watch = func(ctx context.Context) (cdc.Watch, error) { return plan.Rewatch(ctx, s.DB, []cdc.Table{{}}) }
-	o.Rewatch = func(ctx context.Context, changed []cdc.Table) (cdc.Watch, error) {
-		return plan.Rewatch(ctx, s.DB, changed)
-	}
-	return o
-}
-
-// Replay delivers a server's past changes: from Kafka if there is one, and otherwise from the binlog.
-func (p *Parts) Replay(ctx context.Context, s connect.Server, from, to cdc.Point, sink cdc.Sink) error {
-	if p.Config.Kafka != nil {
-		return kafka.Replay(ctx, connect.Kafka(p.Config, s.MySQL), from, to, sink)
-	}
-	// The rules are bound to today's tables, whatever the past changes say.
-	o := p.binlog(s)
-	o.Watch, o.Rewatch = func(context.Context) (cdc.Watch, error) { return p.Plan.On(s.Name).Watch(), nil }, nil
-	return binlog.Replay(ctx, o, from, to, sink)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cdc/kafka"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
@@ -30,7 +29,7 @@ type stream struct {
 	metrics prometheus.Registerer
 
 	// These are set as they start.
-	reader   atomic.Pointer[binlog.Reader]
+	reader   atomic.Pointer[reader]
 	consumer atomic.Pointer[kafka.Consumer]
 }
 
@@ -45,16 +44,17 @@ func newStream(server config.MySQL, metrics prometheus.Registerer) *stream {
 func (s *stream) read(parts *Parts, positions cdc.Positions) (cdc.Source, error) {
 	at := parts.Servers.Index(s.server.Name)
 	server := parts.Servers[at]
-	o := parts.binlog(server)
-	o.Positions, o.Metrics = positions, s.metrics
-	reader, err := binlog.NewReader(o)
-	s.reader.Store(reader)
+	reader, err := parts.newReader(server, positions, s.metrics)
+	if err != nil {
+		return nil, err
+	}
+	s.reader.Store(&reader)
 	return sourceFunc(func(ctx context.Context, sink cdc.Sink) error {
 		if parts.silences[at] != nil {
 			return s.server.Blame(readLate(ctx, server, reader, sink))
 		}
 		return s.server.Blame(reader.Run(ctx, sink))
-	}), err
+	}), nil
 }
 
 // readLate reads a server that did not answer at the start. The others' changes are
@@ -87,7 +87,7 @@ func (s *stream) kafka(cfg *config.Config) kafka.Options {
 	return o
 }
 
-// publish carries changes from the binlog to Kafka.
+// publish carries changes from the reader to Kafka.
 func (s *stream) publish(ctx context.Context, parts *Parts) error {
 	publisher, err := kafka.NewPublisher(s.kafka(parts.Config))
 	if err != nil {
@@ -117,7 +117,7 @@ const notReading = "the reader is not reading yet"
 func (s *stream) unready(reads, consumes bool) string {
 	reader, consumer := s.reader.Load(), s.consumer.Load()
 	switch {
-	case reads && (reader == nil || !reader.Ready()):
+	case reads && (reader == nil || !(*reader).Ready()):
 		return s.server.About(notReading)
 	case consumes && (consumer == nil || !consumer.Ready()):
 		return s.server.About("no changes have come through Kafka yet")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cdc/topics"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/state"
@@ -33,6 +34,9 @@ type serverFacts struct {
 
 	kafka    kafka.Info
 	kafkaErr error
+	// topics are another producer's.
+	topics    topics.Info
+	topicsErr error
 }
 
 // askMySQL asks all servers side by side. Outside a service, it also binds the rules to those that are there.
@@ -80,6 +84,10 @@ func (c *Collector) inspect(ctx context.Context, s connect.Server, f *serverFact
 		f.binlog = binlog.Info{Reading: true, Fence: f.local.Fence, Advice: f.local.Advice, Replicas: f.local.PassedOver}
 		return nil
 	}
+	if s.Changes != nil {
+		f.binlog.Reading, err = topics.IsReading(ctx, s.Topics(c.Config.Name))
+		return err
+	}
 	o := s.Binlog(c.Config.Name)
 	if c.Config.Kafka == nil {
 		o.Positions = state.New(c.rdb, c.Config.Name).Position(s.ID())
@@ -94,7 +102,10 @@ func (c *Collector) askStream(ctx context.Context, s connect.Server, f *serverFa
 		info, err := kafka.Inspect(ctx, connect.Kafka(c.Config, s.MySQL))
 		f.kafka, f.kafkaErr = info, describeTimeout(ctx, err)
 	}
-	if f.local.Reading {
+	if s.Changes != nil {
+		info, err := topics.Inspect(ctx, s.Topics(c.Config.Name))
+		f.topics, f.topicsErr = info, describeTimeout(ctx, err)
+	} else if f.local.Reading {
 		f.position = f.local.Position
 	} else if c.Config.Kafka == nil && c.Config.Listed() {
 		saved, _ := state.New(c.rdb, c.Config.Name).Position(s.ID()).LoadPosition(ctx) // The rules show any failure of Redis.

@@ -165,7 +165,7 @@ func (c *Collector) askRedis(ctx context.Context, f *facts) error {
 
 func (c *Collector) measureFilter(ctx context.Context, i int, s state.Status) (bloomsync.Status, error) {
 	last := &c.filters[i]
-	if last.Answering && time.Since(last.at) < filterTTL && s.Advancing() {
+	if last.Answering && time.Since(last.at) < filterTTL && s.Advancing() && !s.Unproven() {
 		return last.Status, nil
 	}
 	filter, err := bloomsync.New(bloomsync.Options{Redis: c.rdb, Name: c.Config.Name, Rule: c.Config.Rules[i].Name}).Status(ctx)

@@ -100,8 +100,10 @@ func (j *judgement) verdict(rules []Rule) (Verdict, string) {
 		}
 	}
 	share := func(n int) string { return fmt.Sprintf("%d of %s", n, display.Count(len(rules), "rule")) }
-	switch {
-	case len(j.findings) == 0 || j.findings[0].Level != Failing:
+	switch flowing := len(j.findings) == 0 || j.findings[0].Level != Failing; {
+	case flowing && blind > 0:
+		return Unknown, "Changes are applied as they come, but the watermark is unknown for " + share(blind) + "."
+	case flowing:
 		return Trusted, fmt.Sprintf("Every commit older than %v is in Redis.", oldest)
 	case blind > 0:
 		return Untrusted, "The watermark is unknown for " + share(blind) + "."

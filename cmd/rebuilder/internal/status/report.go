@@ -18,7 +18,7 @@ const (
 	// Trusted says that changes flow, and that every rule's watermark is recent.
 	Trusted   Verdict = "trusted"
 	Untrusted Verdict = "untrusted"
-	// Unknown says that Redis, which holds the watermarks, could not be read.
+	// Unknown says that Redis, which holds the watermarks, could not be read, or that nothing is wrong but the lack of a heartbeat.
 	Unknown Verdict = "unknown"
 )
 

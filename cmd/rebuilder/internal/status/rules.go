@@ -40,6 +40,8 @@ func (j *judgement) rule(i int) Rule {
 	if label, problem, fix := j.trouble(i, len(doubts) > 0); label != "" {
 		r.State = label
 		j.findOf(&r, Failing, problem, fix)
+	} else if f.Unproven() {
+		j.judgeUnproven(&r, i)
 	} else if holder := holdingJob(f.Status); holder != "" && holder != state.Prefixes {
 		r.State = waitingFor(holder) // Prefixes come and go with ordinary changes.
 	}
@@ -65,7 +67,7 @@ func (j *judgement) rule(i int) Rule {
 	}
 	if written.Bloom != nil {
 		r.Filter = describeFilter(f.filter)
-		if r.Filter.State != answering && r.Level != Failing {
+		if r.Filter.State != answering && r.Level != Failing && !f.Unproven() {
 			j.findOf(&r, Warning, "the bloom filter answers unknown, so misses go on to MySQL.", "The service builds it; see rebuilder bloom status.")
 		}
 	}
@@ -94,7 +96,8 @@ func (j *judgement) isRunning(i int) bool {
 // lacking returns a rule's state for want of some evidence. A rule that is not intact shows its job instead.
 func lacking(e cdc.Evidence) string {
 	return map[cdc.Evidence]string{
-		cdc.Applied: "not applied", cdc.Logged: "not logged", cdc.Fenced: "not fenced", cdc.Published: "not published", cdc.Agreed: "disputed",
+		cdc.Applied: "not applied", cdc.Logged: "not logged", cdc.Fenced: "not fenced", cdc.Heard: "not heard",
+		cdc.Published: "not published", cdc.Agreed: "disputed",
 	}[e]
 }
 
@@ -142,11 +145,13 @@ func (j *judgement) trouble(rule int, doubted bool) (label, problem, fix string)
 		return "broken", f.Broken, "Its keys are only deleted until it fits its tables. Mend the table, or the rule and restart."
 	case isAside:
 		return "set aside", aside.Problem + ".", sentence(aside.Fix) + " What it has missed is then replayed."
-	case doubted || isRecent(f.Watermark):
+	case doubted || isRecent(f.Reached()):
 		return "", "", ""
 	case holder != "" && isRecent(f.Stream):
 		return waitingFor(holder), fmt.Sprintf("the watermark waits for a %s job: %s.", holder, f.Jobs[holder].Reason),
 			"It ends by itself, at the pace of limits.background_rate."
+	case f.Unproven() && !f.Stream.IsZero():
+		return "behind", fmt.Sprintf("the topics were last applied to their ends more than %v ago.", j.maxLag), "See the stages for what has stopped or is slow."
 	case f.Watermark.IsZero():
 		return "no watermark", "changes have not come down every partition yet.",
 			"If this lasts, see the stages and the service's log, and check that no other deployment has this name in Kafka."

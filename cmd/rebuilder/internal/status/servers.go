@@ -31,18 +31,25 @@ type serverJudgement struct {
 
 // mark is how far a rule has come with one server's changes. Its time is zero if that is unknown.
 type mark struct {
-	time time.Time
-	age  time.Duration
+	time     time.Time
+	age      time.Duration
+	unproven bool
 }
 
 func (j *judgement) server(at int) *serverJudgement {
 	s := &serverJudgement{judgement: j, serverFacts: j.servers[at], settings: j.cfg.MySQL[at]}
 	for i := 0; j.redisErr == nil && i < len(j.rules); i++ {
 		if f := j.rules[i]; f.Registered && !f.Disputed && j.waitsFor(i, at) {
-			s.marks = append(s.marks, mark{f.marks[at], j.ageOn(at, f, f.marks[at])})
+			s.marks = append(s.marks, mark{f.marks[at], j.ageOn(at, f, f.marks[at]), f.UnprovenOn(s.settings.ID())})
 		}
 	}
+	if s.binlog.Fence == "" {
+		s.binlog.Fence, s.binlog.Advice = s.topics.Fence, s.topics.Advice
+	}
 	s.stages = []Stage{s.mysqlStage(), s.readerStage()}
+	if s.settings.Changes != nil {
+		s.judgeTopics(&s.stages[1])
+	}
 	if j.cfg.Kafka != nil {
 		s.stages = append(s.stages, s.kafkaStage())
 	}
@@ -96,15 +103,19 @@ func (s *serverJudgement) mysqlStage() Stage {
 }
 
 func (s *serverJudgement) readerStage() Stage {
-	stage := Stage{Name: "reader", Level: OK, State: "reading", Detail: "fence: " + string(s.binlog.Fence)}
+	stage := Stage{Name: "reader", Level: OK, State: "reading", Detail: "fence: " + cmp.Or(string(s.binlog.Fence), "not known yet")}
+	what := "the binlog"
+	if s.settings.Changes != nil {
+		what = "the topics"
+	}
 	switch {
 	case s.mysqlErr != nil:
 		stage.Level, stage.State, stage.Detail = Warning, unknown, "its lock is in MySQL"
 		return stage
 	case !s.binlog.Reading && s.local.Problem != "":
-		stage.State, stage.Level = "stopped", s.note(Failing, "The reader cannot read the binlog: "+s.local.Problem, "")
+		stage.State, stage.Level = "stopped", s.note(Failing, "The reader cannot read "+what+": "+s.local.Problem, "")
 	case !s.binlog.Reading:
-		stage.State, stage.Level = "stopped", s.note(Failing, "No process is reading the binlog.", "Start rebuilder run, or see its log for why it waits.")
+		stage.State, stage.Level = "stopped", s.note(Failing, "No process is reading "+what+".", "Start rebuilder run, or see its log for why it waits.")
 	case s.binlog.Fence == binlog.FenceDelay:
 		stage.Level = s.note(Warning, "The fence is only a delay, so a slow commit can leave an old value in Redis.", s.binlog.Advice)
 	}
@@ -119,7 +130,7 @@ func (s *serverJudgement) kafkaStage() Stage {
 	topic := s.kafka.Changes
 	switch {
 	case s.kafkaErr != nil:
-		s.unavailable(&stage, connect.KafkaName(s.cfg), s.kafkaErr, s.isFlowing())
+		s.unavailable(&stage, connect.KafkaName(s.cfg.Kafka.Cluster), s.kafkaErr, s.isFlowing())
 		return stage
 	case topic.Denied:
 		s.unavailable(&stage, "Topic "+topic.Name, errors.New("an ACL hides it"), s.isFlowing())
@@ -134,13 +145,17 @@ func (s *serverJudgement) kafkaStage() Stage {
 	}
 	stage.Detail = fmt.Sprintf("%s, backlog of %s", display.Count(len(topic.Partitions), "partition"), display.Count(*stage.Backlog, "message"))
 	if n := s.kafka.DeadLetters.Messages(); n > 0 {
-		stage.Level = s.note(Warning, fmt.Sprintf("Topic %s holds %s.", s.kafka.DeadLetters.Name, display.Count(n, "dead letter")),
-			"No change was lost by them. Their header rebuilder-reason says what was wrong.")
+		stage.Level = s.deadLetters(s.kafka.DeadLetters.Name, n)
 	}
 	if slices.ContainsFunc(topic.Partitions, func(p kafka.PartitionInfo) bool { return p.Leader < 0 }) {
 		stage.State, stage.Level = "degraded", s.note(Failing, "A partition of "+topic.Name+" has no leader.", "Bring its brokers back.")
 	}
 	return stage
+}
+
+func (s *serverJudgement) deadLetters(topic string, n int64) Level {
+	return s.note(Warning, fmt.Sprintf("Topic %s holds %s.", topic, display.Count(n, "dead letter")),
+		"No change was lost by them. Their header rebuilder-reason says what was wrong.")
 }
 
 func (s *serverJudgement) workersStage() Stage {
@@ -178,7 +193,8 @@ func (s *serverJudgement) row() Server {
 	for _, stage := range s.stages {
 		row.Backlog = cmp.Or(row.Backlog, stage.Backlog)
 	}
-	if len(s.marks) > 0 {
+	unproven := slices.ContainsFunc(s.marks, func(m mark) bool { return m.unproven })
+	if len(s.marks) > 0 && !unproven {
 		if oldest := slices.MinFunc(s.marks, func(a, b mark) int { return a.time.Compare(b.time) }); !oldest.time.IsZero() {
 			row.Mark, row.Lag = oldest.time, seconds(oldest.age)
 		}
@@ -188,7 +204,7 @@ func (s *serverJudgement) row() Server {
 		row.Level, row.State = stage.Level, stage.Name+" "+stage.State
 	case s.holdsBack():
 		row.Level, row.State = Failing, "behind"
-	case s.redisErr != nil:
+	case s.redisErr != nil || unproven:
 		row.Level, row.State = Warning, unknown
 	case row.Lag == nil:
 		row.Level, row.State = stage.Level, "no rule waits"

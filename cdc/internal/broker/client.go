@@ -1,0 +1,134 @@
+// Package broker makes the requests that rebuilder needs of a Kafka cluster.
+// Each method tries once, within a timeout; [Client.Retry] waits out an outage.
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/sasl"
+
+	"github.com/rebuilder/rebuilder/internal/outage"
+)
+
+const (
+	clientID = "rebuilder"
+	// requestTimeout is how long a connection may be silent before it is given up.
+	requestTimeout = 8 * time.Second
+	dialTimeout    = 5 * time.Second
+	// metadataAge bounds how late a moved leader or a new partition is noticed.
+	metadataAge = time.Second
+)
+
+// Config says how to reach a cluster.
+type Config struct {
+	Brokers []string
+	TLS     *tls.Config
+	SASL    sasl.Mechanism
+	// Topics lists every topic that the client will use.
+	Topics []string
+	Logger *slog.Logger
+}
+
+// Client talks to one cluster. It is safe for concurrent use.
+type Client struct {
+	config    Config
+	name      string
+	api       *kafkago.Client
+	transport *kafkago.Transport
+	life      context.Context // ends with Close
+	hangUp    context.CancelFunc
+
+	server   *outage.Server
+	waiting  atomic.Int32 // calls to Retry that have reported the outage
+	admitted atomic.Bool  // a broker has accepted our credentials
+}
+
+// New returns a client, which connects when it is first used.
+func New(config Config) *Client {
+	life, hangUp := context.WithCancel(context.Background())
+	transport := &kafkago.Transport{
+		Context:        life,
+		Dial:           dialer(life),
+		DialTimeout:    dialTimeout,
+		IdleTimeout:    requestTimeout,
+		MetadataTTL:    metadataAge,
+		MetadataTopics: config.Topics,
+		ClientID:       clientID,
+		TLS:            config.TLS,
+		SASL:           config.SASL,
+	}
+	name := "Kafka at " + strings.Join(config.Brokers, ",")
+	return &Client{
+		config:    config,
+		name:      name,
+		api:       &kafkago.Client{Addr: kafkago.TCP(config.Brokers...), Transport: transport, Timeout: requestTimeout},
+		transport: transport,
+		life:      life,
+		hangUp:    hangUp,
+		server:    outage.New(name, config.Logger),
+	}
+}
+
+// Close ends every connection, and any request under way.
+func (c *Client) Close() {
+	c.transport.CloseIdleConnections()
+	c.hangUp()
+}
+
+func roundTrip[Response protocol.Message](ctx context.Context, c *Client, request protocol.Message) (response Response, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	m, err := c.transport.RoundTrip(ctx, c.api.Addr, request)
+	if err != nil {
+		return response, err
+	}
+	if w, ok := m.(wrapped); ok {
+		m = w.Message
+	}
+	return m.(Response), nil
+}
+
+// dialer returns a dial function whose connections close when life ends.
+func dialer(life context.Context) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(life, cancel)()
+		raw, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &conn{Conn: raw, release: context.AfterFunc(life, func() { _ = raw.Close() })}, nil
+	}
+}
+
+// conn always has a deadline. kafka-go lifts it for the SASL exchange, where
+// a silent broker would otherwise stop its metadata updates for good.
+type conn struct {
+	net.Conn
+	release func() bool
+}
+
+func (c *conn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}
+
+func (c *conn) SetDeadline(t time.Time) error      { return c.Conn.SetDeadline(orTimeout(t)) }
+func (c *conn) SetReadDeadline(t time.Time) error  { return c.Conn.SetReadDeadline(orTimeout(t)) }
+func (c *conn) SetWriteDeadline(t time.Time) error { return c.Conn.SetWriteDeadline(orTimeout(t)) }
+
+func orTimeout(deadline time.Time) time.Time {
+	if deadline.IsZero() {
+		return time.Now().Add(requestTimeout)
+	}
+	return deadline
+}

@@ -1,0 +1,152 @@
+package fence
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
+	"github.com/rebuilder/rebuilder/internal/outage"
+)
+
+var errBehind = errors.New("it has not applied the latest changes")
+
+// Replica fences on one replica. It is for one goroutine at a time.
+type Replica struct {
+	config *mysql.Config
+	server *server.Server // nil until connected
+	// isSource says that the replica has been promoted, and is the source that it was last compared with.
+	isSource bool
+	compared *server.Server
+}
+
+// NewReplica connects when it is first used. Close it after use.
+func NewReplica(config *mysql.Config) *Replica { return &Replica{config: config} }
+
+// Close drops the connections. The next use makes new ones.
+func (r *Replica) Close() {
+	if r.server != nil {
+		r.server.Close()
+		r.server, r.compared = nil, nil
+	}
+}
+
+// Kind names the fence that works on the replica for this source, or says why none does.
+func (r *Replica) Kind(ctx context.Context, source *server.Server) (string, error) {
+	if err := r.connect(ctx, source); err != nil {
+		return "", err
+	}
+	switch {
+	case source.GTIDs && r.server.GTIDs && source.MariaDB == r.server.MariaDB:
+		return GTID, nil
+	case source.GTIDs:
+		return "", errors.New("it does not keep the source's GTIDs: run the same kind of server, with gtid_mode=ON")
+	case r.isSource:
+		return Commits, nil
+	}
+	_, err := r.channel(ctx, source)
+	return Position, err
+}
+
+// Wait returns nil once the target is readable on the replica, or else the reason why it
+// is not when timeout runs out.
+func (r *Replica) Wait(ctx context.Context, source *server.Server, t Target, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	reason := errors.New("it does not answer")
+	for pauses := outage.NewBackoff(); ctx.Err() == nil; {
+		switch err := r.try(ctx, source, t); {
+		case err == nil:
+			return nil
+		case errors.Is(err, errBehind):
+			reason = err
+		case ctx.Err() == nil:
+			reason = err
+			r.Close()
+			_ = outage.Sleep(ctx, pauses.NextBackOff())
+		}
+	}
+	return reason
+}
+
+// try waits for about a second.
+func (r *Replica) try(ctx context.Context, source *server.Server, t Target) error {
+	if err := r.connect(ctx, source); err != nil {
+		return err
+	}
+	var reached bool
+	var err error
+	switch {
+	case r.isSource: // whose fence has passed
+		return nil
+	case !t.HasGTIDs:
+		reached, err = r.reachedPosition(ctx, source, t)
+	case source.MariaDB:
+		err = r.server.DB.QueryRowContext(ctx, "SELECT MASTER_GTID_WAIT('"+t.GTIDs+"', 1) = 0").Scan(&reached)
+	default:
+		reached, err = Executed(ctx, r.server.DB, t.GTIDs)
+	}
+	if err == nil && !reached {
+		return errBehind
+	}
+	return err
+}
+
+func (r *Replica) reachedPosition(ctx context.Context, source *server.Server, t Target) (bool, error) {
+	channel, err := r.channel(ctx, source)
+	if err != nil {
+		return false, err
+	}
+	return Replicated(ctx, r.server.DB, t.At, channel)
+}
+
+// ErrStopped says that a server is not replicating a binlog.
+var ErrStopped = errors.New("its replication is stopped: run START REPLICA")
+
+// Replicated waits up to a second for a replica to apply its source's binlog up to a place.
+func Replicated(ctx context.Context, db *sql.DB, at logpos.Coordinate, channel string) (reached bool, err error) {
+	var events sql.NullInt64
+	wait := func(function string) error {
+		return db.QueryRowContext(ctx, "SELECT "+function+"(?, ?, 1, ?)", at.File, at.Offset, channel).Scan(&events)
+	}
+	if err = wait("SOURCE_POS_WAIT"); server.Code(err) == gomysql.ER_NO_DB_ERROR { // unknown before 8.0.26
+		err = wait("MASTER_POS_WAIT")
+	}
+	if err == nil && !events.Valid {
+		err = ErrStopped
+	}
+	return events.Int64 >= 0, err
+}
+
+// channel names the replication channel from the source. Positions in any other mean nothing.
+func (r *Replica) channel(ctx context.Context, source *server.Server) (string, error) {
+	channels, err := r.server.Channels(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, channel := range channels {
+		if channel.Source == source.ID {
+			return channel.Name, nil
+		}
+	}
+	return "", fmt.Errorf("it does not replicate directly from %s, and without GTIDs only a direct replica can be fenced: "+
+		"set gtid_mode=ON, or take it out of the replicas", source.Config.Addr)
+}
+
+func (r *Replica) connect(ctx context.Context, source *server.Server) (err error) {
+	if r.server == nil {
+		r.server, err = server.Connect(ctx, r.config)
+	}
+	if err == nil && r.compared != source {
+		if r.isSource, err = source.Is(ctx, r.server); err == nil {
+			r.compared = source
+		}
+	}
+	return err
+}

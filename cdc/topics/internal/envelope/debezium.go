@@ -1,0 +1,127 @@
+package envelope
+
+import (
+	"bytes"
+
+	"github.com/go-faster/jx"
+)
+
+func (d *Decoder) debezium(value []byte) error {
+	m := &d.message
+	if payload, ok := d.schemas.cut(value); ok {
+		if value, m.Schema, d.marks.wrapped = payload, d.schemas.last, true; string(value) == "null" {
+			return nil
+		}
+	}
+	if err := d.object(value, d.debeziumField); err != nil {
+		return err
+	}
+	switch marks := d.marks; {
+	case marks.source && d.word != nil:
+		return d.debeziumChange()
+	case marks.source && marks.ddl:
+		m.Kind = Statement
+	case marks.other || marks.source || d.word != nil || m.After != nil || m.Before != nil:
+		return errNotChange
+	case marks.transaction:
+	case marks.bounds || !marks.clock && !marks.wrapped:
+		return errNotChange
+	}
+	return nil
+}
+
+func (d *Decoder) debeziumChange() error {
+	m := &d.message
+	switch string(d.word) {
+	case "r":
+		m.Kind, m.Snapshot = Insert, true
+	case "c":
+		m.Kind = Insert
+	case "u":
+		m.Kind = Update
+	case "d":
+		m.Kind = Delete
+	case "t":
+		m.Kind = Truncate
+	default:
+		return unknownWord("op")
+	}
+	return d.checkRows(jx.Object)
+}
+
+func (d *Decoder) debeziumField(j *jx.Decoder, name []byte) (err error) {
+	m := &d.message
+	switch string(name) {
+	case "before":
+		m.Before, err = raw(j)
+	case "after":
+		m.After, err = raw(j)
+	case "op":
+		d.word, err = text(j)
+	case "source":
+		if d.marks.source = j.Next() == jx.Object; !d.marks.source {
+			d.marks.other = true
+			return j.Skip()
+		}
+		err = j.ObjBytes(d.debeziumSource)
+	case "ddl":
+		d.marks.ddl = true
+		m.SQL, err = text(j)
+	case "databaseName":
+		m.Database, err = text(j)
+	case "schema":
+		var schema jx.Raw
+		if schema, err = raw(j); schema.Type() == jx.Object {
+			m.Schema = d.schemas.of(schema)
+		}
+	case "payload":
+		return d.debeziumPayload(j)
+	case "ts_ms", "ts_us", "ts_ns": // A heartbeat has nothing else.
+		d.marks.clock = true
+		return j.Skip()
+	case "status", "id", "event_count", "data_collections": // The bounds of a transaction have these.
+		d.marks.transaction = d.marks.transaction || string(name) == "event_count"
+		d.marks.bounds = true
+		return j.Skip()
+	default:
+		d.marks.other = true
+		return j.Skip()
+	}
+	return err
+}
+
+func (d *Decoder) debeziumPayload(j *jx.Decoder) error {
+	if d.marks.wrapped || j.Next() != jx.Object && j.Next() != jx.Null { // It is a row's column.
+		d.marks.other = true
+		return j.Skip()
+	}
+	if d.marks.wrapped = true; j.Next() == jx.Null {
+		return j.Null()
+	}
+	return j.ObjBytes(d.debeziumField)
+}
+
+func (d *Decoder) debeziumSource(j *jx.Decoder, name []byte) (err error) {
+	m := &d.message
+	switch string(name) {
+	case "db":
+		m.Database, err = text(j)
+	case "table":
+		m.Table, err = text(j)
+	case "ts_ms", "ts_sec":
+		m.Time, err = moment(j)
+	case "file":
+		m.File, err = text(j)
+	case "pos":
+		m.Offset, err = count(j)
+	case "gtid":
+		m.GTID, err = text(j)
+	case "snapshot": // a word, or before 1.0 a boolean
+		var word jx.Raw
+		word, err = raw(j)
+		m.Snapshot = word != nil && !bytes.Contains(word, []byte("false"))
+	default:
+		err = j.Skip()
+	}
+	return err
+}

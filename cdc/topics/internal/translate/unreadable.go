@@ -1,0 +1,59 @@
+package translate
+
+import (
+	"context"
+	"strings"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
+)
+
+// Unreadable reports the rows that a message may have changed. The message has what could be read of it.
+func (t *Translator) Unreadable(ctx context.Context, topic string, m *envelope.Message, why error, run *Run) error {
+	reason := "a Kafka message could not be decoded: " + why.Error()
+	name := t.ownerOf(topic)
+	if hasRows := m.Before != nil || m.After != nil; hasRows && len(m.Database) > 0 && len(m.Table) > 0 && len(m.SQL) == 0 {
+		name = tableOf(m)
+	}
+	if name == (cdc.Table{}) {
+		return t.Gap(ctx, reason, run)
+	}
+	if entry := t.list.Find(name); entry != nil {
+		run.Target.AddUnread()
+		run.sweep(entry.Table, reason, cdc.Origin{Server: t.server.ID, Time: m.Time})
+	}
+	return nil
+}
+
+// TableIn returns the table that one of Debezium's topics is named after, if it is: PREFIX.DATABASE.TABLE.
+func TableIn(topic string) cdc.Table {
+	parts := strings.Split(topic, ".")
+	if len(parts) < 3 {
+		return cdc.Table{}
+	}
+	return cdc.Table{Database: parts[len(parts)-2], Name: parts[len(parts)-1]}
+}
+
+// noteOwner learns whether a topic holds only the table that it is named after.
+func (t *Translator) noteOwner(topic string, m *envelope.Message) {
+	if t.options.Format != envelope.Debezium {
+		return
+	}
+	owner, known := t.owners[topic]
+	if !known {
+		owner = TableIn(topic)
+		t.owners[topic] = owner
+	}
+	if owner != (cdc.Table{}) && (owner.Name != string(m.Table) || owner.Database != string(m.Database)) {
+		t.owners[topic] = cdc.Table{}
+	}
+}
+
+// ownerOf returns the one table that a topic holds, or the zero Table. Before any message has shown that, the name must be a watched table's.
+func (t *Translator) ownerOf(topic string) cdc.Table {
+	owner, known := t.owners[topic]
+	if name := TableIn(topic); !known && t.options.Format == envelope.Debezium && t.list.Has(name) {
+		return name
+	}
+	return owner
+}

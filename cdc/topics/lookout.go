@@ -1,0 +1,168 @@
+package topics
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/topics/internal/feed"
+	"github.com/rebuilder/rebuilder/internal/schema"
+)
+
+const (
+	// lookPeriod is the longest time between two looks, and othersPeriod between two for topics that are not read.
+	lookPeriod, othersPeriod = time.Second, 10 * time.Second
+	// goneAfter tells a topic that was deleted from a broker whose metadata lags.
+	goneAfter = 3 * time.Second
+)
+
+// sight is one look at the cluster.
+type sight struct {
+	layout
+	sample
+	// read is how far the partitions had been read before it.
+	read map[broker.Place]broker.Point
+	// err is Kafka's, which waiting cannot cure, or MySQL's.
+	err error
+}
+
+// lookout finds the partitions and their ends, in the background, one look at a time.
+type lookout struct {
+	*follower
+	db      *sql.DB
+	sights  chan sight
+	running sync.WaitGroup
+
+	// looking says that a look is under way, and distrusted that a gap has been found since it began.
+	looking, distrusted bool
+	looked, listed      time.Time
+	// missedAt has the partitions that the cluster no longer lists.
+	missedAt map[broker.Place]time.Time
+	// backlog is in messages. caughtUpAt is when a look began after which there was none.
+	backlog    int64
+	caughtUpAt time.Time
+	// unread has a doubt for each topic of a watched table that is not chosen.
+	unread []cdc.Doubt
+}
+
+// look begins one if a heartbeat has settled, or it is time.
+func (l *lookout) look(ctx context.Context, p *prover, f *feed.Feed, now time.Time) {
+	if l.looking {
+		return
+	}
+	settled := p.settled(now)
+	if settled.IsZero() && now.Sub(l.looked) < lookPeriod {
+		return
+	}
+	others := now.Sub(l.listed) > othersPeriod
+	if others {
+		l.listed = now
+	}
+	l.looking, l.distrusted, l.looked = true, false, now
+	seen := sight{sample: sample{proof: proof{time: settled, proven: !settled.IsZero()}}, read: f.Points()}
+	l.running.Go(func() {
+		seen.err = l.see(ctx, &seen, others)
+		select {
+		case l.sights <- seen:
+		case <-ctx.Done():
+		}
+	})
+}
+
+// see leaves the ends out while some partition has no leader, so that the others are still read.
+func (l *lookout) see(ctx context.Context, s *sight, others bool) error {
+	now, err := schema.Now(ctx, l.db)
+	if err != nil {
+		return err
+	}
+	if s.now = now; !s.proven || s.time.After(now) {
+		s.time = now
+	}
+	if err := l.client.Retry(ctx, func() (err error) { s.layout, err = l.choice.find(ctx, l.client, others); return err }); err != nil {
+		return feed.NewFatal(err)
+	}
+	s.ends, _ = l.client.OffsetsOf(ctx, broker.End, s.leaders) // The fetches report what is wrong.
+	return nil
+}
+
+func (l *lookout) distrust() { l.distrusted = true }
+
+// take fits a feed to a sight. It describes a partition that is gone, if one is, and returns the sample if that can be used.
+func (l *lookout) take(s sight, f *feed.Feed, watches func(cdc.Table) bool) (gone string, _ *sample, err error) {
+	if l.looking = false; s.err != nil {
+		return "", nil, s.err
+	}
+	if s.others != nil {
+		l.unread = unreadAmong(s.others, watches)
+	}
+	gone = l.fit(f, s.leaders, s.read)
+	if s.ends == nil || len(l.missedAt) > 0 || l.distrusted {
+		return gone, nil, nil
+	}
+	l.backlog = 0
+	for p, at := range f.Points() {
+		if l.backlog += max(0, s.ends[p]-at.Offset); s.ends[p] < s.read[p].Offset { // Its cursor is about to find it replaced.
+			return gone, nil, nil
+		}
+	}
+	if l.backlog == 0 {
+		l.caughtUpAt = l.looked
+	}
+	return gone, &s.sample, nil
+}
+
+// fit adds new partitions at their first offset, since all of theirs are news, and removes those that stay away.
+func (l *lookout) fit(f *feed.Feed, leaders broker.Leaders, had map[broker.Place]broker.Point) (gone string) {
+	for p := range leaders {
+		if _, ok := had[p]; !ok {
+			l.Logger.Info("reading a new partition", "topic", p.Topic, "partition", p.Partition)
+			f.Add(p, broker.Point{})
+		}
+		delete(l.missedAt, p)
+	}
+	for p := range had {
+		if _, ok := leaders[p]; ok {
+			continue
+		}
+		if _, missed := l.missedAt[p]; !missed {
+			l.missedAt[p] = time.Now()
+		} else if time.Since(l.missedAt[p]) > goneAfter {
+			delete(l.missedAt, p)
+			f.Remove(p)
+			gone = p.String() + " is gone, with any messages that had not been read"
+		}
+	}
+	f.Lead(leaders)
+	return gone
+}
+
+func unreadAmong(others map[cdc.Table]string, watches func(cdc.Table) bool) []cdc.Doubt {
+	var topics []string
+	for table, topic := range others {
+		if watches(table) {
+			topics = append(topics, topic)
+		}
+	}
+	if len(topics) == 0 {
+		return nil
+	}
+	return []cdc.Doubt{{
+		Missing: cdc.Heard, Problem: fmt.Sprintf("the topic %s is for a table that a rule needs, and is not read", slices.Min(topics)), Fix: "add it to changes.topics",
+	}}
+}
+
+// doubts says why no later time can be proven. Behind a backlog, heartbeats are only waiting their turn.
+func (l *lookout) doubts(heardAt time.Time) []cdc.Doubt {
+	if !l.hasHeartbeat() || l.caughtUpAt.Sub(heardAt) < silentAfter {
+		return l.unread
+	}
+	return append(slices.Clone(l.unread), cdc.Doubt{
+		Missing: cdc.Heard, Problem: fmt.Sprintf("no change of the heartbeat table %s is coming through the topics", l.Heartbeat),
+		Fix: "check that the producer runs, that it captures the table into one of the topics, and that something updates the table every second",
+	})
+}

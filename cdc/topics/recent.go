@@ -1,0 +1,86 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rebuilder/rebuilder/cdc/internal/broker"
+	"github.com/rebuilder/rebuilder/cdc/internal/records"
+	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
+	"github.com/rebuilder/rebuilder/cdc/topics/internal/feed"
+)
+
+// recentMessages is how many of a partition's last messages show the form of its topic.
+const recentMessages = 10
+
+// glancer is a [feed.Visitor] that minds no gap.
+type glancer func(from broker.Place, r *records.Record)
+
+func (g glancer) Record(_ context.Context, from broker.Place, r *records.Record) error {
+	g(from, r)
+	return nil
+}
+
+func (glancer) Lost(context.Context, string) error { return nil }
+
+// readRecent visits up to n of the last messages of each span.
+func readRecent(ctx context.Context, client *broker.Client, o *Options, spans map[broker.Place]broker.Span, n int64, visit glancer) error {
+	recent := map[broker.Place]broker.Span{}
+	for p, span := range spans {
+		recent[p] = broker.Span{Start: max(span.Start, span.End-n), End: span.End}
+	}
+	return feed.ReadSpans(ctx, client, o.Logger, recent, visit, func() error { return nil })
+}
+
+// forms judges topics by their recent messages.
+type forms map[string]*topicForm
+
+type topicForm struct {
+	usable, unusable int
+	form             *envelope.FormError
+}
+
+// add takes the outcome of decoding a message. Tombstones and heartbeats look alike in every form.
+func (f forms) add(topic string, m *envelope.Message, err error) {
+	if f[topic] == nil {
+		f[topic] = &topicForm{}
+	}
+	if form, ok := errors.AsType[*envelope.FormError](err); ok {
+		f[topic].form = form
+		f[topic].unusable++
+	} else if err == nil && m.Kind != envelope.Nothing {
+		f[topic].usable++
+	}
+}
+
+// refusal names a topic that has at least so many messages of a form which cannot be used, and none that can.
+func (f forms) refusal(least int) error {
+	for _, topic := range slices.Sorted(maps.Keys(f)) {
+		if t := f[topic]; t.unusable >= least && t.usable == 0 {
+			return fmt.Errorf("topic %s cannot be used, since each of its last messages is %s: %s, and change a row; or leave the topic out of changes.topics",
+				topic, t.form.Form, t.form.Fix)
+		}
+	}
+	return nil
+}
+
+// refuseUnusable returns a fatal error if there is such a topic.
+func (f *follower) refuseUnusable(ctx context.Context, least int) error {
+	_, spans, err := f.choice.measure(ctx, f.client)
+	if err != nil {
+		return feed.NewFatal(err)
+	}
+	decoder, seen := envelope.Decoder{Format: f.Format}, forms{}
+	// A delete may be followed by a tombstone, and a transaction by a marker.
+	err = readRecent(ctx, f.client, &f.Options, spans, 3*recentMessages, func(from broker.Place, r *records.Record) {
+		m, err := decoder.Decode(r.Value)
+		seen.add(from.Topic, m, err)
+	})
+	if err != nil {
+		return feed.NewFatal(err)
+	}
+	return feed.NewFatal(seen.refusal(least))
+}

@@ -1,0 +1,82 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/cdc/topics"
+)
+
+var topicPattern = regexp.MustCompile(`^[\w.-]{1,249}\*?$`)
+
+// changes reads the section that names another producer's topics. A heartbeat's database is filled in later.
+func (d *decoder) changes(f field) *Changes {
+	if f.kind == null {
+		return nil
+	}
+	c := &Changes{}
+	formats := []string{string(topics.Debezium), string(topics.Canal), string(topics.Maxwell)}
+	read := d.mapping(f, d.cluster(&c.Cluster, fields{
+		"format":       d.choice(formats, func(word string) { c.Format = topics.Format(word) }),
+		"topics":       func(f field) { c.Topics = d.topics(f) },
+		"heartbeat":    parsed(d, &c.Heartbeat, "DATABASE.TABLE", ParseHeartbeat),
+		"dead_letters": parsed(d, &c.DeadLetters, "a topic's name", parseTopic),
+	}))
+	d.require(f, read, "format", strings.Join(formats, ", or "))
+	d.require(f, read, "brokers", "[HOST:9092]")
+	d.require(f, read, "topics", "[dbserver1.shop.users]")
+	if c.DeadLetters != "" && c.reads(c.DeadLetters) {
+		d.fail(f.at("dead_letters"), "%s.dead_letters is among the topics, which are only read; name a topic of rebuilder's own, such as rebuilder.dead", f.name)
+	}
+	return c
+}
+
+func (c *Changes) reads(topic string) bool {
+	return slices.ContainsFunc(c.Topics, func(entry string) bool {
+		stem, open := strings.CutSuffix(entry, "*")
+		return entry == topic || open && strings.HasPrefix(topic, stem)
+	})
+}
+
+// topics reads a list, or one value with commas, as a variable would hold.
+func (d *decoder) topics(f field) (names []string) {
+	d.oneOrMore(f, "a list of one or more topics, such as [dbserver1.shop.users]", func(f field) {
+		var some []string
+		parsed(d, &some, "a topic's name", ParseTopics)(f)
+		names = append(names, some...)
+	})
+	return names
+}
+
+// ParseTopics reads the names of topics, with commas between them.
+func ParseTopics(text string) (names []string, err error) {
+	for name := range strings.SplitSeq(text, ",") {
+		if name = strings.TrimSpace(name); !topicPattern.MatchString(name) {
+			return nil, errors.New(`must be made of a-z, A-Z, 0-9, "_", "." and "-", and may end in * to match several, such as dbserver1.shop.*`)
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+// ParseHeartbeat reads a table's name. Its Database is empty if the text names none.
+func ParseHeartbeat(text string) (cdc.Table, error) {
+	parts := strings.Split(text, ".")
+	if len(parts) > 2 || slices.Contains(parts, "") {
+		return cdc.Table{}, errors.New("must name a table, as TABLE or DATABASE.TABLE, such as ops.heartbeat")
+	}
+	return cdc.Table{Database: strings.Join(parts[:len(parts)-1], ""), Name: parts[len(parts)-1]}, nil
+}
+
+// placeHeartbeat puts a heartbeat table that names no database into the url's.
+func (d *decoder) placeHeartbeat(f field, m *MySQL) {
+	if m.Changes == nil || m.Changes.Heartbeat.Name == "" || m.Changes.Heartbeat.Database != "" {
+		return
+	}
+	if m.Changes.Heartbeat.Database = m.Database; m.Database == "" && len(m.Hosts) > 0 {
+		d.fail(f.at("changes"), "%s.changes.heartbeat names no database, nor does the url; write DATABASE.TABLE", f.name)
+	}
+}

@@ -61,7 +61,11 @@ func (b *bench) steadyTheirs(ctx context.Context, debezium *connector) (delays [
 	defer consumer.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	consumer.Go(func() { stop(b.deleteKeys(ctx, debezium.topic, from)) })
+	var never offsets
+	for p := range never {
+		never[p] = math.MaxInt64
+	}
+	consumer.Go(func() { stop(b.deleteKeys(ctx, debezium.topic, from, never)) })
 
 	// It first reads what was written while it was stopped.
 	if err = debezium.resume(ctx); err == nil {
@@ -77,12 +81,8 @@ func (b *bench) steadyTheirs(ctx context.Context, debezium *connector) (delays [
 }
 
 // deleteKeys is Debezium's consumer: one UNLINK for each fetch, with no group and no offsets to commit.
-func (b *bench) deleteKeys(ctx context.Context, t *topic, from offsets) error {
-	var never offsets
-	for p := range never {
-		never[p] = math.MaxInt64
-	}
-	return t.consume(ctx, from, never, func(messages []message) error {
+func (b *bench) deleteKeys(ctx context.Context, t *topic, from, to offsets) error {
+	return t.consume(ctx, from, to, func(messages []message) error {
 		names := make([]string, len(messages))
 		for i, m := range messages {
 			var primaryKey struct{ ID int }

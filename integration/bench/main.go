@@ -30,6 +30,7 @@ func allLines() []line {
 		{name: "publish-100", run: (*bench).publishBatches, debezium: true, kafka: true},
 		{name: "publish-1", run: (*bench).publishSingles, debezium: true, kafka: true},
 		{name: "steady", run: (*bench).steady, debezium: true, kafka: true},
+		{name: "drain-debezium", run: (*bench).drainDebezium, debezium: true, kafka: true},
 		{name: "drain-kafka", run: (*bench).drainThroughKafka, kafka: true},
 		{name: "drain", run: (*bench).drain},
 		{name: "idle", run: (*bench).idle},

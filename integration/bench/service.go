@@ -33,7 +33,7 @@ type service struct {
 
 func freshName() string { return "bench-" + strings.ToLower(rand.Text()[:8]) }
 
-// newService configures a process that lasts until the line ends. config is the YAML beyond the servers.
+// newService configures a process that lasts until the line ends. config is the YAML beyond the servers, and may begin with more fields of mysql.
 func (b *bench) newService(name, config string, command ...string) (*service, error) {
 	p, err := localserver.NewRebuilder(b.binary, command...)
 	if err != nil {
@@ -41,8 +41,8 @@ func (b *bench) newService(name, config string, command ...string) (*service, er
 	}
 	b.atEnd = append(b.atEnd, p.Close)
 	s := &service{Process: p, name: name, rdb: b.rdb}
-	config = fmt.Sprintf("name: %s\nlisten: %s\nlog: {format: json}\nmysql: {url: \"mysql://root@%s/bench\"}\nredis: {url: \"redis://%s\"}\n%s",
-		name, p.Addr(), b.mysql.Addr(), b.redis.Addr(), config)
+	config = fmt.Sprintf("name: %s\nlisten: %s\nlog: {format: json}\nredis: {url: \"redis://%s\"}\nmysql:\n  url: \"mysql://root@%s/bench\"\n%s",
+		name, p.Addr(), b.redis.Addr(), b.mysql.Addr(), config)
 	return s, os.WriteFile(p.Path(localserver.ConfigFile), []byte(config), 0o600)
 }
 
@@ -139,7 +139,7 @@ func (s *service) beganReading(after time.Time) (time.Time, error) {
 			Time time.Time
 			Msg  string
 		}
-		if json.Unmarshal([]byte(line), &entry) == nil && entry.Msg == "reading the binlog" && entry.Time.After(after) {
+		if json.Unmarshal([]byte(line), &entry) == nil && strings.HasPrefix(entry.Msg, "reading the ") && entry.Time.After(after) {
 			return entry.Time, nil
 		}
 	}

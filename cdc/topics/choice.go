@@ -40,13 +40,20 @@ func (o *Options) choice() choice {
 	}
 	slices.Sort(c.prefixes)
 	c.prefixes = slices.Compact(c.prefixes)
-	for _, prefix := range c.prefixes {
-		c.implied = append(c.implied, prefix)
-		if topic := prefix + "." + o.Heartbeat.String(); o.hasHeartbeat() && topicName.MatchString(topic) {
-			c.implied = append(c.implied, topic)
+	c.implied = slices.Concat(c.prefixes, c.topicsOf(o.Heartbeat))
+	return c
+}
+
+// topicsOf returns the names that Debezium would give the topics of some tables.
+func (c choice) topicsOf(tables ...cdc.Table) (names []string) {
+	for _, table := range tables {
+		for _, prefix := range c.prefixes {
+			if name := prefix + "." + table.String(); table.Database != "" && topicName.MatchString(name) {
+				names = append(names, name)
+			}
 		}
 	}
-	return c
+	return names
 }
 
 func (c choice) has(topic string) bool {
@@ -57,14 +64,16 @@ func (c choice) has(topic string) bool {
 // layout is what the cluster has of a choice.
 type layout struct {
 	leaders broker.Leaders
-	// others has Debezium's topics that are not chosen, by the table that each is named after. It is nil if they were not looked for.
+	// others has Debezium's topics that are not chosen, by the table that each is named after. Listed says that it has them all.
 	others map[cdc.Table]string
+	listed bool
 }
 
-// find asks the cluster. It looks for others if it is asked to, or has to list every topic anyway.
-func (c choice) find(ctx context.Context, client *broker.Client, others bool) (found layout, err error) {
+// find asks the cluster. It looks for all others if it is asked to, or has to list every topic anyway, and otherwise for those of some tables.
+func (c choice) find(ctx context.Context, client *broker.Client, others bool, tables ...cdc.Table) (found layout, err error) {
 	found.leaders = broker.Leaders{}
-	if names := slices.Concat(c.named, c.implied); len(c.named) > 0 { // A listing would pass over one that an ACL hides.
+	if len(c.named) > 0 { // A listing would pass over one that an ACL hides.
+		names := slices.Concat(c.named, c.implied, c.topicsOf(tables...))
 		var denied []string
 		if found.leaders, denied, err = client.Leaders(ctx, slices.Compact(slices.Sorted(slices.Values(names)))); err != nil {
 			return found, err
@@ -73,14 +82,14 @@ func (c choice) find(ctx context.Context, client *broker.Client, others bool) (f
 			return found, fmt.Errorf("describe topic %s: %w", denied[at], kafkago.TopicAuthorizationFailed)
 		}
 	}
-	if len(c.stems) > 0 || others && len(c.prefixes) > 0 {
+	if found.listed = len(c.stems) > 0 || others && len(c.prefixes) > 0; found.listed {
 		all, _, err := client.Leaders(ctx, nil)
 		if err != nil {
 			return found, err
 		}
 		maps.Copy(found.leaders, all)
-		found.others = c.othersAmong(all)
 	}
+	found.others = c.othersAmong(found.leaders)
 	maps.DeleteFunc(found.leaders, func(p broker.Place, _ int32) bool { return !c.has(p.Topic) })
 	return found, nil
 }

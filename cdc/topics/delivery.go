@@ -143,13 +143,7 @@ func (d *delivery) mark(t *tick) *cdc.Mark {
 	}
 	if !d.held && !d.behind {
 		d.at.points, d.at.Partitions, d.at.Server, d.at.Fence = t.points, len(t.points), d.server.ID, d.keeper.Kind
-	}
-	switch at := t.proof.time.UnixMilli(); {
-	case t.proof.time.IsZero() || d.held || d.behind || len(doubts) > 0 && (t.proof.proven || d.at.Proven):
-	case t.proof.proven && d.at.Proven && d.at.Mark <= t.proof.now.UnixMilli(): // A heartbeat may come twice. Only a clock that was set back moves the mark back.
-		d.at.Mark = max(d.at.Mark, at)
-	case t.proof.proven || !d.at.Proven:
-		d.at.Mark, d.at.Proven = at, t.proof.proven
+		d.at.advance(t.proof, len(doubts) > 0)
 	}
 	return &cdc.Mark{Since: since, Time: millis(d.at.Mark), Partitions: 1, Watch: d.claims.Of(t.watch, since), Doubts: doubts, Unproven: !d.at.Proven}
 }

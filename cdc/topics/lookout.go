@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -46,12 +47,12 @@ type lookout struct {
 	// backlog is in messages. caughtUpAt is when a look began after which there was none.
 	backlog    int64
 	caughtUpAt time.Time
-	// unread has a doubt for each topic of a watched table that is not chosen.
-	unread []cdc.Doubt
+	// unread has the topics of watched tables that are not chosen.
+	unread []string
 }
 
 // look begins one if a heartbeat has settled, or it is time.
-func (l *lookout) look(ctx context.Context, p *prover, f *feed.Feed, now time.Time) {
+func (l *lookout) look(ctx context.Context, p *prover, f *feed.Feed, watch cdc.Watch, now time.Time) {
 	if l.looking {
 		return
 	}
@@ -64,9 +65,9 @@ func (l *lookout) look(ctx context.Context, p *prover, f *feed.Feed, now time.Ti
 		l.listed = now
 	}
 	l.looking, l.distrusted, l.looked = true, false, now
-	seen := sight{sample: sample{proof: proof{time: settled, proven: !settled.IsZero()}}, read: f.Points()}
+	seen := sight{sample: sample{proof: proof{heartbeat: settled}}, read: f.Points()}
 	l.running.Go(func() {
-		seen.err = l.see(ctx, &seen, others)
+		seen.err = l.see(ctx, &seen, others, slices.Collect(maps.Keys(watch)))
 		select {
 		case l.sights <- seen:
 		case <-ctx.Done():
@@ -75,15 +76,11 @@ func (l *lookout) look(ctx context.Context, p *prover, f *feed.Feed, now time.Ti
 }
 
 // see leaves the ends out while some partition has no leader, so that the others are still read.
-func (l *lookout) see(ctx context.Context, s *sight, others bool) error {
-	now, err := schema.Now(ctx, l.db)
-	if err != nil {
+func (l *lookout) see(ctx context.Context, s *sight, others bool, tables []cdc.Table) (err error) {
+	if s.now, err = schema.Now(ctx, l.db); err != nil {
 		return err
 	}
-	if s.now = now; !s.proven || s.time.After(now) {
-		s.time = now
-	}
-	if err := l.client.Retry(ctx, func() (err error) { s.layout, err = l.choice.find(ctx, l.client, others); return err }); err != nil {
+	if err := l.client.Retry(ctx, func() (err error) { s.layout, err = l.choice.find(ctx, l.client, others, tables...); return err }); err != nil {
 		return feed.NewFatal(err)
 	}
 	s.ends, _ = l.client.OffsetsOf(ctx, broker.End, s.leaders) // The fetches report what is wrong.
@@ -97,9 +94,7 @@ func (l *lookout) take(s sight, f *feed.Feed, watches func(cdc.Table) bool) (gon
 	if l.looking = false; s.err != nil {
 		return "", nil, s.err
 	}
-	if s.others != nil {
-		l.unread = unreadAmong(s.others, watches)
-	}
+	l.noteUnread(s.layout, watches)
 	gone = l.fit(f, s.leaders, s.read)
 	if s.ends == nil || len(l.missedAt) > 0 || l.distrusted {
 		return gone, nil, nil
@@ -141,28 +136,29 @@ func (l *lookout) fit(f *feed.Feed, leaders broker.Leaders, had map[broker.Place
 	return gone
 }
 
-func unreadAmong(others map[cdc.Table]string, watches func(cdc.Table) bool) []cdc.Doubt {
-	var topics []string
-	for table, topic := range others {
-		if watches(table) {
-			topics = append(topics, topic)
+func (l *lookout) noteUnread(found layout, watches func(cdc.Table) bool) {
+	if found.listed {
+		l.unread = nil
+	}
+	for table, topic := range found.others {
+		if watches(table) && !slices.Contains(l.unread, topic) {
+			l.unread = append(l.unread, topic)
 		}
 	}
-	if len(topics) == 0 {
-		return nil
-	}
-	return []cdc.Doubt{{
-		Missing: cdc.Heard, Problem: fmt.Sprintf("the topic %s is for a table that a rule needs, and is not read", slices.Min(topics)), Fix: "add it to changes.topics",
-	}}
 }
 
 // doubts says why no later time can be proven. Behind a backlog, heartbeats are only waiting their turn.
-func (l *lookout) doubts(heardAt time.Time) []cdc.Doubt {
-	if !l.hasHeartbeat() || l.caughtUpAt.Sub(heardAt) < silentAfter {
-		return l.unread
+func (l *lookout) doubts(heardAt time.Time) (doubts []cdc.Doubt) {
+	if len(l.unread) > 0 {
+		doubts = append(doubts, cdc.Doubt{
+			Missing: cdc.Heard, Problem: fmt.Sprintf("the topic %s is for a table that a rule needs, and is not read", slices.Min(l.unread)), Fix: "add it to changes.topics",
+		})
 	}
-	return append(slices.Clone(l.unread), cdc.Doubt{
-		Missing: cdc.Heard, Problem: fmt.Sprintf("no change of the heartbeat table %s is coming through the topics", l.Heartbeat),
-		Fix: "check that the producer runs, that it captures the table into one of the topics, and that something updates the table every second",
-	})
+	if l.hasHeartbeat() && l.caughtUpAt.Sub(heardAt) >= silentAfter {
+		doubts = append(doubts, cdc.Doubt{
+			Missing: cdc.Heard, Problem: fmt.Sprintf("no change of the heartbeat table %s is coming through the topics", l.Heartbeat),
+			Fix: "check that the producer runs, that it captures the table into one of the topics, and that something updates the table every second",
+		})
+	}
+	return doubts
 }

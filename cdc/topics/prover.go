@@ -16,12 +16,25 @@ const (
 	maxWaiting = 64
 )
 
-// proof is a time that a mark may have.
+// proof has the times that a mark may have.
 type proof struct {
-	time   time.Time
-	proven bool
-	// now is MySQL's time when the sample was taken.
-	now time.Time
+	// now is MySQL's time before the ends were noted. heartbeat is the commit time of one that had settled by then, or zero.
+	now, heartbeat time.Time
+}
+
+// advance moves the mark. Once it is proven, only a heartbeat does that, and only while nothing is in doubt.
+func (n *note) advance(p proof, doubted bool) {
+	now, proven := p.now.UnixMilli(), p.heartbeat.UnixMilli()
+	switch {
+	case p.now.IsZero():
+	case !p.heartbeat.IsZero() && !doubted:
+		if n.Proven { // A heartbeat may come twice.
+			proven = max(proven, n.Mark)
+		}
+		n.Mark, n.Proven = min(proven, now), true
+	case !n.Proven:
+		n.Mark = now
+	}
 }
 
 // sample says that a proof holds once the partitions have been read to their ends, as those were after it was chosen.
@@ -60,7 +73,9 @@ func (p *prover) settled(now time.Time) (committed time.Time) {
 func (p *prover) add(s sample) {
 	if len(p.samples) == maxWaiting {
 		for i := range maxWaiting / 2 {
-			p.samples[i] = p.samples[2*i]
+			kept := p.samples[2*i+1]
+			kept.heartbeat = latest(kept.heartbeat, p.samples[2*i].heartbeat)
+			p.samples[i] = kept
 		}
 		p.samples = p.samples[:maxWaiting/2]
 	}
@@ -71,9 +86,7 @@ func (p *prover) add(s sample) {
 func (p *prover) passed(reached func(map[broker.Place]int64) bool) (best proof, ok bool) {
 	n := 0
 	for ; n < len(p.samples) && reached(p.samples[n].ends); n++ {
-		if p.samples[n].proven || !best.proven {
-			best = p.samples[n].proof
-		}
+		best = proof{p.samples[n].now, latest(best.heartbeat, p.samples[n].heartbeat)}
 	}
 	p.samples = slices.Delete(p.samples, 0, n)
 	return best, n > 0

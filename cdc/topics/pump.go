@@ -83,7 +83,7 @@ func (p *pump) step(ctx context.Context, clock <-chan time.Time) (err error) {
 	case seen := <-p.lookout.sights:
 		err = p.follow(ctx, seen)
 	case now := <-clock:
-		p.lookout.look(ctx, &p.prover, p.feed, now)
+		p.lookout.look(ctx, &p.prover, p.feed, p.translator.Watch(), now)
 	}
 	if err != nil {
 		return err

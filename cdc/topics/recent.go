@@ -35,6 +35,13 @@ func readRecent(ctx context.Context, client *broker.Client, o *Options, spans ma
 	return feed.ReadSpans(ctx, client, o.Logger, recent, visit, func() error { return nil })
 }
 
+// stamp gives the points at the ends of spans the timestamps of the messages before them.
+func (f *follower) stamp(ctx context.Context, ends map[broker.Place]broker.Point, spans map[broker.Place]broker.Span) error {
+	return readRecent(ctx, f.client, &f.Options, spans, 1, func(from broker.Place, r *records.Record) {
+		ends[from] = broker.Point{Offset: r.Offset + 1, Timestamp: r.Time}
+	})
+}
+
 // forms judges topics by their recent messages.
 type forms map[string]*topicForm
 

@@ -73,6 +73,11 @@ func (f *follower) findStart(ctx context.Context, s *server.Server) (from start,
 			from.points[p] = broker.Point{Offset: span.End}
 		}
 	}
+	if isNew {
+		if err := f.stamp(ctx, from.points, spans); err != nil {
+			return from, feed.NewFatal(err)
+		}
+	}
 	if from.Began == 0 {
 		from.note = note{Began: now.UnixMilli(), Mark: now.UnixMilli(), Server: s.ID}
 	}
@@ -105,9 +110,8 @@ func (f *follower) newTurn(ctx context.Context, s *server.Server, slot int) (*tu
 	t.delivery = &delivery{follower: f, server: s, keeper: gate.Keeper{Gate: g, Kind: from.Fence}, tracker: &acks.Tracker[position]{}, at: from.position}
 	t.delivery.tracker.Open(from.position)()
 	t.pump = &pump{follower: f, decoding: newDecoding(f.Format, translator), feed: feed.New(f.client, f.Logger), out: t.chunks}
-	t.pump.lookout = &lookout{
-		follower: f, db: s.DB, sights: make(chan sight), missedAt: map[broker.Place]time.Time{}, unread: unreadAmong(from.others, translator.Watches),
-	}
+	t.pump.lookout = &lookout{follower: f, db: s.DB, sights: make(chan sight), missedAt: map[broker.Place]time.Time{}}
+	t.pump.lookout.noteUnread(from.layout, translator.Watches)
 	for p, at := range from.points {
 		t.pump.feed.Add(p, at)
 	}

@@ -42,3 +42,28 @@ func TestANewRuleHasNoWatermarkWhileThereAreDoubts(t *testing.T) {
 	f.answer(Refill)
 	f.watermarkIs(40)
 }
+
+func (f *fixture) markUnproven(since, until int64) {
+	for partition := range 2 {
+		m := Mark{Mark: cdc.Mark{Since: at(since), Time: at(until), Partitions: 2, Unproven: true}, Partition: Partition{Number: partition}, Covered: true}
+		f.check(f.store.Record(f.Context(), []Report{{Rule: f.rule, Marks: []Mark{m}}})[0])
+	}
+}
+
+func TestUnprovenMarksMoveWhatJobsWaitForAndLeaveTheWatermarkUnknown(t *testing.T) {
+	f := flowing(t)
+	f.markUnproven(10, 50)
+	assert.Zero(t, f.status().Watermark)
+	assert.Equal(t, at(50), f.status().Reached())
+	assert.Empty(t, f.status().Doubts())
+	assert.NotEmpty(t, f.rdb.HGet(t.Context(), "rebuilder:shop:rule:item", "uncovered:0").Val(), "an earlier release must not compute a watermark")
+
+	// The sweep may be for a commit at 20, which the producer sent late.
+	f.check(f.rule.Ask(t.Context(), Request{Kind: Sweep, Reason: "TRUNCATE"}))
+	f.markUnproven(50, 60)
+	assert.Equal(t, at(50), f.status().Reached())
+	f.markBoth(f.rule, 60, 30)
+	assert.Zero(t, f.status().Watermark)
+	f.answer(Sweep)
+	f.watermarkIs(30)
+}

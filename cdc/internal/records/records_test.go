@@ -112,3 +112,11 @@ func FuzzScanner(f *testing.F) {
 		}
 	})
 }
+
+func TestOffsetsThatCompactionHasRemovedAreNoticed(t *testing.T) {
+	b := pairs(3)
+	for want, s := range map[bool]*Scanner{false: NewScanner(slices.Concat(b...), 1), true: NewScanner(slices.Concat(b[0], b[2]), 1)} {
+		offsets(s)
+		assert.Equal(t, want, s.Removed())
+	}
+}

@@ -94,6 +94,19 @@ func TestOnlyTheMarkThatHadDoubtsComesBackWithThem(t *testing.T) {
 	}
 }
 
+func TestAnUnprovenMarkCoversNothingForAReleaseThatKnowsNone(t *testing.T) {
+	var e message.Encoder
+	var d message.Decoder
+	unproven := mark()
+	unproven.Unproven = true
+	assert.Contains(t, string(e.Mark(unproven, now)), `"watch":[],`)
+	for _, want := range []*cdc.Mark{unproven, mark()} {
+		got, err := d.Decode(e.Mark(want, now), &cdc.Change{})
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
+
 func TestTheMessageInTheDocsIsOneThatIsWritten(t *testing.T) {
 	page, err := os.ReadFile("../../../../docs/kafka.md")
 	require.NoError(t, err)

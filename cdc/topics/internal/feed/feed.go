@@ -3,6 +3,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -206,6 +207,10 @@ func (f *Feed) read(ctx context.Context, c *cursor, page broker.Page, v Visitor)
 	}
 	if broker.IsDisplaced(trouble) {
 		return f.restart(ctx, c, v)
+	}
+	if errors.Is(trouble, broker.ErrNoTopic) && c.At.Timestamp == 0 && c.At.Offset > 0 && c.stop < 0 { // Nothing would show that it has come back as another.
+		c.At = broker.Point{}
+		return trouble, v.Lost(ctx, c.String()+" is gone, with any messages that had not been read")
 	}
 	if scanner == nil {
 		return trouble, nil

@@ -70,13 +70,3 @@ func ParseHeartbeat(text string) (cdc.Table, error) {
 	}
 	return cdc.Table{Database: strings.Join(parts[:len(parts)-1], ""), Name: parts[len(parts)-1]}, nil
 }
-
-// placeHeartbeat puts a heartbeat table that names no database into the url's.
-func (d *decoder) placeHeartbeat(f field, m *MySQL) {
-	if m.Changes == nil || m.Changes.Heartbeat.Name == "" || m.Changes.Heartbeat.Database != "" {
-		return
-	}
-	if m.Changes.Heartbeat.Database = m.Database; m.Database == "" && len(m.Hosts) > 0 {
-		d.fail(f.at("changes"), "%s.changes.heartbeat names no database, nor does the url; write DATABASE.TABLE", f.name)
-	}
-}

@@ -80,7 +80,9 @@ func (d *decoder) mysql(f field, m *MySQL, known fields) outcome {
 	if !read.failed("password", "password_file", "tls") {
 		m.Hosts = url.server().Hosts
 	}
-	d.placeHeartbeat(f, m)
+	if c := m.Changes; c != nil && c.Heartbeat.Name != "" {
+		c.Heartbeat.Database = cmp.Or(c.Heartbeat.Database, m.Database)
+	}
 	if read["replicas"] {
 		d.list(replicas, `["mysql://replica:3306"]`, func(f field) { m.Replicas = append(m.Replicas, d.replica(f, m.Server)) })
 	}

@@ -62,7 +62,7 @@ func TestTheSchemaAndTheLoaderKnowTheSameFields(t *testing.T) {
 			assert.Contains(t, err.Error()+"\n", "one of "+strings.Join(s.Enum, ", ")+"\n", place)
 		}
 	})
-	assert.Equal(t, 24, mappings)
+	assert.Equal(t, 30, mappings)
 }
 
 func TestTheSchemasDefaultsAreTheLoaders(t *testing.T) {

@@ -170,7 +170,9 @@ groups:
           runbook: docs/operations.md#rebuilderredisloss
 
       - alert: RebuilderDeadLetters
-        expr: sum by (job, server) (increase(rebuilder_kafka_dead_letters_total[30m])) > 0
+        expr: |
+          sum by (job, server) (increase(rebuilder_kafka_dead_letters_total[30m])) > 0
+          or sum by (job, server) (increase(rebuilder_topics_dead_letters_total[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Messages in Kafka could not be decoded."

@@ -69,7 +69,7 @@ func troubles() map[string][]series {
 		},
 		"Gap":         {{`reader_gaps_total`: "0x60 1x10"}, {`kafka_gaps_total`: "0x60 1x10"}},
 		"RedisLoss":   {{`redis_losses_total`: "0x60 1x10"}},
-		"DeadLetters": {{`kafka_dead_letters_total`: rising}},
+		"DeadLetters": {{`kafka_dead_letters_total`: rising}, {`topics_dead_letters_total`: rising}},
 	}
 }
 

@@ -56,6 +56,9 @@ func TestTheManualDashboardAndAlertsAgreeWithARunningProcess(t *testing.T) {
 - {name: inbox, table: users, key: "inbox:{id}:*", notify: evictions}
 - {name: card, table: users, key: "card:{id}", rebuild: hot, loader: {url: "http://` + testenv.FreeAddr(t) + `"}}`, Kafka: true})
 	reader, worker := r.Launch(t, "run", "--role", "reader"), r.Launch(t, "run", "--role", "worker")
+	other := rig.New(t, rig.Options{Schema: shop, Rules: shopRules})
+	other.UseProducer(t, "canal")
+	ofTopics := other.Start(t)
 	reader.AwaitReady(t)
 	worker.AwaitReady(t)
 	r.Settle(t)
@@ -64,6 +67,7 @@ func TestTheManualDashboardAndAlertsAgreeWithARunningProcess(t *testing.T) {
 		return strings.Contains(scrape, "rebuilder_bloom_bytes") && strings.Contains(scrape, "rebuilder_kafka_backlog_messages")
 	})
 	scrapes := map[string]string{"Reader": reader.Get(t, "/metrics"), "Worker": worker.Get(t, "/metrics")}
+	scrapes["Reader"] += strings.Join(regexp.MustCompile(`(?m)^(# TYPE )?rebuilder_topics_.*\n`).FindAllString(ofTopics.Get(t, "/metrics"), -1), "")
 	scrape := scrapes["Reader"] + scrapes["Worker"]
 
 	documented := map[string]map[string]string{"Reader": {}, "Worker": {}}

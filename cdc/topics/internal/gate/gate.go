@@ -106,7 +106,7 @@ func Advice(format envelope.Format) string {
 	case envelope.Maxwell:
 		advice += "; or set output_binlog_position=true, and GRANT SELECT ON performance_schema.* to this user"
 	}
-	return advice
+	return advice + ". On MariaDB only a binlog position gives an exact fence"
 }
 
 // Present returns what a replica must have applied to show all that the server shows now.

@@ -15,6 +15,9 @@ func newDoctorCommand(a *app) *cobra.Command {
 		Long: `doctor makes every check at once, and gives for each finding what was found, what
 follows and the fix. A check that could not run says so. It writes nothing.
 
+For a server with mysql.changes, it reads the topics' last messages, and says what
+their producer, as it is set up, will never tell.
+
 It exits 1 if it finds a problem, and 2 if that is a mistake in the config. Mere
 advice leaves the exit code at 0.`,
 		Example: `  rebuilder doctor

@@ -11,30 +11,57 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog"
+	"github.com/rebuilder/rebuilder/cdc/topics"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 )
 
 func (s *server) checkBinlog(ctx context.Context) ([]Finding, error) {
 	findings, err := s.inspectBinlog(ctx)
-	for _, setting := range []struct {
-		name, want string
-		severity   Severity
-		follows    string
-	}{
-		{"binlog_format", "ROW", Problem, "writes are logged as text, which names no rows, so each one sweeps every key of its rules"},
-		{"binlog_row_image", "FULL", Advice, "a change whose row lacks a key's column sweeps every key of its rule"},
-		{"binlog_row_metadata", "FULL", Advice, "the binlog names no columns, so changes read late, after their table was altered, cause a sweep"},
-	} {
+	findings = append(findings, s.judgeSettings(
+		setting{"binlog_format", "ROW", Problem, "writes are logged as text, which names no rows, so each one sweeps every key of its rules"},
+		setting{"binlog_row_image", "FULL", Advice, partialRows},
+		setting{"binlog_row_metadata", "FULL", Advice, "the binlog names no columns, so changes read late, after their table was altered, cause a sweep"},
+	)...)
+	if err != nil {
+		return findings, err
+	}
+	return orFine(findings, "it can be read, and logs whole rows"), nil
+}
+
+// checkProducersBinlog is checkBinlog where another producer reads it, and this user need not be able to.
+func (s *server) checkProducersBinlog(context.Context) ([]Finding, error) {
+	if s.variables["log_bin"] != "ON" {
+		return nil, errors.New("this server writes none; the one that the producer reads needs binlog_format ROW and binlog_row_image FULL")
+	}
+	format := setting{"binlog_format", "ROW", Problem, "the producer drops writes that are logged as text, and their keys stay stale"}
+	image := setting{"binlog_row_image", "FULL", Advice, partialRows}
+	switch s.Changes.Format {
+	case topics.Canal:
+		format.follows = "each write that is logged as text sweeps every key of its rules"
+	case topics.Debezium:
+		image.severity, image.follows = Problem, "Debezium stops at a row that is not whole"
+	}
+	return orFine(s.judgeSettings(format, image), "this server logs whole rows"), nil
+}
+
+const partialRows = "a change whose row lacks a key's column sweeps every key of its rule"
+
+// setting is a global variable, and what follows if it has another value.
+type setting struct {
+	name, want string
+	severity   Severity
+	follows    string
+}
+
+func (s *server) judgeSettings(settings ...setting) (findings []Finding) {
+	for _, setting := range settings {
 		if have, known := s.variables[setting.name]; known && have != setting.want {
 			findings = append(findings, Finding{
 				Severity: setting.severity, Found: fmt.Sprintf("%s is %s", setting.name, have), Follows: setting.follows, Fix: s.set(setting.name, "'"+setting.want+"'"),
 			})
 		}
 	}
-	if err != nil {
-		return findings, err
-	}
-	return orFine(findings, "it can be read, and logs whole rows"), nil
+	return findings
 }
 
 // set returns the statement that changes a global variable for good.
@@ -127,7 +154,11 @@ func (s *server) checkFence(context.Context) ([]Finding, error) {
 			Follows: "a key can be reloaded before its change is readable, and stay stale", Fix: s.source.Advice,
 		}
 	}
-	for _, replica := range s.source.Replicas {
+	return append(findings, s.judgeReplicas(s.source.Replicas)...), nil
+}
+
+func (s *server) judgeReplicas(replicas []binlog.ReplicaStatus) (findings []Finding) {
+	for _, replica := range replicas {
 		if replica.Problem == "" {
 			findings = append(findings, fine("and until the replica %s does, by the %s fence", replica.Addr, replica.Fence))
 			continue
@@ -138,5 +169,5 @@ func (s *server) checkFence(context.Context) ([]Finding, error) {
 			Fix:     "mend the replica or its login, or take it out of " + s.Field("replicas") + " if no application reads from it",
 		})
 	}
-	return findings, nil
+	return findings
 }

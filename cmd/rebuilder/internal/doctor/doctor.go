@@ -68,11 +68,7 @@ func (c *checker) checks(ctx context.Context) {
 	defer done()
 	c.checkEach(ctx, "mysql", (*server).checkMySQL)
 	c.check(ctx, configCheck, c.checkConfig)
-	c.checkEach(ctx, "binlog", (*server).checkBinlog, (*server).hasMySQL)
-	c.checkEach(ctx, "binlog_retention", (*server).checkRetention, (*server).hasMySQL)
-	c.checkEach(ctx, "grants", (*server).checkGrants, (*server).hasMySQL)
-	c.checkEach(ctx, "fence", (*server).checkFence, (*server).hasMySQL, (*server).hasBinlog)
-	c.checkEach(ctx, "replication", (*server).checkReplication, (*server).hasMySQL, (*server).hasBinlog)
+	c.checkSources(ctx)
 	if len(c.servers) > 1 {
 		c.check(ctx, "servers", c.checkApart)
 	}
@@ -104,6 +100,23 @@ func (c *checker) checks(ctx context.Context) {
 		c.checkEach(ctx, "kafka_retention", (*server).checkKafkaRetention, (*server).hasTopic)
 		c.checkEach(ctx, "kafka_replication", (*server).checkKafkaReplication, (*server).hasTopic)
 	}
+}
+
+// checkSources is about where each server's changes come from: its binlog, or another producer's topics.
+func (c *checker) checkSources(ctx context.Context) {
+	direct := slices.DeleteFunc(slices.Clone(c.servers), (*server).readsTopics)
+	produced := slices.DeleteFunc(slices.Clone(c.servers), (*server).readsBinlog)
+	c.checkThese(ctx, direct, "binlog", (*server).checkBinlog, (*server).hasMySQL)
+	c.checkThese(ctx, produced, "binlog", (*server).checkProducersBinlog, (*server).hasMySQL)
+	c.checkThese(ctx, direct, "binlog_retention", (*server).checkRetention, (*server).hasMySQL)
+	c.checkEach(ctx, "grants", (*server).checkGrants, (*server).hasMySQL)
+	c.checkThese(ctx, produced, "topics", (*server).checkTopics, (*server).hasSettings)
+	c.checkThese(ctx, produced, "topic_retention", (*server).checkTopicRetention, (*server).hasSample)
+	c.checkThese(ctx, produced, "producer", (*server).checkProducer, (*server).hasSample)
+	c.checkThese(ctx, produced, "heartbeat", (*server).checkHeartbeat, (*server).hasSettings)
+	c.checkThese(ctx, direct, "fence", (*server).checkFence, (*server).hasMySQL, (*server).hasBinlog)
+	c.checkThese(ctx, produced, "fence", (*server).checkTopicFence, (*server).hasMySQL, (*server).hasSample)
+	c.checkThese(ctx, direct, "replication", (*server).checkReplication, (*server).hasMySQL, (*server).hasBinlog)
 }
 
 func (c *checker) hasShards() bool {

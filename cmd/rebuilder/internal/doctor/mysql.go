@@ -57,8 +57,12 @@ func (s *server) checkGrants(ctx context.Context) ([]Finding, error) {
 		return nil, err
 	}
 	var findings []Finding
+	replication, enough := "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO rebuilder; ", "has the privileges to read the binlog, and none to write"
+	if s.readsTopics() {
+		replication, enough = "", "needs only SELECT, and has no privilege to write"
+	}
 	// That the binlog can be read is better proof than any list.
-	if missing := held.missing(); s.source == nil && missing != "" {
+	if missing := held.missing(); s.readsBinlog() && s.source == nil && missing != "" {
 		findings = append(findings, Finding{
 			Severity: Problem, Found: fmt.Sprintf("%s lacks %s", account, missing), Follows: "the binlog cannot be read",
 			Fix: fmt.Sprintf("GRANT %s ON *.* TO %s;", missing, account),
@@ -68,11 +72,10 @@ func (s *server) checkGrants(ctx context.Context) ([]Finding, error) {
 		findings = append(findings, Finding{
 			Severity: Advice, Found: account + " can change data",
 			Follows: "its password can do more harm than it needs to: rebuilder only reads",
-			Fix: fmt.Sprintf("make a user for it: GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO rebuilder; GRANT SELECT ON %s.* TO rebuilder;",
-				schema.Quote(s.Database)),
+			Fix:     fmt.Sprintf("make a user for it: %sGRANT SELECT ON %s.* TO rebuilder;", replication, schema.Quote(s.Database)),
 		})
 	}
-	return orFine(findings, "%s has the privileges to read the binlog, and none to write", account), nil
+	return orFine(findings, "%s %s", account, enough), nil
 }
 
 func (s *server) privileges(ctx context.Context) (held privileges, err error) {

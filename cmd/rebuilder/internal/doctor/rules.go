@@ -75,6 +75,9 @@ func (c *checker) checkCascades(context.Context) ([]Finding, error) {
 				Follows:  "their keys cannot be known, so each such change sweeps the rule",
 				Fix:      "have the application change the child rows first, or use MySQL 9.6 or later with innodb_native_foreign_keys off",
 			}
+			if !slices.ContainsFunc(c.servers, (*server).readsBinlog) { // No message says that its cascades were logged.
+				f.Fix = "have the application change the child rows first"
+			}
 			if more > 0 && k == len(sweeping)-1 {
 				f.Found += "; there are " + display.Count(more, "more such foreign key")
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc/binlog"
 	"github.com/rebuilder/rebuilder/cdc/kafka"
+	"github.com/rebuilder/rebuilder/cdc/topics"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
@@ -28,13 +29,20 @@ type server struct {
 	// source is how a reader would fare, if it could read the binlog.
 	source *binlog.Info
 	kafka  *kafka.Info
+	// sample is what another producer's topics show, if they could be read.
+	sample *topics.Sample
 }
 
 // checkEach is check for every server, side by side. The findings name it.
 func (c *checker) checkEach(ctx context.Context, name string, run func(*server, context.Context) ([]Finding, error), needs ...func(*server) error) {
-	found := make([][]Finding, len(c.servers))
+	c.checkThese(ctx, c.servers, name, run, needs...)
+}
+
+// checkThese is checkEach for some of them.
+func (c *checker) checkThese(ctx context.Context, servers []*server, name string, run func(*server, context.Context) ([]Finding, error), needs ...func(*server) error) {
+	found := make([][]Finding, len(servers))
 	var checking sync.WaitGroup
-	for i, s := range c.servers {
+	for i, s := range servers {
 		var unmet error
 		for _, need := range needs {
 			unmet = cmp.Or(unmet, need(s))
@@ -44,7 +52,7 @@ func (c *checker) checkEach(ctx context.Context, name string, run func(*server, 
 		})
 	}
 	checking.Wait()
-	for i, s := range c.servers {
+	for i, s := range servers {
 		for _, f := range found[i] {
 			c.report.add(name, s.on(f))
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/connect"
+	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/scaffold"
 	"github.com/rebuilder/rebuilder/internal/schema"
@@ -24,6 +25,7 @@ type initFlags struct {
 	mysql, redis, sentinel string
 	sample                 int
 	more                   bool
+	topics                 topicFlags
 	out                    *output
 }
 
@@ -37,8 +39,13 @@ server and overwrites no file. Numbered tables, and the tables of look-alike
 databases, get one rule for all of them.
 
 A password that a URL leaves out is taken from MYSQL_PASSWORD or REDIS_PASSWORD.
-The file names those variables, and never holds a password.`,
+The file names those variables, and never holds a password.
+
+With --brokers and --topics, changes come from the topics that Debezium, Canal or
+Maxwell writes, and the MySQL user needs only SELECT. init recognises their format,
+and says which of the rules' tables their last messages do not show.`,
 		Example: `  rebuilder init --mysql mysql://rebuilder@127.0.0.1/shop --redis redis://127.0.0.1
+  rebuilder init --mysql mysql://reader@db1/shop --redis redis://cache1 --brokers kafka1:9092 --topics 'dbserver1.shop.*'
   rebuilder init --more    # print rules for the keys that the config does not cover yet`,
 		Args: noArgs,
 	}
@@ -48,7 +55,8 @@ The file names those variables, and never holds a password.`,
 	cmd.Flags().StringVar(&f.sentinel, "sentinel", "", "the hosts of --redis are sentinels that watch the master `NAME`")
 	cmd.Flags().IntVar(&f.sample, "sample", keypattern.DefaultSampleSize, "look at up to `N` keys")
 	cmd.Flags().BoolVar(&f.more, "more", false, "take the servers from the config, and print rules to add to it")
-	for _, server := range []string{"mysql", "redis", "sentinel"} {
+	f.topics.register(cmd)
+	for _, server := range []string{"mysql", "redis", "sentinel", "brokers", "topics", "heartbeat", "format"} {
 		cmd.MarkFlagsMutuallyExclusive("more", server)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -114,7 +122,9 @@ func (f *initFlags) servers() (*config.Config, error) {
 	}
 	cfg.MySQL[0].Password = cmp.Or(cfg.MySQL[0].Password, config.Secret(os.Getenv(scaffold.MySQLPassword)))
 	cfg.Redis.Password = cmp.Or(cfg.Redis.Password, config.Secret(os.Getenv(scaffold.RedisPassword)))
-	return cfg, nil
+	var err error
+	cfg.MySQL[0].Changes, err = f.topics.changes(cfg.MySQL[0].Database)
+	return cfg, err
 }
 
 // loginFix says what to do about a login that MySQL refused.
@@ -146,6 +156,9 @@ func (f *initFlags) guess(cmd *cobra.Command, cfg *config.Config) (*scaffold.Dra
 	if options.Owner, err = keyOwner(ctx, cfg); err != nil {
 		return nil, err
 	}
+	if options.Topics, err = sampleTopics(ctx, cmd.ErrOrStderr(), cfg.MySQL[0]); err != nil {
+		return nil, err
+	}
 	rdb, err := connectToWholeRedis(ctx, cfg)
 	if err != nil {
 		return nil, err
@@ -166,8 +179,15 @@ func createFile(path string, content []byte) error {
 }
 
 func summarizeDraft(d *scaffold.Draft) string {
-	return fmt.Sprintf("Keys sampled: %d. Rules switched on: %d. Left commented out: %d. Patterns that fit no table: %d.",
+	summary := fmt.Sprintf("Keys sampled: %d. Rules switched on: %d. Left commented out: %d. Patterns that fit no table: %d.",
 		d.Sampled, d.Active(), len(d.Rules)-d.Active(), len(d.Unmatched))
+	if d.Format != "" {
+		summary += fmt.Sprintf("\nThe topics' format: %s.", d.Format)
+	}
+	if len(d.Unseen) > 0 {
+		summary += fmt.Sprintf(" Tables not seen in their last messages: %s.", display.Some(d.Unseen, display.Plain))
+	}
+	return summary
 }
 
 func remindOfVariable(w io.Writer, name string, password config.Secret) {

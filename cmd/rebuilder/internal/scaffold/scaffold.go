@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rebuilder/rebuilder/cdc/topics"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/keypattern"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
@@ -26,6 +27,8 @@ type Options struct {
 	// Owner, if set, names the rule that a key has already, and Taken lists those rules' names.
 	Owner func(key string) (rule string, ok bool)
 	Taken []string
+	// Topics, if set, is what another producer's last messages show.
+	Topics *topics.Sample
 }
 
 // Draft is what was guessed. Its JSON form is documented.
@@ -37,6 +40,9 @@ type Draft struct {
 	Rules []Rule `json:"rules"`
 	// Unmatched lists the patterns of keys that fit no table.
 	Unmatched []Pattern `json:"unmatched"`
+	// Format is that of another producer's topics, and Unseen lists the rules' tables that none of their last messages is about.
+	Format string   `json:"format,omitempty"`
+	Unseen []string `json:"unseen,omitempty"`
 	// Examples are rules made from the schema alone, where no key led to one.
 	Examples []Rule `json:"-"`
 }
@@ -100,6 +106,9 @@ func Guess(ctx context.Context, db *sql.DB, rdb redis.UniversalClient, o Options
 		guesses = append(guesses, found...)
 	}
 	d.add(tables, guesses, o.Taken)
+	if o.Topics != nil {
+		d.noteUnseen(tables, o.Topics)
+	}
 	if len(d.Rules) == 0 && o.Owner == nil {
 		d.Examples, err = tables.examples(ctx)
 	}

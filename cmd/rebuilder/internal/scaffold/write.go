@@ -46,6 +46,9 @@ func writeServers(w io.Writer, cfg *config.Config) {
 	m, r := cfg.MySQL[0], cfg.Redis
 	fmt.Fprintf(w, "mysql:\n  url: \"mysql://%s%s/%s\"\n", login(m.User, m.Password, MySQLPassword), strings.Join(m.Hosts, ","), escape(m.Database))
 	fmt.Fprint(w, "  # replicas: [\"mysql://HOST:3306\"] # List every replica that applications read from.\n")
+	if m.Changes != nil {
+		writeChanges(w, m.Changes)
+	}
 	scheme, user := "redis", login(r.User, r.Password, RedisPassword)
 	if r.TLS != nil {
 		scheme = "rediss"

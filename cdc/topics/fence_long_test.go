@@ -80,7 +80,7 @@ func (p *pair) lagBehind(t *testing.T, r *running) {
 	held := r.awaitMark(t, "with a doubt", isUnfenced)
 	r.await(t, "items 1", "items 2")
 	assert.True(t, held.Time.Before(sent), "%v, and the replica stopped at %v", held.Time, stopped)
-	assert.EqualValues(t, 1, p.committed(t, p.Topic("items"), 0))
+	assert.EqualValues(t, 1, p.committed(t, p.Topic("items")))
 
 	p.replica.Exec(t, "START REPLICA SQL_THREAD")
 	assert.Empty(t, r.catchUp(t).Doubts)

@@ -59,10 +59,10 @@ func insert(table string, id int) testenv.Event {
 	return testenv.Event{Table: table, After: testenv.Row{"id": id}}
 }
 
-// committed returns the group's offset in a partition, or -1.
-func (s *site) committed(t *testing.T, topic string, partition int) int64 {
+// committed returns the group's offset in a topic's first partition, or -1.
+func (s *site) committed(t *testing.T, topic string) int64 {
 	t.Helper()
-	response, err := s.Client.OffsetFetch(t.Context(), &kafka.OffsetFetchRequest{GroupID: s.options.Group, Topics: map[string][]int{topic: {partition}}})
+	response, err := s.Client.OffsetFetch(t.Context(), &kafka.OffsetFetchRequest{GroupID: s.options.Group, Topics: map[string][]int{topic: {0}}})
 	require.NoError(t, err)
 	require.NoError(t, response.Error)
 	return response.Topics[topic][0].CommittedOffset

@@ -14,7 +14,7 @@ func ms(n int64) time.Time { return millis(1_800_000_000_000 + n) }
 
 func TestAHeartbeatSettlesASecondAfterItArrivedHoweverManyFollow(t *testing.T) {
 	var p prover
-	for now := int64(0); now < 5000; now++ {
+	for now := range int64(5000) {
 		p.hear(ms(now-60_000), ms(now))
 		if settled := p.settled(ms(now)); !settled.IsZero() {
 			assert.WithinRange(t, settled, ms(now-61_100), ms(now-61_000))

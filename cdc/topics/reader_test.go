@@ -20,13 +20,13 @@ func TestANewGroupStartsAtTheEndsAndCommitsOnlyWhatIsAcknowledged(t *testing.T) 
 	first := s.start(t)
 	s.Send(t, insert("items", 2), insert("unwatched", 3))
 	first.await(t, "items 2")
-	testenv.Eventually(t, "the offset is committed", func() bool { return s.committed(t, s.Prefix, 0) == 3 })
+	testenv.Eventually(t, "the offset is committed", func() bool { return s.committed(t, s.Prefix) == 3 })
 
 	first.withhold()
 	s.Send(t, insert("items", 4))
 	last := first.catchUp(t)
 	require.NoError(t, first.stop())
-	assert.EqualValues(t, 3, s.committed(t, s.Prefix, 0))
+	assert.EqualValues(t, 3, s.committed(t, s.Prefix))
 
 	second := s.start(t)
 	second.await(t, "items 4")
@@ -65,7 +65,7 @@ func TestMessagesThatAreGoneUnreadAreAGap(t *testing.T) {
 		}, []string{" ?", "items 3"}, "no longer keeps offsets 1 to 1"},
 		"deleted": {func(t *testing.T, s *site) {
 			s.Delete(t, s.Topic("items"))
-			testenv.Eventually(t, "the offset goes with its topic", func() bool { return s.committed(t, s.Topic("items"), 0) < 0 })
+			testenv.Eventually(t, "the offset goes with its topic", func() bool { return s.committed(t, s.Topic("items")) < 0 })
 		}, []string{" ?"}, "offsets in some partitions are gone"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -155,5 +155,5 @@ func TestOffsetsOfANewerFormatAreRefusedAndLeftAlone(t *testing.T) {
 		return err == nil && response.Topics[s.Prefix][0].Error == nil
 	})
 	assert.ErrorContains(t, s.launch(t).failure(t), "newer release")
-	assert.EqualValues(t, 1, s.committed(t, s.Prefix, 0))
+	assert.EqualValues(t, 1, s.committed(t, s.Prefix))
 }

@@ -30,7 +30,7 @@ func TestAReplayTakesTheCommitsOfItsRangeHoweverLateTheyWereSent(t *testing.T) {
 	var got recorder
 	require.NoError(t, topics.Replay(t.Context(), s.options, cdc.Point{Time: from}, cdc.Point{Time: to}, &got))
 	assert.ElementsMatch(t, []string{"items 2", "users 3", "items 5"}, got.changes())
-	assert.EqualValues(t, -1, s.committed(t, s.Topic("items"), 0))
+	assert.EqualValues(t, -1, s.committed(t, s.Topic("items")))
 
 	testenv.ExpireMessages(t, s.Brokers[0], s.Topic("items"), 2)
 	var rest recorder

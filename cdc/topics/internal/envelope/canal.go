@@ -13,7 +13,7 @@ func (d *Decoder) canal(value []byte) error {
 	switch word := string(d.word); {
 	case word == "QUERY" && !d.marks.ddl:
 		m.Kind = Query
-	case m.After == nil && len(m.SQL) > 0:
+	case (m.After == nil || d.marks.ddl) && len(m.SQL) > 0:
 		m.Kind = Statement
 	case word == "TRUNCATE":
 		m.Kind = Truncate

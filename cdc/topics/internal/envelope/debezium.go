@@ -8,18 +8,13 @@ import (
 
 func (d *Decoder) debezium(value []byte) error {
 	m := &d.message
-	if payload, ok := d.schemas.cut(value); ok {
-		if value, m.Schema, d.marks.wrapped = payload, d.schemas.last, true; string(value) == "null" {
-			return nil
-		}
-	}
-	if err := d.object(value, d.debeziumField); err != nil {
+	if err := d.debeziumFields(value); err != nil {
 		return err
 	}
 	switch marks := d.marks; {
 	case marks.source && d.word != nil:
 		return d.debeziumChange()
-	case marks.source && marks.ddl:
+	case marks.source && len(m.SQL) > 0:
 		m.Kind = Statement
 	case marks.other || marks.source || d.word != nil || m.After != nil || m.Before != nil:
 		return errNotChange
@@ -28,6 +23,18 @@ func (d *Decoder) debezium(value []byte) error {
 		return errNotChange
 	}
 	return nil
+}
+
+// debeziumFields reads only the payload, if the rest of the value is as in the last.
+func (d *Decoder) debeziumFields(value []byte) error {
+	if payload, ok := d.schemas.cut(value); ok {
+		d.message.Schema, d.marks.wrapped = d.schemas.last, true
+		if d.object(payload, d.debeziumField) == nil {
+			return nil
+		}
+		d.reset()
+	}
+	return d.object(value, d.debeziumField)
 }
 
 func (d *Decoder) debeziumChange() error {
@@ -65,7 +72,6 @@ func (d *Decoder) debeziumField(j *jx.Decoder, name []byte) (err error) {
 		}
 		err = j.ObjBytes(d.debeziumSource)
 	case "ddl":
-		d.marks.ddl = true
 		m.SQL, err = text(j)
 	case "databaseName":
 		m.Database, err = text(j)
@@ -84,7 +90,7 @@ func (d *Decoder) debeziumField(j *jx.Decoder, name []byte) (err error) {
 		d.marks.bounds = true
 		return j.Skip()
 	default:
-		d.marks.other = true
+		d.marks.other, d.marks.cloudEvent = true, d.marks.cloudEvent || string(name) == "specversion"
 		return j.Skip()
 	}
 	return err

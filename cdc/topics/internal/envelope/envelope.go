@@ -3,6 +3,7 @@
 package envelope
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -61,6 +62,18 @@ type Message struct {
 	Before, After jx.Raw
 	// Schema is nil unless Debezium sends one.
 	Schema *Schema
+	// OtherKey is set for the delete and the insert into which Debezium turns an update of a primary key. It is the key of the other.
+	OtherKey jx.Raw
+}
+
+// ReadHeaders takes from a record's headers what its value does not say.
+func (m *Message) ReadHeaders(header func(name string) ([]byte, bool)) {
+	switch m.Kind {
+	case Delete:
+		m.OtherKey, _ = header("__debezium.newkey")
+	case Insert:
+		m.OtherKey, _ = header("__debezium.oldkey")
+	}
 }
 
 // Decoder decodes the messages of one format. It is not safe for concurrent use.
@@ -75,7 +88,7 @@ type Decoder struct {
 	schemas schemas
 }
 
-type marks struct{ wrapped, source, ddl, clock, bounds, transaction, encrypted, other bool }
+type marks struct{ wrapped, source, ddl, clock, bounds, transaction, encrypted, cloudEvent, other bool }
 
 var errSyntax = errors.New("it is not one whole JSON object")
 
@@ -92,9 +105,10 @@ func (d *Decoder) Decode(value []byte) (*Message, error) {
 	return &d.message, err
 }
 
+func (d *Decoder) reset() { d.message, d.word, d.marks = Message{}, nil, marks{} }
+
 func (d *Decoder) decode(value []byte) error {
-	d.message, d.word, d.marks = Message{}, nil, marks{}
-	if len(value) == 0 || string(value) == "null" {
+	if d.reset(); len(value) == 0 || string(bytes.TrimSpace(value)) == "null" {
 		return nil
 	}
 	switch d.Format {
@@ -110,7 +124,11 @@ func (d *Decoder) decode(value []byte) error {
 // object visits the fields of a value that is one object.
 func (d *Decoder) object(value []byte, field func(*jx.Decoder, []byte) error) error {
 	d.json.ResetBytes(value)
-	if d.json.ObjBytes(field) != nil || !errors.Is(d.json.Skip(), io.EOF) {
+	if d.json.ObjBytes(field) != nil {
+		return errSyntax
+	}
+	if !errors.Is(d.json.Skip(), io.EOF) {
+		d.message = Message{} // What follows may be about any table.
 		return errSyntax
 	}
 	return nil
@@ -126,13 +144,15 @@ func (d *Decoder) checkRows(shape jx.Type) error {
 	switch {
 	case len(m.Database) == 0 || len(m.Table) == 0:
 		return errors.New("it names no database or no table")
-	case m.Kind != Truncate && row.Type() != shape:
+	case m.Kind != Truncate && (row.Type() != shape || isEmptyList(row)):
 		return errors.New("it lacks its row")
 	case m.Before != nil && m.Before.Type() != shape:
 		return errors.New("its old values are not a row")
 	}
 	return nil
 }
+
+func isEmptyList(rows jx.Raw) bool { return rows[0] == '[' && len(bytes.TrimSpace(rows[1:])) == 1 }
 
 var errNotChange = errors.New("it is not a change")
 

@@ -35,6 +35,8 @@ func (d *Decoder) formOf(value []byte, failure error) *FormError {
 		return &FormError{"not JSON, and may be Avro or protobuf", map[Format]string{
 			Debezium: jsonConverter, Canal: "set canal.mq.flatMessage=true", Maxwell: "have Maxwell's own Kafka producer write the topic",
 		}[d.Format]}
+	case d.marks.cloudEvent:
+		return &FormError{"a CloudEvent", jsonConverter}
 	case d.marks.encrypted:
 		return &FormError{"encrypted", "set Maxwell's encrypt=none"}
 	case d.Format == Debezium && !d.marks.source && (errors.Is(failure, errNotChange) || isObject && jx.Valid(value)):

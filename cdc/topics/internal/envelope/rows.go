@@ -1,7 +1,6 @@
 package envelope
 
 import (
-	"bytes"
 	"errors"
 
 	"github.com/go-faster/jx"
@@ -41,6 +40,12 @@ func (r *Rows) Each(m *Message, visit func(before, after []Field)) (err error) {
 	return nil
 }
 
+// OtherKey returns the fields of a message's OtherKey, as far as they can be read.
+func (r *Rows) OtherKey(m *Message) []Field {
+	fields, _ := r.fields(nil, []jx.Raw{m.OtherKey}, 0)
+	return fields
+}
+
 // elements appends the rows of a list, or the one row that is not in a list.
 func (r *Rows) elements(into []jx.Raw, rows jx.Raw) ([]jx.Raw, error) {
 	switch rows.Type() {
@@ -66,10 +71,9 @@ func (r *Rows) fields(into []Field, rows []jx.Raw, i int) ([]Field, error) {
 	r.json.ResetBytes(rows[i])
 	err := r.json.ObjBytes(func(j *jx.Decoder, name []byte) error {
 		value, err := j.Raw()
-		if len(value) > 0 && value[0] <= ' ' {
-			value = bytes.TrimSpace(value)
+		if err == nil {
+			into = append(into, Field{name, value})
 		}
-		into = append(into, Field{name, value})
 		return err
 	})
 	return into, err

@@ -16,6 +16,8 @@ type Schema struct {
 type Hint struct {
 	// Type is Kafka Connect's, such as "bytes". Name is the last part of the logical type's, such as "MicroTime".
 	Type, Name string
+	// Altered says that Debezium is set to mask, hash or shorten the values.
+	Altered bool
 }
 
 // Hint returns that of a column, which is named as in the row. The schema may be nil.
@@ -34,6 +36,12 @@ type schemaField struct {
 	Type   string        `json:"type"`
 	Name   string        `json:"name"`
 	Fields []schemaField `json:"fields"`
+
+	Parameters struct{ Masked, TruncateLength string } `json:"parameters"`
+}
+
+func (f *schemaField) hint() Hint {
+	return Hint{Type: f.Type, Name: f.Name[strings.LastIndexByte(f.Name, '.')+1:], Altered: f.Parameters.Masked+f.Parameters.TruncateLength != ""}
 }
 
 func readHints(text []byte) map[string]Hint {
@@ -43,7 +51,7 @@ func readHints(text []byte) map[string]Hint {
 	for _, row := range envelope.Fields {
 		if row.Field == "before" || row.Field == "after" {
 			for _, f := range row.Fields {
-				hints[f.Field] = Hint{f.Type, f.Name[strings.LastIndexByte(f.Name, '.')+1:]}
+				hints[f.Field] = f.hint()
 			}
 		}
 	}

@@ -13,15 +13,28 @@ type decimal struct {
 	exponent int
 }
 
-var decimalText = regexp.MustCompile(`^(-?)(\d{1,100})(?:\.(\d{1,100}))?(?:[eE]([-+]?\d{1,2}))?$`)
+// maxDecimalText is longer than any DECIMAL, however it is written.
+const maxDecimalText = 200
 
-func parseDecimal(text string) (decimal, bool) {
-	parts := decimalText.FindStringSubmatch(text)
-	if parts == nil {
+func parseDecimal(text string) (d decimal, ok bool) {
+	text, d.negative = strings.CutPrefix(text, "-")
+	if at := strings.IndexAny(text, "eE"); at >= 0 {
+		exponent, err := strconv.ParseInt(text[at+1:], 10, 8)
+		if err != nil {
+			return decimal{}, false
+		}
+		text, d.exponent = text[:at], int(exponent)
+	}
+	whole, fraction, hasPoint := strings.Cut(text, ".")
+	if len(text) > maxDecimalText || !isDigits(whole) || hasPoint && !isDigits(fraction) {
 		return decimal{}, false
 	}
-	exponent, _ := strconv.Atoi(parts[4]) // 0 if there is none
-	return decimal{negative: parts[1] != "", digits: parts[2] + parts[3], exponent: exponent - len(parts[3])}, true
+	d.digits, d.exponent = whole+fraction, d.exponent-len(fraction)
+	return d, true
+}
+
+func isDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(c rune) bool { return c < '0' || c > '9' })
 }
 
 // scaled returns the digits of the number times ten to the scale, with no leading zero. It reports false if that is no integer.
@@ -56,8 +69,11 @@ func (d decimal) text(scale int) (string, bool) {
 	return text, ok
 }
 
+// doubleDigits is how many decimal digits a double is sure to keep.
+const doubleDigits = 15
+
 // survivesDouble reports whether no other number of some scale becomes the same double.
-func (d decimal) survivesDouble(scale int) bool { return d.width(scale) <= 15 }
+func (d decimal) survivesDouble(scale int) bool { return d.width(scale) <= doubleDigits }
 
 var javaDouble = regexp.MustCompile(`^-?(\d{1,7}\.(0|\d{0,20}[1-9])|\d\.(0|\d{0,16}[1-9])E-?\d+)$`)
 

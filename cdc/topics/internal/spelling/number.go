@@ -17,7 +17,7 @@ func (r *reading) integer() {
 	switch {
 	case r.JSON.Type() == jx.Bool:
 		r.boolean()
-	case r.quoted && r.Format == envelope.Debezium:
+	case r.quoted && r.Format == envelope.Debezium && r.DataType == "bigint" && r.Unsigned && r.Hint.Type != "string":
 		if n, ok := unscaled(r.text); ok {
 			r.addInteger(n.String())
 		}
@@ -46,11 +46,24 @@ func (r *reading) addInteger(text string) {
 	switch n, err := strconv.ParseInt(text, 10, 64); {
 	case err != nil:
 	case r.Unsigned:
-		bits := map[string]int{"tinyint": 56, "smallint": 48, "mediumint": 40, "int": 32}[r.DataType]
-		r.add(strconv.FormatUint(uint64(n)<<bits>>bits, 10))
+		r.add(strconv.FormatUint(uint64(n)&r.largestUnsigned(), 10))
 	default:
 		r.add(strconv.FormatInt(n, 10))
 	}
+}
+
+func (c *Column) largestUnsigned() uint64 {
+	switch c.DataType {
+	case "tinyint":
+		return 1<<8 - 1
+	case "smallint":
+		return 1<<16 - 1
+	case "mediumint":
+		return 1<<24 - 1
+	case "int":
+		return 1<<32 - 1
+	}
+	return 1<<64 - 1
 }
 
 // year knows that 0000 is stored as the year before 1901.
@@ -108,7 +121,7 @@ func (r *reading) decimal() {
 	d, ok := parseDecimal(r.text)
 	switch {
 	case !ok || r.quoted && isBytes:
-	case r.Format == envelope.Debezium && !r.quoted && !isBytes && mayBeDouble(r.text) && !d.survivesDouble(r.Scale):
+	case r.Format == envelope.Debezium && !r.quoted && !isBytes && !d.survivesDouble(r.Scale) && (r.Hint.Type != "" || mayBeDouble(r.text)):
 	default:
 		r.addDecimal(d)
 	}

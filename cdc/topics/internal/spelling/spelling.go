@@ -38,39 +38,8 @@ const unavailable = "__debezium_unavailable_value"
 // Readings appends every value that the JSON may stand for, the likeliest first. It appends none if the value cannot be known.
 func (c *Column) Readings(into []cdc.Value, w Written) []cdc.Value {
 	r := reading{Column: c, Written: w, values: into, first: len(into)}
-	switch w.JSON.Type() {
-	case jx.Null:
-		r.null()
-	case jx.String:
-		if r.text, r.quoted = unquote(w.JSON), true; r.text != unavailable {
-			r.read()
-		}
-	default:
-		r.text = string(w.JSON)
-		r.read()
-	}
-	if w.Format == envelope.Debezium && len(r.values) > r.first {
-		r.standIns()
-	}
+	r.gather()
 	return r.values
-}
-
-// MayHide reports whether the column may have changed although its JSON, as given, has not.
-func (c *Column) MayHide(w Written) bool {
-	if w.Format == envelope.Canal { // It compares the values before it spells them.
-		return false
-	}
-	switch isNull := w.JSON.Type() == jx.Null; {
-	case isNull:
-		return c.isDate() || c.Type == schema.Time && w.Format == envelope.Debezium || c.Type == schema.Enum && w.Format == envelope.Maxwell
-	case w.Format == envelope.Maxwell:
-		return c.Type == schema.Time || c.Type == schema.Bit && c.Precision > maxwellBits
-	case !c.isDate() && !(c.Nullable && c.HasDefault) && c.Type != schema.Decimal && c.Type != schema.Time:
-		return false
-	}
-	var room [4]cdc.Value
-	readings := c.Readings(room[:0], w)
-	return len(readings) == 0 || slices.ContainsFunc(readings, func(v cdc.Value) bool { return v.Kind == cdc.Null || c.isDate() && v.Data == c.zeroDate() })
 }
 
 // reading gathers the readings of one value.
@@ -83,6 +52,26 @@ type reading struct {
 
 	values []cdc.Value
 	first  int
+	// merged says that one producer, with one set of settings, writes several of the values alike.
+	merged bool
+}
+
+func (r *reading) gather() {
+	switch r.JSON.Type() {
+	case jx.Null:
+		r.null()
+		return
+	case jx.String:
+		r.text, r.quoted = unquote(r.JSON), true
+	default:
+		r.text = string(r.JSON)
+	}
+	if r.text == unavailable || r.Hint.Altered {
+		return
+	}
+	if r.read(); r.Format == envelope.Debezium && len(r.values) > r.first {
+		r.standIns()
+	}
 }
 
 func (r *reading) add(data string) { r.addValue(cdc.Value{Kind: r.Type.Kind(), Data: data}) }
@@ -91,6 +80,12 @@ func (r *reading) addValue(v cdc.Value) {
 	if !slices.Contains(r.values[r.first:], v) {
 		r.values = append(r.values, v)
 	}
+}
+
+// addAlike adds a value that the producer writes just as it does the others.
+func (r *reading) addAlike(v cdc.Value) {
+	r.addValue(v)
+	r.merged = len(r.values) > r.first+1
 }
 
 // giveUp drops the readings so far, since there may be another that cannot be known.
@@ -122,37 +117,6 @@ func (r *reading) read() {
 		r.clock()
 	case schema.JSON:
 		r.document()
-	}
-}
-
-func (r *reading) null() {
-	if slices.Contains([]string{"Time", "IsoTime", "NanoTimestamp"}, r.Hint.Name) { // These have null for what they cannot hold.
-		return
-	}
-	if r.Nullable || !r.isDate() && r.Type != schema.Enum || r.Format == envelope.Canal {
-		r.addValue(cdc.Value{Kind: cdc.Null})
-	}
-	switch {
-	case r.isDate() && r.Format != envelope.Canal:
-		r.add(r.zeroDate())
-	case r.Type == schema.Enum && r.Format == envelope.Maxwell:
-		r.add("")
-	}
-}
-
-// standIns adds what Debezium may have put this value in the place of: NULL becomes the
-// column's default, and so does a zero date, or else 1970.
-func (r *reading) standIns() {
-	if r.JSON.Type() == jx.Null {
-		return
-	}
-	isDefault := r.HasDefault && slices.ContainsFunc(r.values[r.first:], r.mayBeDefault)
-	isEpoch := r.isDate() && (r.HasDefault || !r.Nullable) && slices.ContainsFunc(r.values[r.first:], isEpoch)
-	if r.isDate() && (isDefault || isEpoch) {
-		r.add(r.zeroDate())
-	}
-	if r.Nullable && (isDefault || isEpoch) {
-		r.addValue(cdc.Value{Kind: cdc.Null})
 	}
 }
 

@@ -51,6 +51,7 @@ func (r *reading) date() {
 	switch {
 	case parts == nil || (parts[2] == "") != (r.Type == schema.Date):
 	case r.Type == schema.Timestamp && r.Format == envelope.Canal && parts[1] != "0000-00-00": // It is in the zone of Canal's machine.
+	case r.Type == schema.Timestamp && r.Format == envelope.Debezium && !strings.HasSuffix(r.text, "Z"): // A site's own converter has chosen a zone.
 	case r.Type == schema.Date:
 		r.addDate(parts[1], "", "")
 	default:
@@ -62,17 +63,16 @@ func orZeroSeconds(seconds string) string { return seconds + ":00"[len(seconds):
 
 // addDate also adds the dates that producers turn into this one.
 func (r *reading) addDate(day, clock, fraction string) {
-	days := []string{day}
-	switch {
-	case r.Format == envelope.Debezium && day == "2001-01-01" && r.Type != schema.Timestamp: // It takes the year 1, which many languages write for no date, for 2001.
-		days = append(days, "0001-01-01")
-	case r.Format == envelope.Maxwell && day >= "1582-10-15" && day <= "1582-10-24": // Java's calendar lacks the ten days before these.
-		days = append(days, day[:8]+string(day[8]-1)+day[9:])
+	text, ok := r.withFraction(day+clock, fraction)
+	if !ok {
+		return
 	}
-	for _, day := range days {
-		if text, ok := r.withFraction(day+clock, fraction); ok {
-			r.add(text)
-		}
+	r.add(text)
+	switch {
+	case r.Format == envelope.Debezium && day[:4] == "2001" && r.Type != schema.Timestamp: // It takes the year 1, which many languages write for no date, for 2001.
+		r.addAlike(cdc.Value{Kind: cdc.Text, Data: "0" + text[1:]})
+	case r.Format == envelope.Maxwell && day >= "1582-10-15" && day <= "1582-10-24": // Java's calendar lacks the ten days before these.
+		r.addAlike(cdc.Value{Kind: cdc.Text, Data: text[:8] + string(text[8]-1) + text[9:]})
 	}
 }
 
@@ -89,9 +89,11 @@ func (r *reading) units() []time.Duration {
 	return []time.Duration{time.Millisecond}
 }
 
+// firstDay and lastDay are those of the years 0 to 9999, counted from 1970.
+const firstDay, lastDay, daySeconds = -719528, 2932896, 24 * 60 * 60
+
 // countedDate reads Debezium's days since 1970, or its count of some unit.
 func (r *reading) countedDate() {
-	const firstDay, lastDay, daySeconds = -719528, 2932896, 24 * 60 * 60 // of the years 0 to 9999
 	n, err := strconv.ParseInt(r.text, 10, 64)
 	if err != nil || r.Format != envelope.Debezium || r.Type == schema.Timestamp {
 		return
@@ -123,15 +125,26 @@ func (r *reading) losesDigits(unit time.Duration) bool {
 func nineDigits(nanoseconds int) string { return strconv.Itoa(1e9 + nanoseconds)[1:] }
 
 func (r *reading) clock() {
-	parts := clockText.FindStringSubmatch(r.text)
 	switch {
 	case r.Format == envelope.Maxwell: // It shifts the time by its machine's zone, and wraps it round at 24 hours.
 	case !r.quoted:
 		r.countedClock()
-	case parts != nil:
-		if text, ok := r.withFraction(parts[1]+orZeroSeconds(parts[2]), parts[3]); ok {
-			r.add(text)
-		}
+	default:
+		r.writtenClock()
+	}
+}
+
+func (r *reading) writtenClock() {
+	parts := clockText.FindStringSubmatch(r.text)
+	if parts == nil {
+		return
+	}
+	text, ok := r.withFraction(parts[1]+orZeroSeconds(parts[2]), parts[3])
+	if !ok {
+		return
+	}
+	if r.add(text); r.Format == envelope.Debezium && strings.Trim(text, "0:.") == "" { // Its ISO mode writes both ends of the day alike.
+		r.addAlike(cdc.Value{Kind: cdc.Text, Data: "24" + text[2:]})
 	}
 }
 

@@ -1,21 +1,23 @@
 package spelling
 
 import (
-	"encoding/base64"
-	"encoding/hex"
 	"net/netip"
-	"slices"
-	"strconv"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
 	"github.com/google/uuid"
-	"golang.org/x/text/encoding/charmap"
 
 	"github.com/rebuilder/rebuilder/cdc/internal/statement"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
 )
+
+func (c *Column) isUTF8() bool { return strings.HasPrefix(c.Charset, "utf8") }
+
+func (c *Column) isWide() bool {
+	return c.Charset == "ucs2" || c.Charset == "utf32" || strings.HasPrefix(c.Charset, "utf16")
+}
 
 func (r *reading) characters() {
 	switch {
@@ -32,9 +34,9 @@ func (r *reading) characters() {
 		if _, err := netip.ParseAddr(r.text); err == nil {
 			r.add(r.text)
 		}
-	case strings.HasPrefix(r.Charset, "utf8"):
+	case r.isUTF8():
 		r.add(r.text)
-	case strings.ContainsRune(r.text, utf8.RuneError): // Java could not decode it.
+	case r.mayDifferInJava():
 	case r.Format == envelope.Canal:
 		r.misdecoded()
 	default:
@@ -42,115 +44,52 @@ func (r *reading) characters() {
 	}
 }
 
+// doubtful has the characters that Java's table of a character set gives where MySQL's gives another.
+var doubtful = map[string]*regexp.Regexp{
+	"big5":    regexp.MustCompile(`\x{5345}`),
+	"cp866":   regexp.MustCompile(`[\x{a4}\x{2116}]`),
+	"gb18030": regexp.MustCompile(`[\p{Co}\x{1e3f}\x{9fb4}-\x{9fbb}\x{fe10}-\x{fe19}]`),
+	"gbk":     regexp.MustCompile(`\x{2641}`),
+	"greek":   regexp.MustCompile(`[\x{2018}\x{2019}]`),
+	"hebrew":  regexp.MustCompile(`\x{af}`),
+	"sjis":    regexp.MustCompile(`[\x{2014}\x{ff3c}]`),
+	"swe7":    regexp.MustCompile("[]@[\\\\^`{|}~]"),
+	"ujis":    regexp.MustCompile(`\x{2014}`),
+}
+
+// mayDifferInJava reports whether MySQL may convert the column's bytes to other text than Java has.
+func (r *reading) mayDifferInJava() bool {
+	if strings.ContainsRune(r.text, utf8.RuneError) {
+		return true
+	}
+	switch r.Charset {
+	case "ascii", "cp850", "cp852", "cp1250", "cp1251", "cp1256", "cp1257", "euckr", "gb2312",
+		"koi8r", "latin1", "latin2", "latin5", "latin7", "macce", "macroman", "tis620":
+		return false
+	}
+	if characters, known := doubtful[r.Charset]; known {
+		return characters.MatchString(r.text)
+	}
+	return !r.isWide() && !isASCII(r.text)
+}
+
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(c rune) bool { return c >= utf8.RuneSelf })
+}
+
 // misdecoded reads Canal's text of a column that is not UTF-8. It decodes all columns alike: as this one's set, or as UTF-8.
 func (r *reading) misdecoded() {
-	if slices.Contains([]string{"ucs2", "utf16", "utf16le", "utf32"}, r.Charset) {
-		return
-	}
-	if r.add(r.text); !strings.ContainsFunc(r.text, func(c rune) bool { return c >= utf8.RuneSelf }) {
-		return
-	}
-	if text, err := statement.DecoderFor(r.Charset)([]byte(r.text)); err == nil && !strings.ContainsRune(string(text), utf8.RuneError) {
-		r.add(string(text))
-	} else if err != nil || r.Charset == "latin1" { // MySQL gives the five gaps in its table a meaning.
-		r.giveUp()
-	}
-}
-
-func (r *reading) enum() {
-	if r.Format != envelope.Canal {
-		if label, ok := r.label(r.text); r.quoted && (ok || r.text == "") {
-			r.add(label)
-		}
-		return
-	}
-	switch n, err := strconv.Atoi(r.text); {
-	case err != nil: // Other tools that write Canal's format give the label.
-		if label, ok := r.label(r.text); ok {
-			r.add(label)
-		}
-	case n == 0:
-		r.add("")
-	case n > 0 && n <= len(r.Labels):
-		r.add(r.Labels[n-1])
-	}
-}
-
-// label finds one as it is, or with the escapes that producers keep from the table's definition.
-func (r *reading) label(text string) (string, bool) {
-	for _, label := range []string{text, strings.NewReplacer(`''`, `'`, `\\`, `\`, `\,`, `,`).Replace(text)} {
-		if slices.Contains(r.Labels, label) {
-			return label, true
-		}
-	}
-	return "", false
-}
-
-func (r *reading) set() {
-	mask, err := strconv.ParseUint(r.text, 10, 64)
-	if r.Format != envelope.Canal || err != nil {
-		var ok bool
-		if mask, ok = r.maskOfLabels(); !ok {
-			return
-		}
-	}
-	var members []string
-	for i, label := range r.Labels {
-		if mask&(1<<i) != 0 {
-			members = append(members, label)
-		}
-	}
-	if mask>>len(r.Labels) == 0 {
-		r.add(strings.Join(members, ","))
-	}
-}
-
-func (r *reading) maskOfLabels() (mask uint64, ok bool) {
-	var members []string
-	if r.quoted {
-		members = strings.FieldsFunc(r.text, func(c rune) bool { return c == ',' })
-	} else if jx.DecodeBytes(r.JSON).Arr(func(j *jx.Decoder) error {
-		member, err := j.Str()
-		members = append(members, member)
-		return err
-	}) != nil {
-		return 0, false
-	}
-	for _, member := range members {
-		label, ok := r.label(member)
-		if !ok {
-			return 0, false
-		}
-		mask |= 1 << slices.Index(r.Labels, label)
-	}
-	return mask, r.Format != envelope.Debezium || !slices.Contains(r.Labels, "")
-}
-
-func (r *reading) binary() {
-	isBytes := strings.HasSuffix(r.DataType, "binary") || strings.HasSuffix(r.DataType, "blob")
 	switch {
-	case !r.quoted:
-	case r.Format == envelope.Canal:
-		r.addBytes(charmap.ISO8859_1.NewEncoder().Bytes([]byte(r.text)))
-	case !isBytes: // Geometry is written as an object, or as text.
-	case r.Format == envelope.Maxwell || r.Hint.Type == "bytes":
-		r.addBytes(base64.StdEncoding.DecodeString(r.text))
-	default:
-		r.addBytes(base64.StdEncoding.Strict().DecodeString(r.text))
-		r.addBytes(base64.URLEncoding.Strict().DecodeString(r.text))
-		r.addBytes(hex.DecodeString(r.text))
-	}
-	for _, v := range r.values[r.first:] {
-		if strings.HasPrefix(v.Data, unavailable) {
+	case r.isWide():
+	case isASCII(r.text):
+		r.add(r.text)
+	case r.Charset == "latin1" || r.Charset == "gbk": // Go's tables of these two agree with MySQL's.
+		r.add(r.text)
+		if text, err := statement.DecoderFor(r.Charset)([]byte(r.text)); err == nil && !strings.ContainsRune(string(text), utf8.RuneError) {
+			r.add(string(text))
+		} else if r.Charset == "latin1" { // MySQL gives the five gaps in its table a meaning.
 			r.giveUp()
 		}
-	}
-}
-
-// addBytes restores the zero bytes that the binlog drops from the end of a BINARY(n).
-func (r *reading) addBytes(data []byte, err error) {
-	if err == nil && (r.Length == 0 || len(data) <= r.Length) {
-		r.add(string(data) + strings.Repeat("\x00", max(0, r.Length-len(data))))
 	}
 }
 

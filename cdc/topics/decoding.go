@@ -37,7 +37,7 @@ func newDecoding(format Format, t *translate.Translator) *decoding {
 // read returns the record's message, or nil if it is unreadable or not wanted.
 func (d *decoding) read(ctx context.Context, from broker.Place, r *records.Record) (_ *envelope.Message, err error) {
 	m, unreadable := d.decoder.Decode(r.Value)
-	if d.wants != nil && !d.wants(m, r) {
+	if m.ReadHeaders(r.Header); d.wants != nil && !d.wants(m, r) {
 		return nil, nil
 	}
 	if d.run.Target.Received = d.received; unreadable == nil {

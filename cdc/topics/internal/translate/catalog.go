@@ -5,13 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/internal/watchlist"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/spelling"
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
@@ -19,54 +17,12 @@ import (
 // reviewed is how many definitions one review compares with the server's.
 const reviewed = 10
 
-// table is a definition. It has no columns if the table is missing, hidden or locked.
-type table struct {
-	name       cdc.Table
-	columns    []spelling.Column
-	primaryKey []string
-	// index has each column's place, by its name and by that in lower case.
-	index    map[string]int
-	likeness string
-	readAt   time.Time
-
-	// names are the columns that changes carry for entry, and places their places, or -1. Rules need the first needed of them.
-	entry  *watchlist.Entry
-	names  []string
-	places []int
-	needed int
-}
-
-func (t *table) find(name []byte) int {
-	if at, ok := t.index[string(name)]; ok {
-		return at
-	}
-	if at, ok := t.index[strings.ToLower(string(name))]; ok {
-		return at
-	}
-	return -1
-}
-
-// carry chooses the columns that changes carry.
-func (t *table) carry(entry *watchlist.Entry, all bool) {
-	if t.entry == entry {
-		return
-	}
-	chosen := cdc.Watch{}
-	chosen.Add(t.name, slices.Concat(t.primaryKey, entry.Columns)...)
-	t.needed = len(chosen[t.name])
-	for i := 0; all && i < len(t.columns); i++ {
-		chosen.Add(t.name, t.columns[i].Name)
-	}
-	t.entry, t.names, t.places = entry, chosen[t.name], nil
-	for _, name := range t.names {
-		t.places = append(t.places, t.find([]byte(name)))
-	}
-}
-
 // catalog keeps the definitions of the tables that have been needed.
 type catalog struct {
 	db     *sql.DB
 	tables map[cdc.Table]*table
+	// defaultsMatter says that the producer writes a column's default for other values.
+	defaultsMatter bool
 	// due has the tables that this round of reviews has yet to compare. urgent says that the next review takes them all.
 	due    []cdc.Table
 	urgent bool
@@ -112,7 +68,7 @@ func (c *catalog) read(ctx context.Context, name cdc.Table) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &table{name: name, primaryKey: def.PrimaryKey, likeness: likeness, index: map[string]int{}}
+	t := &table{name: name, primaryKey: def.PrimaryKey, identity: identityOf(def), likeness: likeness, index: map[string]int{}}
 	for i, column := range def.Columns {
 		t.columns = append(t.columns, spelling.Column{Column: column})
 		t.index[column.Name], t.index[strings.ToLower(column.Name)] = i, i
@@ -139,6 +95,25 @@ func (t *table) scanDetails(rows *sql.Rows) error {
 	return err
 }
 
+// follow takes up an OpSchema. It adds to its columns those that other statements have changed, which no review would find now.
+func (c *catalog) follow(ctx context.Context, change *cdc.Change) error {
+	if change.Table == (cdc.Table{}) {
+		c.suspect()
+		return nil
+	}
+	was := c.tables[change.Table]
+	now, err := c.load(ctx, change.Table)
+	if err != nil || was == nil || change.Changed == nil {
+		return err
+	}
+	if changed := difference(was, now, c.defaultsMatter); changed == nil {
+		change.Changed = nil
+	} else if len(changed) > 0 {
+		change.Changed = slices.Compact(slices.Sorted(slices.Values(append(changed, change.Changed...))))
+	}
+	return nil
+}
+
 // suspect says that any definition may have changed.
 func (c *catalog) suspect() { c.due, c.urgent = nil, true }
 
@@ -160,8 +135,8 @@ func (c *catalog) review(ctx context.Context) (changes []cdc.Change, err error) 
 		if err = errors.Join(err, loadErr); err != nil {
 			return nil, err
 		}
-		if change := difference(was, now); change.Changed == nil || len(change.Changed) > 0 || now.likeness != was.likeness {
-			changes = append(changes, change)
+		if changed := difference(was, now, c.defaultsMatter); changed == nil || len(changed) > 0 || now.likeness != was.likeness {
+			changes = append(changes, cdc.Change{Op: cdc.OpSchema, Table: now.name, Changed: changed, Reason: "the table's definition has changed, and no message has said so"})
 		}
 		if now.columns == nil && was.columns == nil && len(c.tables) > maxMissing {
 			delete(c.tables, was.name)
@@ -173,26 +148,3 @@ func (c *catalog) review(ctx context.Context) (changes []cdc.Change, err error) 
 
 // maxMissing is the size from which the catalog forgets tables that are gone.
 const maxMissing = 1000
-
-// difference lists the columns whose values a change of definition may have changed.
-func difference(was, now *table) cdc.Change {
-	change := cdc.Change{Op: cdc.OpSchema, Table: now.name, Reason: "the table's definition has changed, and no message has said so"}
-	if (was.columns == nil) != (now.columns == nil) || !slices.Equal(was.primaryKey, now.primaryKey) {
-		return change
-	}
-	change.Changed = []string{}
-	for _, pair := range [][2]*table{{was, now}, {now, was}} {
-		for _, c := range pair[0].columns {
-			at := pair[1].find([]byte(c.Name))
-			if (at < 0 || !sameValues(c, pair[1].columns[at])) && !slices.Contains(change.Changed, c.Name) {
-				change.Changed = append(change.Changed, c.Name)
-			}
-		}
-	}
-	return change
-}
-
-func sameValues(a, b spelling.Column) bool {
-	a.Default, a.HasDefault = b.Default, b.HasDefault
-	return reflect.DeepEqual(a, b)
-}

@@ -1,6 +1,8 @@
 package translate
 
 import (
+	"github.com/go-faster/jx"
+
 	"github.com/rebuilder/rebuilder/cdc"
 )
 
@@ -38,27 +40,32 @@ func (r *rowReader) emit(c cdc.Change, run *Run) {
 
 func (r *rowReader) spell(into *images, old bool) {
 	width := len(r.def.places)
-	into.values, into.count = append(into.values[:0], make([]cdc.Value, width)...), 1
+	into.values, into.count = resized(into.values, width), 1
 	for i, at := range r.def.places {
 		if at < 0 {
 			continue
 		}
-		c := &r.cells[at]
-		text := c.after
-		if old {
-			text = c.before
-		}
-		if text == nil {
-			continue
-		}
-		readings := r.def.columns[at].Readings(into.readings[:0], r.written(c, text))
-		if old && c.wasNull && len(readings) > 0 {
-			readings = append(readings, cdc.Value{Kind: cdc.Null})
-		}
-		if into.readings = readings; len(readings) == 1 || len(readings) > 1 && i < r.def.needed && len(readings)*into.count <= maxImages {
+		into.readings = r.readings(into.readings[:0], at, old)
+		if n := len(into.readings); n == 1 || n > 1 && i < r.def.needed && n*into.count <= maxImages {
 			into.multiply(i, width)
 		}
 	}
+}
+
+// readings fills an empty slice with those of one side of a cell.
+func (r *rowReader) readings(into []cdc.Value, at int, old bool) []cdc.Value {
+	c, column := &r.cells[at], &r.def.columns[at]
+	text := c.after
+	if old {
+		text = c.before
+	}
+	if text == nil {
+		return into
+	}
+	if into = column.Readings(into, r.written(c, text)); old && c.wasNull && len(into) > 0 {
+		into = column.Readings(into, r.written(c, jx.Raw("null")))
+	}
+	return into
 }
 
 // multiply gives a column each of its readings, in a copy of all the images so far.

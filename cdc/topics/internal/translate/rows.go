@@ -1,10 +1,6 @@
 package translate
 
 import (
-	"bytes"
-	"slices"
-	"strings"
-
 	"github.com/go-faster/jx"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -17,7 +13,7 @@ import (
 type cell struct {
 	name          []byte
 	before, after jx.Raw
-	// wasNull says that it may have been NULL instead.
+	// wasNull says that it may have been a null instead, which Maxwell has left out.
 	wasNull bool
 }
 
@@ -26,9 +22,8 @@ type rowReader struct {
 	format envelope.Format
 	// image is MySQL's binlog_row_image.
 	image string
-	// showsNulls says that Maxwell has been seen to write NULL, and not since to leave it out.
-	// sawNull says that the present row has one.
-	showsNulls, sawNull bool
+	// hidesNulls says that Maxwell has not been seen to write null since it may last have left one out.
+	hidesNulls bool
 
 	splitter envelope.Rows
 	def      *table
@@ -44,6 +39,9 @@ func (r *rowReader) read(def *table, m *envelope.Message, origin cdc.Origin, run
 	change := cdc.Change{Table: def.entry.Table, Columns: def.names, PrimaryKey: def.primaryKey, UnloggedCascades: true, Origin: origin}
 	return r.splitter.Each(m, func(before, after []envelope.Field) {
 		r.place(before, after)
+		if r.format == envelope.Maxwell {
+			r.noteNulls()
+		}
 		switch m.Kind {
 		case envelope.Insert:
 			change.Op = cdc.OpInsert
@@ -52,78 +50,69 @@ func (r *rowReader) read(def *table, m *envelope.Message, origin cdc.Origin, run
 		default:
 			change.Op, change.Changed = cdc.OpUpdate, r.compare()
 		}
-		r.emit(change, run)
+		if r.emit(change, run); m.OtherKey != nil {
+			r.rejoin(change, run)
+		}
 	})
 }
 
-// place puts the fields of a row into cells, in the table's order. It counts those that the table lacks today as changed.
+// place puts the fields of a row into cells, in the table's order. It counts the old values of columns that the table lacks today as changed.
 func (r *rowReader) place(before, after []envelope.Field) {
-	r.cells, r.changed = append(r.cells[:0], make([]cell, len(r.def.columns))...), r.changed[:0]
-	r.sawNull = false
-	for side, fields := range [2][]envelope.Field{before, after} {
-		for _, f := range fields {
-			if f.Value[0] == 'n' {
-				r.showsNulls, r.sawNull = true, true
-			}
-			switch at := r.def.find(f.Name); {
-			case at >= 0 && side == 0:
-				r.cells[at].name, r.cells[at].before = f.Name, f.Value
-			case at >= 0:
-				r.cells[at].name, r.cells[at].after = f.Name, f.Value
-			case side == 0:
-				r.changed = append(r.changed, string(f.Name))
-			}
+	r.cells, r.changed = resized(r.cells, len(r.def.columns)), r.changed[:0]
+	for i, f := range before {
+		if at := r.def.findNear(i, f.Name); at >= 0 {
+			r.cells[at].name, r.cells[at].before = f.Name, f.Value
+		} else if r.message.Kind == envelope.Update {
+			r.changed = append(r.changed, string(f.Name))
+		}
+	}
+	for i, f := range after {
+		if at := r.def.findNear(i, f.Name); at >= 0 {
+			r.cells[at].name, r.cells[at].after = f.Name, f.Value
 		}
 	}
 }
 
-// compare returns the columns that an update may have changed, and fills in the old values that its message only implies.
-func (r *rowReader) compare() []string {
-	minimal := r.format != envelope.Debezium && r.isMinimal()
-	for at := range r.cells {
-		if r.hasChanged(&r.cells[at], &r.def.columns[at], minimal) {
-			r.changed = append(r.changed, r.def.columns[at].Name)
-		}
+// resized returns n zero values, in the room of a slice if they fit.
+func resized[T any](room []T, n int) []T {
+	if cap(room) < n {
+		return make([]T, n)
 	}
-	if len(r.changed) == 0 { // MySQL logs no update that changes nothing.
-		return nil
-	}
-	if !slices.Equal(r.changed, r.last) {
-		r.last = slices.Clone(r.changed)
-	}
-	return r.last
+	clear(room[:n])
+	return room[:n]
 }
 
-// isMinimal reports whether MySQL may have logged only the primary key of the old row. A session can choose that for itself.
-func (r *rowReader) isMinimal() bool {
-	var partial, hasOld, hasOther bool
+// noteNulls learns from a row whether Maxwell has output_nulls=false. That setting does not hide JSON's own null.
+func (r *rowReader) noteNulls() {
 	for at, c := range r.cells {
-		column := &r.def.columns[at]
-		partial, hasOld = partial || c.after == nil, hasOld || c.before != nil
-		hasOther = hasOther || c.before != nil && !r.isKey(column)
-		r.showsNulls = r.showsNulls && (c.after != nil || !column.Nullable || r.sawNull)
+		switch column := &r.def.columns[at]; {
+		case column.Type != schema.JSON && (string(c.before) == "null" || string(c.after) == "null"):
+			r.hidesNulls = false
+			return
+		case c.name == nil && column.MayBeWrittenNull() && !r.mayBeUnlogged(column):
+			r.hidesNulls = true
+		}
 	}
-	return len(r.def.primaryKey) > 0 && !hasOther && (partial || !hasOld || r.image == "MINIMAL")
 }
 
-func (r *rowReader) isKey(c *spelling.Column) bool { return slices.Contains(r.def.primaryKey, c.Name) }
-
-func (r *rowReader) hasChanged(c *cell, column *spelling.Column, minimal bool) bool {
-	optional := r.image == "MINIMAL" || r.image == "NOBLOB" && isBlob(column)
-	switch {
-	case c.after == nil: // Unless MySQL has left it out for being the same, the producer is set to leave it out.
-		return c.before != nil || !optional
-	case c.before != nil:
-		return !bytes.Equal(c.before, c.after) || column.MayHide(r.written(c, c.after))
-	case r.format == envelope.Debezium, (minimal || r.image == "NOBLOB" && optional) && !r.isKey(column):
-		return true
+// rejoin adds the update of a primary key that Debezium has split into a delete and an insert. Without it, ON UPDATE CASCADE would go unseen.
+func (r *rowReader) rejoin(half cdc.Change, run *Run) {
+	for at := range r.cells {
+		if c := &r.cells[at]; half.Op == cdc.OpInsert {
+			c.before = c.after
+		} else {
+			c.after = c.before
+		}
 	}
-	c.before, c.wasNull = c.after, r.format == envelope.Maxwell && !r.showsNulls && column.Nullable
-	return c.wasNull || column.MayHide(r.written(c, c.after))
-}
-
-func isBlob(c *spelling.Column) bool {
-	return c.Type == schema.JSON || strings.HasSuffix(c.DataType, "blob") || strings.HasSuffix(c.DataType, "text")
+	for _, f := range r.splitter.OtherKey(r.message) {
+		if at := r.def.find(f.Name); at >= 0 && half.Op == cdc.OpInsert {
+			r.cells[at].before = f.Value
+		} else if at >= 0 {
+			r.cells[at].after = f.Value
+		}
+	}
+	half.Op = cdc.OpUpdate
+	r.emit(half, run)
 }
 
 func (r *rowReader) written(c *cell, text jx.Raw) spelling.Written {

@@ -70,8 +70,8 @@ func New(ctx context.Context, s *server.Server, g *gate.Gate, o Options) (*Trans
 	}
 	t := &Translator{
 		options: o, server: s, gate: g, list: watchlist.New(names), owners: map[string]cdc.Table{},
-		catalog: catalog{db: s.DB, tables: map[cdc.Table]*table{}},
-		rows:    rowReader{format: o.Format, image: v["binlog_row_image"]},
+		catalog: catalog{db: s.DB, tables: map[cdc.Table]*table{}, defaultsMatter: o.Format == envelope.Debezium},
+		rows:    rowReader{format: o.Format, image: v["binlog_row_image"], hidesNulls: o.Format == envelope.Maxwell},
 		remarks: v["binlog_rows_query_log_events"] == "ON" || v["binlog_annotate_row_events"] == "ON",
 	}
 	if t.classifier, err = statement.NewClassifier(s.DB, facts, t.list, o.IgnoreStatements); err != nil {

@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -73,10 +74,14 @@ func TestWithoutAHeartbeatAllWorksButTheWatermarkAndTheFilter(t *testing.T) {
 	}
 	r.Kept(t, "list:2:a", "note:8")
 
-	status, code := statusOfProduced(t, r)
+	var status producedStatus
+	var code int
+	testenv.Eventually(t, "the fence is committed with the offsets", func() bool {
+		status, code = statusOfProduced(t, r)
+		return strings.Contains(status.Stages[1].Detail, "fence: delay")
+	})
 	assert.Equal(t, "unknown", status.Verdict)
 	assert.NotZero(t, code)
-	assert.Contains(t, status.Stages[1].Detail, "fence: delay")
 	for _, rule := range status.Rules {
 		assert.Equal(t, "unknown", rule.State)
 		assert.Zero(t, rule.Watermark)

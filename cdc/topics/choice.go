@@ -18,11 +18,10 @@ type choice struct {
 	named, stems []string
 	// prefixes are those that Debezium may have been given. implied has its topics for DDL and for the heartbeat.
 	prefixes, implied []string
-	deadLetters       string
 }
 
 func (o *Options) choice() choice {
-	c := choice{deadLetters: o.DeadLetters}
+	var c choice
 	for _, name := range o.Topics {
 		stem, open := strings.CutSuffix(name, "*")
 		if open {
@@ -57,8 +56,8 @@ func (c choice) topicsOf(tables ...cdc.Table) (names []string) {
 }
 
 func (c choice) has(topic string) bool {
-	return topic != c.deadLetters && (slices.Contains(c.named, topic) || slices.Contains(c.implied, topic) ||
-		slices.ContainsFunc(c.stems, func(stem string) bool { return strings.HasPrefix(topic, stem) && !strings.HasPrefix(topic, "__") }))
+	return slices.Contains(c.named, topic) || slices.Contains(c.implied, topic) ||
+		slices.ContainsFunc(c.stems, func(stem string) bool { return strings.HasPrefix(topic, stem) && !strings.HasPrefix(topic, "__") })
 }
 
 // layout is what the cluster has of a choice.
@@ -67,14 +66,15 @@ type layout struct {
 	// others has Debezium's topics that are not chosen, by the table that each is named after. Listed says that it has them all.
 	others map[cdc.Table]string
 	listed bool
+	// hidden has chosen topics that an ACL hides, for the tables that were asked about.
+	hidden []string
 }
 
 // find asks the cluster. It looks for all others if it is asked to, or has to list every topic anyway, and otherwise for those of some tables.
 func (c choice) find(ctx context.Context, client *broker.Client, others bool, tables ...cdc.Table) (found layout, err error) {
 	found.leaders = broker.Leaders{}
-	if len(c.named) > 0 { // A listing would pass over one that an ACL hides.
-		names := slices.Concat(c.named, c.implied, c.topicsOf(tables...))
-		var denied []string
+	var denied []string
+	if names := slices.Concat(c.named, c.implied, c.topicsOf(tables...)); len(names) > 0 { // A listing would pass over one that an ACL hides.
 		if found.leaders, denied, err = client.Leaders(ctx, slices.Compact(slices.Sorted(slices.Values(names)))); err != nil {
 			return found, err
 		}
@@ -89,9 +89,21 @@ func (c choice) find(ctx context.Context, client *broker.Client, others bool, ta
 		}
 		maps.Copy(found.leaders, all)
 	}
-	found.others = c.othersAmong(found.leaders)
+	found.others, found.hidden = c.othersAmong(found.leaders), c.hiddenAmong(denied, found.leaders, tables)
 	maps.DeleteFunc(found.leaders, func(p broker.Place, _ int32) bool { return !c.has(p.Topic) })
 	return found, nil
+}
+
+// hiddenAmong passes over a table that has a topic under another prefix, since Kafka also denies names that do not exist.
+func (c choice) hiddenAmong(denied []string, leaders broker.Leaders, tables []cdc.Table) (hidden []string) {
+	for _, table := range tables {
+		names := c.topicsOf(table)
+		exists := slices.ContainsFunc(names, func(name string) bool { _, ok := leaders[broker.Place{Topic: name}]; return ok })
+		if at := slices.IndexFunc(names, func(name string) bool { return c.has(name) && slices.Contains(denied, name) }); at >= 0 && !exists {
+			hidden = append(hidden, names[at])
+		}
+	}
+	return hidden
 }
 
 func (c choice) othersAmong(all broker.Leaders) map[cdc.Table]string {

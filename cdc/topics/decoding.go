@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 	"github.com/rebuilder/rebuilder/cdc/internal/records"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
@@ -13,6 +15,9 @@ import (
 
 // chunkChanges is the size at which a run of changes is passed on.
 const chunkChanges = 2000
+
+// rejectBytes is how much of unreadable messages is kept before they are handed over.
+const rejectBytes = 4 << 20
 
 // decoding turns records into runs of changes, for a reader and for a replay.
 type decoding struct {
@@ -26,12 +31,18 @@ type decoding struct {
 	received time.Time
 	run      translate.Run
 	rejects  map[broker.Place][]broker.Reject
+	rejected int // in bytes
+	letters  *broker.DeadLetters
+	buried   prometheus.Counter
 	// unusable counts for each topic the last messages that were of a form which cannot be used.
 	unusable map[string]int
 }
 
-func newDecoding(format Format, t *translate.Translator) *decoding {
-	return &decoding{translator: t, decoder: envelope.Decoder{Format: format}, rejects: map[broker.Place][]broker.Reject{}, unusable: map[string]int{}}
+func (f *follower) newDecoding(t *translate.Translator) *decoding {
+	return &decoding{
+		translator: t, decoder: envelope.Decoder{Format: f.Format}, letters: f.deadLetters, buried: f.metrics.deadLetters,
+		rejects: map[broker.Place][]broker.Reject{}, unusable: map[string]int{},
+	}
 }
 
 // read returns the record's message, or nil if it is unreadable or not wanted.
@@ -46,10 +57,9 @@ func (d *decoding) read(ctx context.Context, from broker.Place, r *records.Recor
 		}
 	}
 	if unreadable != nil {
-		if errors.As(unreadable, new(*envelope.FormError)) {
-			d.unusable[from.Topic]++
+		if d.reject(ctx, from, r, unreadable); m.Time.IsZero() {
+			m.Time = millis(r.Time)
 		}
-		d.rejects[from] = append(d.rejects[from], broker.NewReject(r, unreadable))
 		return nil, d.translator.Unreadable(ctx, from.Topic, m, unreadable, &d.run)
 	}
 	if len(d.unusable) > 0 && m.Kind != envelope.Nothing {
@@ -59,6 +69,16 @@ func (d *decoding) read(ctx context.Context, from broker.Place, r *records.Recor
 		err = d.flush(ctx)
 	}
 	return m, err
+}
+
+func (d *decoding) reject(ctx context.Context, from broker.Place, r *records.Record, why error) {
+	if errors.As(why, new(*envelope.FormError)) {
+		d.unusable[from.Topic]++
+	}
+	d.rejects[from] = append(d.rejects[from], broker.NewReject(r, why))
+	if d.rejected += r.Size(); d.rejected > rejectBytes {
+		d.bury(ctx)
+	}
 }
 
 // take returns the run so far, and begins the next.
@@ -76,12 +96,12 @@ func (d *decoding) flush(ctx context.Context) error {
 	return d.pass(ctx, d.take())
 }
 
-// bury hands over the messages that could not be read, and returns their number.
-func (d *decoding) bury(ctx context.Context, letters *broker.DeadLetters) (n int) {
+// bury hands over the messages that could not be read.
+func (d *decoding) bury(ctx context.Context) {
 	for from, rejects := range d.rejects {
-		letters.Send(ctx, from, rejects)
-		n += len(rejects)
+		d.letters.Send(ctx, from, rejects)
+		d.buried.Add(float64(len(rejects)))
 	}
 	clear(d.rejects)
-	return n
+	d.rejected = 0
 }

@@ -17,6 +17,9 @@ import (
 // batchChanges is the size up to which waiting chunks are joined.
 const batchChanges = 2 * chunkChanges
 
+// slowFence is how long changes may wait for a server that lags before the operator is told.
+const slowFence = time.Minute
+
 var errServerBack = errors.New("MySQL has caught up with the topics")
 
 // delivery fences chunks and gives them to the sink, for one turn.
@@ -77,8 +80,9 @@ func (d *delivery) fence(ctx context.Context, c *chunk) error {
 		return nil
 	}
 	began := time.Now()
+	warning := time.AfterFunc(slowFence, func() { d.Logger.Warn("changes are waiting for MySQL to show a transaction that the topics have") })
 	outcome, err := d.keeper.Wait(ctx, c.Target)
-	if err != nil {
+	if warning.Stop(); err != nil {
 		return err
 	}
 	switch outcome {
@@ -138,11 +142,11 @@ func (d *delivery) mark(t *tick) *cdc.Mark {
 	if d.behind {
 		doubts = append(doubts, cdc.Doubt{
 			Missing: cdc.Fenced, Problem: "MySQL does not show transactions that the topics have",
-			Fix: "if it is a replica, let it catch up; otherwise check that the topics are this server's, and that without GTIDs its url names the primary",
+			Fix: "if it is a replica, let it catch up; otherwise check that the topics are this server's, and that without GTIDs its url names the primary; after a promotion without GTIDs, restart",
 		})
 	}
 	if !d.held && !d.behind {
-		d.at.points, d.at.Partitions, d.at.Server, d.at.Fence = t.points, len(t.points), d.server.ID, d.keeper.Kind
+		d.at.points, d.at.starts, d.at.Partitions, d.at.Server, d.at.Fence = t.points, t.starts, len(t.points), d.server.ID, d.keeper.Kind
 		d.at.advance(t.proof, len(doubts) > 0)
 	}
 	return &cdc.Mark{Since: since, Time: millis(d.at.Mark), Partitions: 1, Watch: d.claims.Of(t.watch, since), Doubts: doubts, Unproven: !d.at.Proven}

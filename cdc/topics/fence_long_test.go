@@ -91,13 +91,28 @@ func TestChangesWaitForAReplicaThatTheURLNames(t *testing.T) {
 	for fence, gtids := range map[string]bool{"gtid": true, "position": false} {
 		t.Run(fence, func(t *testing.T) {
 			p := newPair(t, gtids)
-			p.replica.Exec(t, "SET GLOBAL read_only = ON")
+			p.replica.Exec(t, "SET GLOBAL read_only = OFF") // It must not pass for the primary once it stops.
 			p.options.MySQL = p.on(p.replica)
 			r := p.start(t)
 			p.lagBehind(t, r)
 			assert.EqualValues(t, fence, r.Status().Fence)
 		})
 	}
+}
+
+func TestTheOffsetsMoveBehindAReplicaThatAlwaysLags(t *testing.T) {
+	p := newPair(t, true)
+	p.options.MySQL = p.on(p.replica)
+	p.replica.Exec(t, "STOP REPLICA; CHANGE REPLICATION SOURCE TO SOURCE_DELAY = 7; START REPLICA")
+	r := p.start(t)
+	id := 0
+	testenv.Eventually(t, "offsets are committed under steady writes", func() bool {
+		id++
+		p.commit(t, id)
+		time.Sleep(100 * time.Millisecond)
+		return p.committed(t, p.Topic("items")) > 100
+	})
+	assert.Less(t, len(r.changes()), 2*id)
 }
 
 func TestChangesWaitForTheReplicasOfTheConfig(t *testing.T) {
@@ -150,12 +165,17 @@ func TestATopicThatIsDeletedOrRecreatedUnderAReaderIsAGap(t *testing.T) {
 	s.Send(t, insert("items", 0), insert("users", 0), insert("users", 0))
 	r := s.start(t)
 	s.Delete(t, s.Topic("items"))
-	r.await(t, " ?")
+	r.await(t, "items ?")
 	r.catchUp(t)
 
 	s.Delete(t, s.Topic("users"))
 	s.Send(t, insert("users", 1), insert("users", 2), insert("users", 3))
-	r.await(t, " ?", " ?", "users 1", "users 2", "users 3")
+	r.await(t, "items ?", "users ?", "users 1", "users 2", "users 3")
+
+	s.Delete(t, s.Topic("users"))
+	s.Write(t, s.Topic("users"), 0, "", "") // One fewer than before looks like a leader that lags.
+	r.await(t, "items ?", "users ?", "users 1", "users 2", "users 3", "users ?")
+	r.catchUp(t)
 }
 
 func TestTheReaderWaitsOutKafkaAndMySQL(t *testing.T) {

@@ -38,6 +38,8 @@ type follower struct {
 	warned sync.Once
 	// followed is where the last turn ended. Without a group, the next begins there.
 	followed position
+	// lag is the last turn's [gate.Keeper.Lag].
+	lag time.Duration
 }
 
 func newFollower(o Options, m *reader.Monitor, counts metrics) *follower {
@@ -82,7 +84,7 @@ func follow(ctx context.Context, o Options, m *reader.Monitor, counts metrics, s
 
 // report tells the operator why a turn ended, or returns the reason if it ends the run.
 func (f *follower) report(err error) error {
-	if fatal, ok := errors.AsType[feed.Fatal](err); ok {
+	if fatal, ok := errors.AsType[feed.FatalError](err); ok {
 		return fatal.Unwrap()
 	}
 	err = server.Explain(err)

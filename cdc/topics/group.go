@@ -16,7 +16,8 @@ type note struct {
 	Version int `json:"rebuilder"`
 	// Timestamp is that of the message before the offset.
 	Timestamp int64 `json:"timestamp,omitempty"`
-	Saved     int64 `json:"saved"`
+	expiry
+	Saved int64 `json:"saved"`
 	// Turn tells the notes of one reader's turn from others. It has written them for so many Partitions.
 	Turn       int64 `json:"turn"`
 	Partitions int   `json:"partitions"`
@@ -34,6 +35,7 @@ type note struct {
 type position struct {
 	note
 	points map[broker.Place]broker.Point
+	starts starts
 }
 
 // stored is what a group holds. Its note is zero if no offset has one.
@@ -54,7 +56,7 @@ func (g group) load(ctx context.Context) (s stored, err error) {
 	if err != nil {
 		return s, err
 	}
-	s.points = map[broker.Place]broker.Point{}
+	s.points, s.starts = map[broker.Place]broker.Point{}, starts{}
 	turns := map[int64]int{}
 	for p, commit := range commits {
 		var n note
@@ -69,7 +71,7 @@ func (g group) load(ctx context.Context) (s stored, err error) {
 		if commit.Offset == 0 {
 			n.Timestamp = 0
 		}
-		s.points[p] = broker.Point{Offset: commit.Offset, Timestamp: n.Timestamp}
+		s.points[p], s.starts[p] = broker.Point{Offset: commit.Offset, Timestamp: n.Timestamp}, n.expiry
 		if turns[n.Turn]++; n.Saved > s.Saved {
 			s.note = n
 		}
@@ -88,7 +90,7 @@ func (g group) LoadPosition(ctx context.Context) ([]byte, error) {
 }
 
 // save commits the points that differ from those of last, and in any case the first.
-func (g group) save(ctx context.Context, p position, last map[broker.Place]broker.Point) error {
+func (g group) save(ctx context.Context, p position, last position) error {
 	commits := map[broker.Place]broker.Commit{}
 	var first broker.Place
 	for place := range p.points {
@@ -97,8 +99,8 @@ func (g group) save(ctx context.Context, p position, last map[broker.Place]broke
 		}
 	}
 	for place, point := range p.points {
-		if was, ok := last[place]; !ok || was != point || place == first {
-			p.Timestamp = point.Timestamp
+		if was, ok := last.points[place]; !ok || was != point || last.starts[place] != p.starts[place] || place == first {
+			p.Timestamp, p.expiry = point.Timestamp, p.starts[place]
 			text, _ := json.Marshal(p.note) // It cannot fail for this type.
 			commits[place] = broker.Commit{Offset: point.Offset, Metadata: string(text)}
 		}

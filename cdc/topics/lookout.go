@@ -28,6 +28,8 @@ type sight struct {
 	sample
 	// read is how far the partitions had been read before it.
 	read map[broker.Place]broker.Point
+	// spans is nil while some partition cannot be asked.
+	spans map[broker.Place]broker.Span
 	// err is Kafka's, which waiting cannot cure, or MySQL's.
 	err error
 }
@@ -44,16 +46,17 @@ type lookout struct {
 	looked, listed      time.Time
 	// missedAt has the partitions that the cluster no longer lists.
 	missedAt map[broker.Place]time.Time
+	starts   starts
 	// backlog is in messages. caughtUpAt is when a look began after which there was none.
 	backlog    int64
 	caughtUpAt time.Time
-	// unread has the topics of watched tables that are not chosen.
-	unread []string
+	// unread has the topics of watched tables that are not chosen, and hidden those that an ACL hides.
+	unread, hidden []string
 }
 
 // look begins one if a heartbeat has settled, or it is time.
 func (l *lookout) look(ctx context.Context, p *prover, f *feed.Feed, watch cdc.Watch, now time.Time) {
-	if l.looking {
+	if l.looking || now.Sub(l.looked) < lookPeriod/2 {
 		return
 	}
 	settled := p.settled(now)
@@ -83,27 +86,32 @@ func (l *lookout) see(ctx context.Context, s *sight, others bool, tables []cdc.T
 	if err := l.client.Retry(ctx, func() (err error) { s.layout, err = l.choice.find(ctx, l.client, others, tables...); return err }); err != nil {
 		return feed.NewFatal(err)
 	}
-	s.ends, _ = l.client.OffsetsOf(ctx, broker.End, s.leaders) // The fetches report what is wrong.
+	s.spans, _ = l.client.SpansOf(ctx, s.leaders) // The fetches report what is wrong.
+	s.ends = make(map[broker.Place]int64, len(s.spans))
+	for p, span := range s.spans {
+		if s.ends[p] = span.End; span.End < s.read[p].Offset { // It counts as gone, unless its cursor finds it replaced first.
+			delete(s.leaders, p)
+		}
+	}
 	return nil
 }
 
 func (l *lookout) distrust() { l.distrusted = true }
 
-// take fits a feed to a sight. It describes a partition that is gone, if one is, and returns the sample if that can be used.
-func (l *lookout) take(s sight, f *feed.Feed, watches func(cdc.Table) bool) (gone string, _ *sample, err error) {
+// take fits a feed to a sight. It returns the partitions that are gone, and the sample if that can be used.
+func (l *lookout) take(s sight, f *feed.Feed, watches func(cdc.Table) bool) (gone []broker.Place, _ *sample, err error) {
 	if l.looking = false; s.err != nil {
-		return "", nil, s.err
+		return nil, nil, s.err
 	}
 	l.noteUnread(s.layout, watches)
 	gone = l.fit(f, s.leaders, s.read)
-	if s.ends == nil || len(l.missedAt) > 0 || l.distrusted {
+	if s.spans == nil || len(l.missedAt) > 0 || l.distrusted {
 		return gone, nil, nil
 	}
-	l.backlog = 0
-	for p, at := range f.Points() {
-		if l.backlog += max(0, s.ends[p]-at.Offset); s.ends[p] < s.read[p].Offset { // Its cursor is about to find it replaced.
-			return gone, nil, nil
-		}
+	points := f.Points()
+	l.backlog, l.starts = 0, l.starts.with(s.spans, points, s.now)
+	for p, at := range points {
+		l.backlog += max(0, s.ends[p]-at.Offset)
 	}
 	if l.backlog == 0 {
 		l.caughtUpAt = l.looked
@@ -112,7 +120,7 @@ func (l *lookout) take(s sight, f *feed.Feed, watches func(cdc.Table) bool) (gon
 }
 
 // fit adds new partitions at their first offset, since all of theirs are news, and removes those that stay away.
-func (l *lookout) fit(f *feed.Feed, leaders broker.Leaders, had map[broker.Place]broker.Point) (gone string) {
+func (l *lookout) fit(f *feed.Feed, leaders broker.Leaders, had map[broker.Place]broker.Point) (gone []broker.Place) {
 	for p := range leaders {
 		if _, ok := had[p]; !ok {
 			l.Logger.Info("reading a new partition", "topic", p.Topic, "partition", p.Partition)
@@ -129,7 +137,7 @@ func (l *lookout) fit(f *feed.Feed, leaders broker.Leaders, had map[broker.Place
 		} else if time.Since(l.missedAt[p]) > goneAfter {
 			delete(l.missedAt, p)
 			f.Remove(p)
-			gone = p.String() + " is gone, with any messages that had not been read"
+			gone = append(gone, p)
 		}
 	}
 	f.Lead(leaders)
@@ -137,7 +145,7 @@ func (l *lookout) fit(f *feed.Feed, leaders broker.Leaders, had map[broker.Place
 }
 
 func (l *lookout) noteUnread(found layout, watches func(cdc.Table) bool) {
-	if found.listed {
+	if l.hidden = found.hidden; found.listed {
 		l.unread = nil
 	}
 	for table, topic := range found.others {
@@ -152,6 +160,11 @@ func (l *lookout) doubts(heardAt time.Time) (doubts []cdc.Doubt) {
 	if len(l.unread) > 0 {
 		doubts = append(doubts, cdc.Doubt{
 			Missing: cdc.Heard, Problem: fmt.Sprintf("the topic %s is for a table that a rule needs, and is not read", slices.Min(l.unread)), Fix: "add it to changes.topics",
+		})
+	}
+	if len(l.hidden) > 0 {
+		doubts = append(doubts, cdc.Doubt{
+			Missing: cdc.Heard, Problem: fmt.Sprintf("an ACL hides the topic %s, which is for a table that a rule needs", slices.Min(l.hidden)), Fix: "grant Read on it",
 		})
 	}
 	if l.hasHeartbeat() && l.caughtUpAt.Sub(heardAt) >= silentAfter {

@@ -86,8 +86,8 @@ func (o *Options) checkKafka() error {
 		return errors.New("topics: Options.Topics is empty: list at least one")
 	case bad >= 0:
 		return fmt.Errorf("topics: %q cannot name a topic: use letters, digits, '.', '_' and '-', and * only at the end", o.Topics[bad])
-	case slices.Contains(o.Topics, o.DeadLetters):
-		return fmt.Errorf("topics: %s is in Options.Topics, so it cannot take the dead letters: name a topic of their own", o.DeadLetters)
+	case o.DeadLetters != "" && o.Reads(o.DeadLetters):
+		return fmt.Errorf("topics: %s is among the topics that are read, so it cannot take the dead letters: name a topic of their own", o.DeadLetters)
 	}
 	return nil
 }
@@ -108,6 +108,9 @@ func (o *Options) complete() error {
 	return err
 }
 
+// Reads reports whether a topic is one of the producer's, by Format, Topics and Heartbeat.
+func (o *Options) Reads(topic string) bool { return o.choice().has(topic) }
+
 func (o *Options) hasHeartbeat() bool { return o.Heartbeat != cdc.Table{} }
 
 func (o *Options) connect() *broker.Client {
@@ -119,5 +122,5 @@ func (o *Options) connect() *broker.Client {
 }
 
 func (o *Options) translation() translate.Options {
-	return translate.Options{Format: o.Format, Watch: o.Watch, Rewatch: o.Rewatch, AllColumns: o.AllColumns, IgnoreStatements: o.IgnoreStatements}
+	return translate.Options{Format: o.Format, Watch: o.Watch, Rewatch: o.Rewatch, AllColumns: o.AllColumns, IgnoreStatements: o.IgnoreStatements, Heartbeat: o.Heartbeat}
 }

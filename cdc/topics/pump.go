@@ -24,6 +24,7 @@ type chunk struct {
 // tick says how far the pump has read, with its chunk.
 type tick struct {
 	points map[broker.Place]broker.Point
+	starts starts
 	// proof is zero unless a sample has been passed.
 	proof  proof
 	watch  cdc.Watch
@@ -99,7 +100,7 @@ func (p *pump) readAnswer(ctx context.Context, answer feed.Answer) error {
 	if err := p.feed.Read(ctx, answer, p); err != nil {
 		return err
 	}
-	p.metrics.deadLetters.Add(float64(p.bury(ctx, p.deadLetters)))
+	p.bury(ctx)
 	for _, n := range p.unusable {
 		if n >= recentMessages && time.Since(p.checked) > silentAfter {
 			p.checked = time.Now()
@@ -121,13 +122,16 @@ func (p *pump) Record(ctx context.Context, from broker.Place, r *records.Record)
 }
 
 // Lost implements [feed.Visitor].
-func (p *pump) Lost(ctx context.Context, what string) error {
-	p.Logger.Warn("changes may have been lost before they were read; sweeping", "cause", what)
-	p.monitor.Metrics.Gaps.Inc()
+func (p *pump) Lost(ctx context.Context, topic, what string) error {
 	p.prover.forget()
 	p.lookout.distrust()
+	if needed, err := p.translator.Needs(ctx, topic); !needed || err != nil {
+		return err
+	}
+	p.Logger.Warn("changes may have been lost before they were read; sweeping", "cause", what)
+	p.monitor.Metrics.Gaps.Inc()
 	p.decoding.run.Target.Received = time.Now()
-	return p.translator.Gap(ctx, what, &p.decoding.run)
+	return p.translator.Lost(ctx, topic, what, &p.decoding.run)
 }
 
 // follow takes up the partitions that have come and gone, and the sample that was taken of them.
@@ -139,8 +143,10 @@ func (p *pump) follow(ctx context.Context, seen sight) error {
 	if p.metrics.backlog.Set(float64(p.lookout.backlog)); taken != nil {
 		p.prover.add(*taken)
 	}
-	if gone != "" {
-		return p.Lost(ctx, gone)
+	for _, place := range gone {
+		if err := p.Lost(ctx, place.Topic, feed.Gone(place)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -154,7 +160,7 @@ func (p *pump) tick(ctx context.Context, passed proof) error {
 }
 
 func (p *pump) newTick(passed proof) *tick {
-	return &tick{points: p.feed.Points(), proof: passed, watch: p.translator.Watch(), doubts: p.lookout.doubts(p.prover.heardAt)}
+	return &tick{points: p.feed.Points(), starts: p.lookout.starts, proof: passed, watch: p.translator.Watch(), doubts: p.lookout.doubts(p.prover.heardAt)}
 }
 
 func (p *pump) send(ctx context.Context, c chunk) error {

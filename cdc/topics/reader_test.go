@@ -62,7 +62,7 @@ func TestMessagesThatAreGoneUnreadAreAGap(t *testing.T) {
 		"expired": {func(t *testing.T, s *site) {
 			s.Send(t, insert("items", 2), insert("items", 3))
 			testenv.ExpireMessages(t, s.Brokers[0], s.Topic("items"), 2)
-		}, []string{" ?", "items 3"}, "no longer keeps offsets 1 to 1"},
+		}, []string{"items ?", "items 3"}, "no longer keeps offsets 1 to 1"},
 		"deleted": {func(t *testing.T, s *site) {
 			s.Delete(t, s.Topic("items"))
 			testenv.Eventually(t, "the offset goes with its topic", func() bool { return s.committed(t, s.Topic("items")) < 0 })
@@ -84,6 +84,22 @@ func TestMessagesThatAreGoneUnreadAreAGap(t *testing.T) {
 			assert.Empty(t, again.changes(), "a gap is reported once")
 		})
 	}
+}
+
+func TestATopicAddedToAnOldGroupSweepsOnlyWhatItMayConcern(t *testing.T) {
+	s := newSite(t, topics.Debezium)
+	s.db.Exec(t, "CREATE TABLE scratch (id INT PRIMARY KEY)")
+	for _, table := range []string{"items", "users", "scratch", "beat"} {
+		s.Send(t, insert(table, 1), insert(table, 2))
+		testenv.ExpireMessages(t, s.Brokers[0], s.Topic(table), 1)
+	}
+	s.options.Topics = []string{s.Topic("items")}
+	require.NoError(t, s.start(t).stop())
+
+	s.options.Topics, s.options.Heartbeat = []string{s.Topic("*")}, s.table("beat")
+	r := s.start(t)
+	r.catchUp(t)
+	r.await(t, "users ?", "users 2")
 }
 
 func TestAnUnreadableMessageIsADeadLetterAndSweepsItsTable(t *testing.T) {

@@ -24,7 +24,7 @@ func (g glancer) Record(_ context.Context, from broker.Place, r *records.Record)
 	return nil
 }
 
-func (glancer) Lost(context.Context, string) error { return nil }
+func (glancer) Lost(context.Context, string, string) error { return nil }
 
 // readRecent visits up to n of the last messages of each span.
 func readRecent(ctx context.Context, client *broker.Client, o *Options, spans map[broker.Place]broker.Span, n int64, visit glancer) error {

@@ -75,11 +75,7 @@ func (r *replay) run(ctx context.Context, o Options) error {
 	if r.deadLetters.Topic.Name = ""; r.dead {
 		r.choice = choice{named: []string{o.DeadLetters}}
 	}
-	spans, err := r.plan(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.deliver(ctx, spans); err != nil {
+	if err := r.deliver(ctx); err != nil {
 		return err
 	}
 	if len(r.missing) > 0 {
@@ -88,7 +84,7 @@ func (r *replay) run(ctx context.Context, o Options) error {
 	return r.replicas.Missed()
 }
 
-func (r *replay) deliver(ctx context.Context, spans map[broker.Place]broker.Span) (err error) {
+func (r *replay) deliver(ctx context.Context) (err error) {
 	if r.server, err = server.Connect(ctx, r.MySQL); err != nil {
 		return fmt.Errorf("MySQL at %s: %w", r.MySQL.Addr, err)
 	}
@@ -100,10 +96,14 @@ func (r *replay) deliver(ctx context.Context, spans map[broker.Place]broker.Span
 	if err != nil {
 		return err
 	}
-	r.decoding = newDecoding(r.Format, translator)
+	r.decoding = r.newDecoding(translator)
+	spans, err := r.plan(ctx)
+	if err != nil {
+		return err
+	}
 	r.wants, r.pass, r.received = r.isInRange, r.apply, time.Now() // All of it had been sent by now.
 	err = feed.ReadSpans(ctx, r.client, r.Logger, spans, r, func() error {
-		r.bury(ctx, r.deadLetters)
+		r.bury(ctx)
 		return r.flush(ctx)
 	})
 	if err != nil {
@@ -114,7 +114,7 @@ func (r *replay) deliver(ctx context.Context, spans map[broker.Place]broker.Span
 
 // isInRange goes by the time of the message and that of its record. The first may be cut to the second, or be when the statement began.
 func (r *replay) isInRange(m *envelope.Message, record *records.Record) bool {
-	if to := r.to.Time; !to.IsZero() && m.Time.After(to) {
+	if to := r.to.Time; !to.IsZero() && (m.Time.After(to) || m.Time.IsZero() && millis(record.Time).After(to.Add(clockSlack))) {
 		return false
 	}
 	from := r.from.Time
@@ -137,9 +137,12 @@ func (r *replay) Record(ctx context.Context, from broker.Place, record *records.
 }
 
 // Lost implements [feed.Visitor].
-func (r *replay) Lost(_ context.Context, what string) error {
-	r.missing = append(r.missing, what)
-	return nil
+func (r *replay) Lost(ctx context.Context, topic, what string) error {
+	needed, err := r.translator.Needs(ctx, topic)
+	if needed {
+		r.missing = append(r.missing, what)
+	}
+	return err
 }
 
 func (r *replay) apply(ctx context.Context, run translate.Run) error {

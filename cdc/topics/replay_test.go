@@ -52,3 +52,20 @@ func TestACatchUpVouchesOnlyForTheTimeSinceTheGroupBegan(t *testing.T) {
 	require.NoError(t, topics.CatchUp(t.Context(), s.options, since, &got))
 	assert.Equal(t, []string{"items 1"}, got.changes())
 }
+
+func TestWhatHadExpiredBeforeARangeIsNotMissingFromIt(t *testing.T) {
+	s := newSite(t, topics.Debezium)
+	s.Send(t, insert("items", 1))
+	testenv.ExpireMessages(t, s.Brokers[0], s.Topic("items"), 1)
+	require.NoError(t, s.start(t).stop())
+	since := nextMillisecond()
+	s.Send(t, insert("items", 2))
+	s.Write(t, s.Topic("users"), 0, "{")
+
+	var got, earlier recorder
+	require.NoError(t, topics.Replay(t.Context(), s.options, cdc.Point{Time: since}, cdc.Point{}, &got))
+	assert.ElementsMatch(t, []string{"items 2", "users ?"}, got.changes())
+	err := topics.Replay(t.Context(), s.options, cdc.Point{Time: since.Add(-2 * time.Hour)}, cdc.Point{Time: since.Add(-time.Hour)}, &earlier)
+	assert.ErrorAs(t, err, new(*cdc.GoneError))
+	assert.Empty(t, earlier.changes())
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/broker"
@@ -43,10 +44,13 @@ func (r *replay) plan(ctx context.Context) (spans map[broker.Place]broker.Span, 
 	case start.IsZero():
 		return spans, nil
 	}
+	expired := group.starts.with(spans, group.points, time.Now().Add(clockSlack))
 	for _, p := range found.leaders.Places() {
 		span := spans[p]
-		if keepsOlder := orEnd(from[p], span) > span.Start; span.Start > 0 && !keepsOlder && !group.readAllBefore(p, span.Start, start.UnixMilli()) {
-			r.missing = append(r.missing, fmt.Sprintf("%s keeps nothing as old as %s: offsets before %d have expired", p, clock(start), span.Start))
+		if keepsOlder := orEnd(from[p], span) > span.Start; !keepsOlder && expired[p].Before > start.UnixMilli() {
+			if err := r.Lost(ctx, p.Topic, fmt.Sprintf("%s keeps nothing as old as %s: offsets before %d have expired", p, clock(start), span.Start)); err != nil {
+				return nil, err
+			}
 		}
 		spans[p] = broker.Span{Start: orEnd(early[p], span), End: span.End}
 	}
@@ -58,10 +62,4 @@ func orEnd(offset int64, span broker.Span) int64 {
 		return span.End
 	}
 	return offset
-}
-
-// readAllBefore reports whether the group knows that all before an offset is older than a time, as in an idle topic that has expired whole.
-func (s stored) readAllBefore(p broker.Place, offset, ms int64) bool {
-	at, ok := s.points[p]
-	return ok && at.Offset == offset && at.Timestamp != 0 && at.Timestamp < ms
 }

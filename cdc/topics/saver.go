@@ -3,7 +3,6 @@ package topics
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc/internal/acks"
@@ -35,8 +34,7 @@ type saver struct {
 	tracker *acks.Tracker[position]
 	slot    int
 
-	mu        sync.Mutex
-	last      map[broker.Place]broker.Point
+	last      position
 	savedAt   int64
 	renewedAt time.Time
 }
@@ -45,8 +43,7 @@ func (s *saver) run(ctx context.Context) error {
 	worked, looked := time.Now(), time.Now()
 	for pause := time.Duration(0); outage.Sleep(ctx, pause) == nil; pause = savePeriod {
 		if time.Since(looked) > rivalPeriod {
-			// Two readers have different locks only if the group could not show that the first was alive.
-			if found, err := s.group.load(ctx); err == nil && found.Version != 0 && found.Slot < s.slot {
+			if s.hasRival(ctx) {
 				return errRival
 			}
 			looked = time.Now()
@@ -67,21 +64,34 @@ func (s *saver) run(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// hasRival also notices a former reader's late commits. Two readers have different locks only if the group could not show that the first was alive.
+func (s *saver) hasRival(ctx context.Context) bool {
+	found, err := s.group.load(ctx)
+	if found.vanished || found.Turn != s.last.Turn {
+		s.last, s.savedAt = position{}, max(s.savedAt, found.Saved)
+	}
+	return err == nil && found.Version != 0 && found.Slot < s.slot
+}
+
+// saveAll is called once run has returned.
+func (s *saver) saveAll(ctx context.Context) error {
+	s.last = position{}
+	return s.save(ctx)
+}
+
 func (s *saver) save(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	p, _ := s.tracker.Safe()
 	s.savedAt = max(time.Now().UnixMilli(), s.savedAt+1) // whatever the last reader's clock said
 	p.Version, p.Slot, p.Saved = noteVersion, s.slot, s.savedAt
 	if time.Since(s.renewedAt) > renewPeriod {
-		s.last, s.renewedAt = nil, time.Now()
+		s.last, s.renewedAt = position{}, time.Now()
 	}
 	if err := s.group.save(ctx, p, s.last); err != nil {
-		s.last = nil // Some may have been committed.
+		s.last = position{} // Some may have been committed.
 		s.monitor.Metrics.Saves.WithLabelValues("error").Inc()
 		return err
 	}
-	s.last = p.points
+	s.last = p
 	s.monitor.Metrics.Saves.WithLabelValues("ok").Inc()
 	s.monitor.SetSaved(true, "", "")
 	return nil

@@ -62,5 +62,10 @@ func TestTheDocumentedACLsAreEnoughAndAMissingOneIsNamed(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, info.DeadLetters)
 	assert.Zero(t, info.Backlog)
+
+	o.Topics = []string{s.Topic("*")}
+	s.Send(t, insert("users", 1))
+	doubted := s.start(t).awaitMark(t, "with a doubt", func(m seenMark) bool { return len(m.Doubts) > 0 })
+	assert.Contains(t, doubted.Doubts[0].Problem, "an ACL hides the topic "+s.Topic("users"))
 	assert.NoError(t, topics.Replay(t.Context(), *o, cdc.Point{}, cdc.Point{}, &recorder{}))
 }

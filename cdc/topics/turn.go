@@ -3,7 +3,6 @@ package topics
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -15,7 +14,6 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/gate"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/translate"
 	"github.com/rebuilder/rebuilder/internal/outage"
-	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 const (
@@ -33,69 +31,7 @@ type turn struct {
 	chunks chan chunk
 }
 
-// start is where a turn begins.
-type start struct {
-	position
-	layout
-	// gap is the reason for one.
-	gap string
-}
-
-// findStart reads the group's offsets. A new group begins at the ends. A partition that is new to an old one begins at its start.
-func (f *follower) findStart(ctx context.Context, s *server.Server) (from start, err error) {
-	was := stored{position: f.followed}
-	if f.Group != "" {
-		if err := f.client.Retry(ctx, func() (err error) { was, err = f.group().load(ctx); return err }); err != nil {
-			return from, feed.NewFatal(err)
-		}
-	}
-	isNew := len(was.points) == 0
-	least := recentMessages // One stray message does not stop a deployment that has run.
-	if isNew {
-		least = 1
-	}
-	if !f.worked {
-		if err := f.refuseUnusable(ctx, least); err != nil {
-			return from, err
-		}
-	}
-	now, err := schema.Now(ctx, s.DB)
-	if err != nil {
-		return from, err
-	}
-	found, spans, err := f.choice.measure(ctx, f.client)
-	if err != nil {
-		return from, feed.NewFatal(err)
-	}
-	from.layout, from.note, from.points = found, was.note, map[broker.Place]broker.Point{}
-	for p, span := range spans {
-		if from.points[p] = was.points[p]; isNew {
-			from.points[p] = broker.Point{Offset: span.End}
-		}
-	}
-	if isNew {
-		if err := f.stamp(ctx, from.points, spans); err != nil {
-			return from, feed.NewFatal(err)
-		}
-	}
-	if from.Began == 0 {
-		from.note = note{Began: now.UnixMilli(), Mark: now.UnixMilli(), Server: s.ID}
-	}
-	from.Turn, from.Partitions, from.Proven = rand.Int64N(1<<53), len(from.points), from.Proven && f.hasHeartbeat()
-	if was.vanished {
-		from.gap = "the group's offsets in some partitions are gone: their topics were deleted, or the offsets were reset or have expired"
-		from.Partitions++ // so that the next turn finds the same, until the gap is acknowledged
-	} else if from.Server != s.ID && !f.KeepOnFailover {
-		from.gap = "MySQL's address leads to another server than before, which may lack commits"
-	}
-	return from, nil
-}
-
 func (f *follower) newTurn(ctx context.Context, s *server.Server, slot int) (*turn, error) {
-	from, err := f.findStart(ctx, s)
-	if err != nil {
-		return nil, err
-	}
 	g, err := gate.New(ctx, s)
 	if err != nil {
 		return nil, err
@@ -106,11 +42,15 @@ func (f *follower) newTurn(ctx context.Context, s *server.Server, slot int) (*tu
 	if err != nil {
 		return nil, err
 	}
+	from, err := f.findStart(ctx, s, translator)
+	if err != nil {
+		return nil, err
+	}
 	t := &turn{chunks: make(chan chunk, waitingChunks)}
-	t.delivery = &delivery{follower: f, server: s, keeper: gate.Keeper{Gate: g, Kind: from.Fence}, tracker: &acks.Tracker[position]{}, at: from.position}
+	t.delivery = &delivery{follower: f, server: s, keeper: gate.Keeper{Gate: g, Kind: from.Fence, Lag: f.lag}, tracker: &acks.Tracker[position]{}, at: from.position}
 	t.delivery.tracker.Open(from.position)()
-	t.pump = &pump{follower: f, decoding: newDecoding(f.Format, translator), feed: feed.New(f.client, f.Logger), out: t.chunks}
-	t.pump.lookout = &lookout{follower: f, db: s.DB, sights: make(chan sight), missedAt: map[broker.Place]time.Time{}}
+	t.pump = &pump{follower: f, decoding: f.newDecoding(translator), feed: feed.New(f.client, f.Logger), out: t.chunks}
+	t.pump.lookout = &lookout{follower: f, db: s.DB, sights: make(chan sight), missedAt: map[broker.Place]time.Time{}, starts: from.starts}
 	t.pump.lookout.noteUnread(from.layout, translator.Watches)
 	for p, at := range from.points {
 		t.pump.feed.Add(p, at)
@@ -124,7 +64,7 @@ func (f *follower) newTurn(ctx context.Context, s *server.Server, slot int) (*tu
 	}
 	f.announce(from)
 	if from.gap != "" {
-		err = t.pump.Lost(ctx, from.gap)
+		err = t.pump.Lost(ctx, "", from.gap)
 	}
 	return t, err
 }
@@ -161,6 +101,7 @@ func (t *turn) run(ctx context.Context, sink cdc.Sink) error {
 	}
 	stop(err)
 	d.followed, _ = d.tracker.Safe()
+	d.lag = d.keeper.Lag
 	if errors.As(err, new(sinkError)) {
 		return err
 	}
@@ -170,7 +111,7 @@ func (t *turn) run(ctx context.Context, sink cdc.Sink) error {
 func (t *turn) saveLast(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSaveTimeout)
 	defer cancel()
-	if err := t.saver.save(ctx); err != nil {
+	if err := t.saver.saveAll(ctx); err != nil {
 		t.delivery.Logger.Info("could not commit the last Kafka offsets, so some changes will be applied twice", "error", err)
 	}
 }

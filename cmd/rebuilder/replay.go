@@ -154,8 +154,8 @@ func (f *replayFlags) plan(ctx context.Context, p *service.Parts, rules []string
 			continue
 		}
 		byTime := r.Changes != nil && (p.Config.Kafka == nil || f.deadLetters && r.Changes.DeadLetters != "")
-		if byTime && (isPosition(f.from) || isPosition(f.to)) {
-			return nil, usageErrorf("another producer's topics are replayed by time; write one such as 2030-01-31T14:00:00Z, or a duration ago such as 2h")
+		if byTime && (!isTime(f.from, "earliest") || !isTime(f.to, "now")) {
+			return nil, usageErrorf("another producer's topics are replayed by time; give --from and --to one such as 2030-01-31T14:00:00Z, or a duration ago such as 2h")
 		}
 		if r.replayRange, err = parseReplayRange(f.from, f.to, p.Config.Kafka != nil, r.now.Local()); err != nil {
 			return nil, usageError{err}

@@ -37,9 +37,11 @@ func parseReplayRange(from, to string, inKafka bool, now time.Time) (r replayRan
 	return r, nil
 }
 
-func isPosition(text string) bool {
-	_, isTime := parseTime(strings.TrimSpace(text), time.Now())
-	return !isTime && (kafkaPosition.MatchString(strings.TrimSpace(text)) || binlogPosition.MatchString(strings.TrimSpace(text)))
+// isTime reports whether one end is a time, or the word that leaves it open.
+func isTime(text, open string) bool {
+	text = strings.TrimSpace(text)
+	_, ok := parseTime(text, time.Now())
+	return ok || text == open
 }
 
 // parsePoint reads one end. The word open stands for the zero Point.

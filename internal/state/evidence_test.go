@@ -67,3 +67,11 @@ func TestUnprovenMarksMoveWhatJobsWaitForAndLeaveTheWatermarkUnknown(t *testing.
 	f.answer(Sweep)
 	f.watermarkIs(30)
 }
+
+func TestAGapAfterAnUnprovenMarkIsSweptAndNotReplayed(t *testing.T) {
+	f := flowing(t)
+	f.markUnproven(10, 50)
+	f.markBoth(f.rule, 60, 70)
+	assert.True(t, f.status().Jobs[Sweep].Asked)
+	assert.False(t, f.status().Jobs[Catchup].Asked)
+}

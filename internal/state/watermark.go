@@ -110,8 +110,11 @@ func (s *Status) recordMark(m Mark, by Fingerprint, v Version) {
 	}
 	s.resize(from, max(m.Partitions, partition+1), start, until)
 	last := from.marks[partition]
-	if since.After(last.time) {
-		s.askCatchUp("some changes were not applied to the rule", last.time, unknown)
+	switch missed := "some changes were not applied to the rule"; {
+	case since.After(last.time) && from.unproven[partition]: // Earlier commits may have been missing too.
+		s.ask(Sweep, missed, unknown)
+	case since.After(last.time):
+		s.askCatchUp(missed, last.time, unknown)
 	}
 	s.noticeVersion(last, by)
 	// A mark that is delivered again moves nothing back. One from a clock that was set back must, as must the first that is proven.

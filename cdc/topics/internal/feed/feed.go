@@ -25,8 +25,8 @@ const (
 type Visitor interface {
 	// Record is given one that is valid during the call.
 	Record(ctx context.Context, from broker.Place, r *records.Record) error
-	// Lost describes records that were gone before they could be read.
-	Lost(ctx context.Context, what string) error
+	// Lost describes records of a topic that were gone before they could be read.
+	Lost(ctx context.Context, topic, what string) error
 }
 
 // Feed has a cursor in each partition. Its caller calls Ask, takes an answer from Answers,
@@ -156,7 +156,7 @@ func (f *Feed) Read(ctx context.Context, a Answer, v Visitor) error {
 		case err != nil:
 			return err
 		case broker.Denied(trouble):
-			return Fatal{f.client.Explain(fmt.Errorf("read %s: %w", c, trouble))}
+			return FatalError{f.client.Explain(fmt.Errorf("read %s: %w", c, trouble))}
 		case trouble != nil:
 			c.leader, failure = broker.NoLeader, fmt.Errorf("read %s: %w", c, trouble)
 		}
@@ -167,18 +167,9 @@ func (f *Feed) Read(ctx context.Context, a Answer, v Visitor) error {
 	return nil
 }
 
-// Fatal is an error that waiting cannot cure.
-type Fatal struct{ error }
-
-// Unwrap returns the cause.
-func (f Fatal) Unwrap() error { return f.error }
-
-// NewFatal marks an error so. It returns nil for nil.
-func NewFatal(err error) error {
-	if err == nil {
-		return nil
-	}
-	return Fatal{err}
+// Gone describes the loss of a whole partition.
+func Gone(p broker.Place) string {
+	return p.String() + " is gone, with any messages that had not been read"
 }
 
 func rank(c *cursor) int {
@@ -210,7 +201,7 @@ func (f *Feed) read(ctx context.Context, c *cursor, page broker.Page, v Visitor)
 	}
 	if errors.Is(trouble, broker.ErrNoTopic) && c.At.Timestamp == 0 && c.At.Offset > 0 && c.stop < 0 { // Nothing would show that it has come back as another.
 		c.At = broker.Point{}
-		return trouble, v.Lost(ctx, c.String()+" is gone, with any messages that had not been read")
+		return trouble, v.Lost(ctx, c.Topic, Gone(c.Place))
 	}
 	if scanner == nil {
 		return trouble, nil
@@ -226,7 +217,7 @@ func (f *Feed) read(ctx context.Context, c *cursor, page broker.Page, v Visitor)
 		c.At = broker.Point{Offset: next}
 	}
 	if c.gave = c.At.Offset > from; scanner.Removed() {
-		err = v.Lost(ctx, fmt.Sprintf("compaction has removed messages between offsets %d and %d of %s", from, c.At.Offset-1, c))
+		err = v.Lost(ctx, c.Topic, fmt.Sprintf("compaction has removed messages between offsets %d and %d of %s", from, c.At.Offset-1, c))
 	}
 	return scanner.Err(), err
 }
@@ -238,7 +229,7 @@ func (f *Feed) restart(ctx context.Context, c *cursor, v Visitor) (trouble, err 
 	}
 	c.replaced = starts[c.Place] < c.At.Offset
 	if lost := c.Restart(starts[c.Place]); lost != "" {
-		return nil, v.Lost(ctx, lost)
+		return nil, v.Lost(ctx, c.Topic, lost)
 	}
 	return nil, nil
 }

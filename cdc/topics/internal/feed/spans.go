@@ -69,7 +69,7 @@ func (f *Feed) findLeaders(ctx context.Context, topics []string, v Visitor) erro
 	for p := range f.cursors {
 		if _, ok := leaders[p]; !ok && err == nil {
 			f.Remove(p)
-			err = v.Lost(ctx, p.String()+" is gone")
+			err = v.Lost(ctx, p.Topic, Gone(p))
 		}
 	}
 	return err

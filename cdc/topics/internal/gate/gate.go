@@ -26,6 +26,8 @@ type Gate struct {
 	source *fence.Source
 	// primaryAt is when the server was last found not to replicate the producer's binlog.
 	primaryAt atomic.Pointer[time.Time]
+	// replicated says that it has been seen to. It is then not taken for the primary when its replication stops.
+	replicated atomic.Bool
 }
 
 // New finds out which fences work on a server.
@@ -67,10 +69,11 @@ func IsDue(t Target) bool { return time.Since(t.Received) >= fence.FallbackDelay
 func (g *Gate) tryPlace(ctx context.Context, t Target) (reached bool, kind string, err error) {
 	if at := g.primaryAt.Load(); at == nil || time.Since(*at) > roleLife {
 		if reached, err = fence.Replicated(ctx, g.server.DB, t.at, ""); !errors.Is(err, fence.ErrStopped) && server.Code(err) == 0 {
+			g.replicated.Store(true)
 			return reached, fence.Position, err
 		}
 		var writable bool
-		if err := g.server.DB.QueryRowContext(ctx, "SELECT CAST(@@read_only AS CHAR) IN ('0', 'OFF')").Scan(&writable); err != nil || !writable {
+		if err := g.server.DB.QueryRowContext(ctx, "SELECT CAST(@@read_only AS CHAR) IN ('0', 'OFF')").Scan(&writable); err != nil || !writable || g.replicated.Load() {
 			return false, fence.Position, errors.Join(err, outage.Sleep(ctx, time.Second))
 		}
 		g.primaryAt.Store(new(time.Now()))

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// patience is how long changes wait for a transaction that the server does not show.
-	patience = 5 * time.Second
+	// patience is how long changes wait for a transaction that the server does not show, unless it is known to lag.
+	patience   = 5 * time.Second
+	longestLag = time.Hour
 	// retryPause is the time between two looks at a server that has been passed over.
 	retryPause = 2 * time.Second
 )
@@ -35,19 +36,30 @@ type Keeper struct {
 	*Gate
 	// Kind is the fence of the last target that needed one.
 	Kind string
+	// Lag is how long the server has lately taken to show a target that was given up on. Changes then wait twice as long,
+	// so that a replica which always lags is not sent them again and again. The next Keeper should be given it.
+	Lag time.Duration
 
 	missed *Target
 	// missedAt is when it was given up on, by the server's clock, and triedAt when the server was last asked.
 	missedAt, triedAt time.Time
+	// beganAt is when the last wait began, and slowAt when one last took over a second.
+	beganAt, slowAt time.Time
 }
 
 // Wait returns once a target is readable, or is given up on.
 func (k *Keeper) Wait(ctx context.Context, t Target) (Outcome, error) {
+	if k.slowAt.IsZero() {
+		k.slowAt = time.Now()
+	}
 	if k.missed != nil {
 		return k.retry(ctx, t)
 	}
-	for began := time.Now(); time.Since(began) < patience; {
+	for k.beganAt = time.Now(); time.Since(k.beganAt) < max(patience, 2*k.Lag); k.slowAt = time.Now() {
 		if reached, err := k.try(ctx, t); reached || err != nil {
+			if time.Since(k.slowAt) > max(time.Minute, 2*k.Lag) {
+				k.Lag = 0
+			}
 			return Passed, err
 		}
 	}
@@ -69,8 +81,11 @@ func (k *Keeper) retry(ctx context.Context, t Target) (Outcome, error) {
 		}
 	}
 	switch back, err := k.try(ctx, *k.missed); {
-	case back || err != nil:
-		return Back, err
+	case err != nil:
+		return Behind, err
+	case back:
+		k.Lag = min(time.Since(k.beganAt), longestLag)
+		return Back, nil
 	case later:
 		k.missed = nil
 		return Lost, nil

@@ -22,6 +22,7 @@ type Options struct {
 	Rewatch          func(context.Context, []cdc.Table) (cdc.Watch, error)
 	AllColumns       bool
 	IgnoreStatements []string
+	Heartbeat        cdc.Table
 	// Widened, if set, is called with the former watch when that has grown without DDL.
 	Widened func(former cdc.Watch, now time.Time)
 }

@@ -1,11 +1,14 @@
 package translate
 
 import (
+	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // Unreadable reports the rows that a message may have changed. The message has what could be read of it.
@@ -23,6 +26,43 @@ func (t *Translator) Unreadable(ctx context.Context, topic string, m *envelope.M
 		run.sweep(entry.Table, reason, cdc.Origin{Server: t.server.ID, Time: m.Time})
 	}
 	return nil
+}
+
+// Lost reports the rows that messages of a topic may have changed. An empty topic stands for any.
+func (t *Translator) Lost(ctx context.Context, topic, reason string, run *Run) error {
+	name, err := t.holds(ctx, topic)
+	if err != nil || name == (cdc.Table{}) {
+		return cmp.Or(err, t.Gap(ctx, reason, run))
+	}
+	if entry := t.list.Find(name); entry != nil {
+		run.Target.AddUnread()
+		run.sweep(entry.Table, reason, cdc.Origin{Server: t.server.ID, Time: time.Now()})
+	}
+	return nil
+}
+
+// Needs reports whether a topic may hold changes of a watched table.
+func (t *Translator) Needs(ctx context.Context, topic string) (bool, error) {
+	name, err := t.holds(ctx, topic)
+	return name == cdc.Table{} || t.Watches(name), err
+}
+
+// holds is ownerOf, but also trusts the name of an unwatched table that exists. With patterns, the topic may gather shards under such a name.
+func (t *Translator) holds(ctx context.Context, topic string) (cdc.Table, error) {
+	name := TableIn(topic)
+	if _, known := t.owners[topic]; known || t.options.Format != envelope.Debezium || name == (cdc.Table{}) || t.list.Has(name) {
+		return t.ownerOf(topic), nil
+	}
+	if name == t.options.Heartbeat {
+		return name, nil
+	}
+	if _, err := schema.ShowCreate(ctx, t.server.DB, name); err != nil || t.list.HasPatterns() {
+		if isUnreadable(err) || schema.IsLocked(err) {
+			err = nil
+		}
+		return cdc.Table{}, err
+	}
+	return name, nil
 }
 
 // TableIn returns the table that one of Debezium's topics is named after, if it is: PREFIX.DATABASE.TABLE.

@@ -28,17 +28,32 @@ func (d *decoder) changes(f field) *Changes {
 	d.require(f, read, "format", strings.Join(formats, ", or "))
 	d.require(f, read, "brokers", "[HOST:9092]")
 	d.require(f, read, "topics", "[dbserver1.shop.users]")
-	if c.DeadLetters != "" && c.reads(c.DeadLetters) {
-		d.fail(f.at("dead_letters"), "%s.dead_letters is among the topics, which are only read; name a topic of rebuilder's own, such as rebuilder.dead", f.name)
-	}
 	return c
 }
 
-func (c *Changes) reads(topic string) bool {
-	return slices.ContainsFunc(c.Topics, func(entry string) bool {
-		stem, open := strings.CutSuffix(entry, "*")
-		return entry == topic || open && strings.HasPrefix(topic, stem)
-	})
+// checkOwnTopics refuses a topic that rebuilder would write to, and that some server reads as its producer's.
+func (d *decoder) checkOwnTopics(top field, c *Config) {
+	for _, reader := range c.MySQL {
+		if reader.Changes == nil {
+			continue
+		}
+		theirs := topics.Options{Format: reader.Changes.Format, Topics: reader.Changes.Topics, Heartbeat: reader.Changes.Heartbeat}
+		check := func(section, field string, own ...string) {
+			if at := slices.IndexFunc(own, theirs.Reads); at >= 0 {
+				d.fail(top.at(section), "%s makes the topic %s, which %s would take for the producer's; those are only read, so choose another name",
+					field, own[at], reader.Field("changes.topics"))
+			}
+		}
+		for _, m := range c.MySQL {
+			if m.Changes != nil && m.Changes.DeadLetters != "" {
+				check("mysql", m.Field("changes.dead_letters"), m.Changes.DeadLetters)
+			}
+			if c.Kafka != nil {
+				topic := c.Kafka.Topic + m.Suffix()
+				check("kafka", "kafka.topic", topic, topic+".position", topic+".dead")
+			}
+		}
+	}
 }
 
 // topics reads a list, or one value with commas, as a variable would hold.

@@ -30,17 +30,23 @@ func TestChangesNameAProducersTopics(t *testing.T) {
 
 func TestOneMistakeInChangesGivesOneMessage(t *testing.T) {
 	for fields, want := range map[string]string{
-		"brokers: k, topics: a":                                       "mysql.changes.format is missing",
-		"format: canal, topics: a":                                    "mysql.changes.brokers is missing",
-		"format: canal, brokers: k":                                   "mysql.changes.topics is missing",
-		"format: maxwel, brokers: k, topics: a":                       `did you mean "maxwell"`,
-		"format: canal, brokers: k, topics: []":                       "one or more topics",
-		`format: canal, brokers: k, topics: "a.*.b"`:                  "may end in *",
-		`format: canal, brokers: k, topics: "*"`:                      "may end in *",
-		"format: canal, brokers: k, topics: a, heartbeat: a.b.c":      "DATABASE.TABLE",
-		`format: canal, brokers: k, topics: "a*", dead_letters: a.de`: "only read",
+		"brokers: k, topics: a":                                        "mysql.changes.format is missing",
+		"format: canal, topics: a":                                     "mysql.changes.brokers is missing",
+		"format: canal, brokers: k":                                    "mysql.changes.topics is missing",
+		"format: maxwel, brokers: k, topics: a":                        `did you mean "maxwell"`,
+		"format: canal, brokers: k, topics: []":                        "one or more topics",
+		`format: canal, brokers: k, topics: "a.*.b"`:                   "may end in *",
+		`format: canal, brokers: k, topics: "*"`:                       "may end in *",
+		"format: canal, brokers: k, topics: a, heartbeat: a.b.c":       "DATABASE.TABLE",
+		`format: canal, brokers: k, topics: "a*", dead_letters: a.de`:  "only read",
+		"format: debezium, brokers: k, topics: a.b.c, dead_letters: a": "dead_letters makes the topic a,",
 	} {
 		_, err := loadText(t, changesHead+"    {"+fields+"}\n", nil)
 		assertMistakes(t, err, want)
 	}
+}
+
+func TestTheDeploymentsOwnTopicIsNotAProducers(t *testing.T) {
+	_, err := loadText(t, changesHead+`    {format: maxwell, brokers: k, topics: "shop.*"}`+"\nkafka: {brokers: k, topic: shop}\n", nil)
+	assertMistakes(t, err, "kafka.topic makes the topic shop.position")
 }

@@ -98,6 +98,14 @@ type Changes struct {
 // ID returns what the server's position, marks and topic are known by. It is empty for a single or Original server.
 func (m MySQL) ID() string { return rebuild.Server{Name: m.Name, Original: m.Original}.ID() }
 
+// Suffix ends the names of the server's own topic and groups in Kafka.
+func (m MySQL) Suffix() string {
+	if m.ID() == "" {
+		return ""
+	}
+	return ".server." + m.ID()
+}
+
 // Redis is the cache.
 type Redis struct {
 	// Hosts are host:port of the server, of some cluster nodes, or of the sentinels.

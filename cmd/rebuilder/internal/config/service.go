@@ -63,6 +63,7 @@ func (d *decoder) config(c *Config, root *node, optional []Optional) {
 	if c.Kafka != nil {
 		c.Kafka.Topic = cmp.Or(c.Kafka.Topic, "rebuilder."+c.Name)
 	}
+	d.checkOwnTopics(top, c)
 }
 
 func (d *decoder) requireSections(top field, read outcome, optional []Optional) {

@@ -16,7 +16,7 @@ import (
 
 // Kafka returns the options for one server's changes. cfg.Kafka must be set. The caller adds Metrics.
 func Kafka(cfg *config.Config, server config.MySQL) kafka.Options {
-	k, suffix := cfg.Kafka, suffixOf(server)
+	k, suffix := cfg.Kafka, server.Suffix()
 	return kafka.Options{
 		Brokers:           k.Brokers,
 		Topic:             k.Topic + suffix,
@@ -29,13 +29,6 @@ func Kafka(cfg *config.Config, server config.MySQL) kafka.Options {
 	}
 }
 
-func suffixOf(server config.MySQL) string {
-	if id := server.ID(); id != "" {
-		return ".server." + id
-	}
-	return ""
-}
-
 // Topics returns the options for a deployment's reader of another producer's topics, with nothing to watch and no metrics.
 // The server's Changes must be set.
 func (s Server) Topics(deployment string) topics.Options {
@@ -43,7 +36,7 @@ func (s Server) Topics(deployment string) topics.Options {
 	return topics.Options{
 		Format: c.Format, Brokers: c.Brokers, TLS: c.TLS.Clone(), SASL: mechanism(c.SASL),
 		Topics: c.Topics, Heartbeat: c.Heartbeat, DeadLetters: c.DeadLetters,
-		Name: deployment, Group: "rebuilder." + deployment + ".changes" + suffixOf(s.MySQL),
+		Name: deployment, Group: "rebuilder." + deployment + ".changes" + s.Suffix(),
 		MySQL: s.Driver, Replicas: Replicas(s.MySQL), KeepOnFailover: s.OnFailover == binlog.FailoverKeep,
 		IgnoreStatements: s.IgnoreStatements, Logger: s.Logger(),
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/broker"
 	"github.com/rebuilder/rebuilder/cdc/internal/records"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
@@ -67,6 +68,7 @@ func (d *decoding) read(ctx context.Context, from broker.Place, r *records.Recor
 	}
 	if len(d.run.Changes) >= chunkChanges {
 		err = d.flush(ctx)
+		d.run.Changes = make([]cdc.Change, 0, chunkChanges) // In a backlog, the next is likely to be full too.
 	}
 	return m, err
 }

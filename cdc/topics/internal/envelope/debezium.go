@@ -60,9 +60,9 @@ func (d *Decoder) debeziumField(j *jx.Decoder, name []byte) (err error) {
 	m := &d.message
 	switch string(name) {
 	case "before":
-		m.Before, err = raw(j)
+		m.Before, err = d.debeziumRow(j, &d.split[0])
 	case "after":
-		m.After, err = raw(j)
+		m.After, err = d.debeziumRow(j, &d.split[1])
 	case "op":
 		d.word, err = text(j)
 	case "source":
@@ -94,6 +94,20 @@ func (d *Decoder) debeziumField(j *jx.Decoder, name []byte) (err error) {
 		return j.Skip()
 	}
 	return err
+}
+
+var splitRow = jx.Raw("{}")
+
+// debeziumRow splits a row at once. The table is named only after it, and a second pass would cost a sixth of a backlog's time.
+func (d *Decoder) debeziumRow(j *jx.Decoder, into *[]Field) (_ jx.Raw, err error) {
+	if j.Next() != jx.Object {
+		return raw(j)
+	}
+	d.message.split = &d.split
+	if *into, err = appendFields((*into)[:0], j); err != nil {
+		return nil, err
+	}
+	return splitRow, nil
 }
 
 func (d *Decoder) debeziumPayload(j *jx.Decoder) error {

@@ -59,7 +59,9 @@ type Message struct {
 	GTID   []byte
 	SQL    []byte
 	// Before and After are objects, or for Canal lists of them. From Canal and Maxwell, Before has only what an update changed.
+	// Read them with [Rows]: Debezium's are split as they are decoded, and stand here as empty objects.
 	Before, After jx.Raw
+	split         *[2][]Field
 	// Schema is nil unless Debezium sends one.
 	Schema *Schema
 	// OtherKey is set for the delete and the insert into which Debezium turns an update of a primary key. It is the key of the other.
@@ -86,6 +88,7 @@ type Decoder struct {
 	word    []byte
 	marks   marks
 	schemas schemas
+	split   [2][]Field
 }
 
 type marks struct{ wrapped, source, ddl, clock, bounds, transaction, encrypted, cloudEvent, other bool }
@@ -105,7 +108,10 @@ func (d *Decoder) Decode(value []byte) (*Message, error) {
 	return &d.message, err
 }
 
-func (d *Decoder) reset() { d.message, d.word, d.marks = Message{}, nil, marks{} }
+func (d *Decoder) reset() {
+	d.message, d.word, d.marks = Message{}, nil, marks{}
+	d.split[0], d.split[1] = d.split[0][:0], d.split[1][:0]
+}
 
 func (d *Decoder) decode(value []byte) error {
 	if d.reset(); len(value) == 0 || string(bytes.TrimSpace(value)) == "null" {

@@ -23,6 +23,10 @@ var errRows = errors.New("its rows are not objects, one for each old row")
 
 // Each visits the old and new fields of each row of a message that has some. They are valid during the call.
 func (r *Rows) Each(m *Message, visit func(before, after []Field)) (err error) {
+	if m.split != nil {
+		visit(m.split[0], m.split[1])
+		return nil
+	}
 	var oldErr, newErr error
 	r.olds, oldErr = r.elements(r.olds[:0], m.Before)
 	r.news, newErr = r.elements(r.news[:0], m.After)
@@ -69,7 +73,11 @@ func (r *Rows) fields(into []Field, rows []jx.Raw, i int) ([]Field, error) {
 		return into, nil
 	}
 	r.json.ResetBytes(rows[i])
-	err := r.json.ObjBytes(func(j *jx.Decoder, name []byte) error {
+	return appendFields(into, &r.json)
+}
+
+func appendFields(into []Field, j *jx.Decoder) ([]Field, error) {
+	err := j.ObjBytes(func(j *jx.Decoder, name []byte) error {
 		value, err := j.Raw()
 		if err == nil {
 			into = append(into, Field{name, value})

@@ -35,6 +35,7 @@ func (g *Gate) Add(t *Target, m *envelope.Message) {
 	switch {
 	case m.Snapshot:
 		return
+	case len(t.last) > 0 && bytes.Equal(m.GTID, t.last): // as for all but the first row of a transaction
 	case g.takesGTID(m):
 		t.addGTID(m.GTID)
 	case len(m.File) > 0:
@@ -68,8 +69,6 @@ func (g *Gate) takesGTID(m *envelope.Message) bool {
 func (t *Target) addGTID(gtid []byte) {
 	colon := bytes.LastIndexByte(gtid, ':')
 	switch {
-	case bytes.Equal(gtid, t.last):
-		return
 	case bytes.HasPrefix(t.last, gtid[:colon+1]) && bytes.LastIndexByte(t.last, ':') == colon:
 		t.gtids = append(t.gtids, gtid[colon:]...)
 	case len(t.gtids) > 0:

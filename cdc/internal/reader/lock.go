@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// SavePeriod is the longest time between two saves of a position, and QuietSaves how long one stays the same once its reader is gone.
+	// SavePeriod is the longest time between two saves of a position.
 	SavePeriod = time.Second
+	// QuietSaves is how long a position stays the same once its reader is gone.
 	QuietSaves = 3 * SavePeriod
 	// lockIdleSeconds is how long the server lets a silent reader keep the lock.
 	lockIdleSeconds = 10

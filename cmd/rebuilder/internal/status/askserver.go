@@ -102,12 +102,13 @@ func (c *Collector) askStream(ctx context.Context, s connect.Server, f *serverFa
 		info, err := kafka.Inspect(ctx, connect.Kafka(c.Config, s.MySQL))
 		f.kafka, f.kafkaErr = info, describeTimeout(ctx, err)
 	}
-	if s.Changes != nil {
+	switch {
+	case s.Changes != nil:
 		info, err := topics.Inspect(ctx, s.Topics(c.Config.Name))
 		f.topics, f.topicsErr = info, describeTimeout(ctx, err)
-	} else if f.local.Reading {
+	case f.local.Reading:
 		f.position = f.local.Position
-	} else if c.Config.Kafka == nil && c.Config.Listed() {
+	case c.Config.Kafka == nil && c.Config.Listed():
 		saved, _ := state.New(c.rdb, c.Config.Name).Position(s.ID()).LoadPosition(ctx) // The rules show any failure of Redis.
 		f.position = placeOf(saved)
 	}

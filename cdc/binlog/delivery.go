@@ -82,7 +82,7 @@ func apply(ctx context.Context, sink cdc.Sink, p fencedBatch, m *reader.Monitor)
 		return err
 	}
 	if p.mark != nil {
-		m.Update(func(s *Status) { s.Mark, s.Doubts = p.mark.Time, p.mark.Doubts })
+		m.Update(func(s *reader.Status) { s.Mark, s.Doubts = p.mark.Time, p.mark.Doubts })
 	}
 	return nil
 }

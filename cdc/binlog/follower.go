@@ -109,7 +109,7 @@ func (f *follower) report(err error) error {
 	default:
 		f.outage.Failed(err)
 	}
-	f.monitor.Update(func(s *Status) { s.Problem = err.Error() })
+	f.monitor.Update(func(s *reader.Status) { s.Problem = err.Error() })
 	return nil
 }
 
@@ -120,7 +120,7 @@ func (f *follower) connect(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.Close()
-	defer f.monitor.Update(func(s *Status) { s.Reading, s.Standby, s.Doubts = false, false, nil })
+	defer f.monitor.Update(func(s *reader.Status) { s.Reading, s.Standby, s.Doubts = false, false, nil })
 
 	connected, disconnect := context.WithCancelCause(ctx)
 	defer disconnect(nil)
@@ -174,7 +174,7 @@ func (f *follower) chooseFence(ctx context.Context, s *server.Server) (*fence.So
 	if advice != "" && advice != f.monitor.Status().Advice {
 		f.Logger.Warn("no exact fence works on this server: " + advice)
 	}
-	f.monitor.Update(func(status *Status) { status.Server, status.Fence, status.Advice = s.ID, Fence(kind), advice })
+	f.monitor.Update(func(status *reader.Status) { status.Server, status.Fence, status.Advice = s.ID, kind, advice })
 	return source, nil
 }
 
@@ -185,13 +185,13 @@ func (f *follower) standBy(ctx context.Context, s *server.Server) error {
 	f.worked, f.former = true, nil
 	f.outage.Answered()
 	f.Logger.Info("standing by: another reader of this name is reading", "name", f.Name)
-	f.monitor.Update(func(s *Status) { s.Standby, s.Problem = true, "" })
+	f.monitor.Update(func(s *reader.Status) { s.Standby, s.Problem = true, "" })
 	return nil
 }
 
 // read streams, and starts over when a replica is back, or the witness has found a gap.
 func (f *follower) read(ctx context.Context, s *server.Server, source *fence.Source) error {
-	f.monitor.Update(func(s *Status) { s.Standby = false })
+	f.monitor.Update(func(s *reader.Status) { s.Standby = false })
 	if err := f.loadPosition(ctx, s); err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func (r *Reader) Run(ctx context.Context, sink cdc.Sink) error {
 func (r *Reader) Ready() bool { return r.monitor.Ready() }
 
 // Status says what the reader is doing.
-func (r *Reader) Status() Status { return r.monitor.Status() }
+func (r *Reader) Status() Status { return statusOf(r.monitor.Status()) }
 
 // Follow is like [Reader.Run], but starts at the present, keeps no position and
 // reads beside any other reader. Its first mark shows that reading has begun.

@@ -1,12 +1,15 @@
 package binlog
 
 import (
+	"time"
+
+	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 )
 
 // Fence names a way of waiting until a change is readable on a server.
-type Fence = reader.Fence
+type Fence string
 
 // The fences. All but FenceDelay are exact.
 const (
@@ -22,8 +25,45 @@ const (
 	FenceDelay Fence = fence.Delay
 )
 
-// Status is what a [Reader] is doing: whether it reads or stands by, its fence, its position and its last mark.
-type Status = reader.Status
+// Status is what a [Reader] is doing.
+type Status struct {
+	// Reading says that the binlog is being read; Standby that another reader is doing it.
+	Reading bool `json:"reading"`
+	Standby bool `json:"standby"`
+	// Problem says why the reader does neither, if it knows.
+	Problem string `json:"problem,omitempty"`
+	// Server identifies the server last connected to, as [cdc.Origin] does.
+	Server string `json:"server,omitempty"`
+	// Fence is the fence on that server. For FenceDelay, Advice says how to get an exact one.
+	Fence  Fence  `json:"fence,omitempty"`
+	Advice string `json:"advice,omitempty"`
+	// Position, as FILE:OFFSET, and GTIDs are the saved position. Either may be empty.
+	Position string `json:"position,omitempty"`
+	GTIDs    string `json:"gtids,omitempty"`
+	// Mark is the time of the last mark that the sink took.
+	Mark time.Time `json:"mark,omitzero"`
+	// Doubts are that mark's. They say why no later time can be vouched for.
+	Doubts []cdc.Doubt `json:"doubts,omitempty"`
+	// PassedOver lists the replicas that changes no longer wait for. While there
+	// are any, the marks' time and the position stay.
+	PassedOver []ReplicaStatus `json:"passed_over,omitempty"`
+}
 
 // ReplicaStatus describes the fence on one replica.
-type ReplicaStatus = reader.ReplicaStatus
+type ReplicaStatus struct {
+	Addr string `json:"addr"`
+	// Fence is set if the replica can be fenced, and Problem if not.
+	Fence   Fence  `json:"fence,omitempty"`
+	Problem string `json:"problem,omitempty"`
+}
+
+func statusOf(s reader.Status) Status {
+	status := Status{
+		Reading: s.Reading, Standby: s.Standby, Problem: s.Problem, Server: s.Server, Fence: Fence(s.Fence), Advice: s.Advice,
+		Position: s.Position, GTIDs: s.GTIDs, Mark: s.Mark, Doubts: s.Doubts,
+	}
+	for _, replica := range s.PassedOver {
+		status.PassedOver = append(status.PassedOver, ReplicaStatus{Addr: replica.Addr, Problem: replica.Problem})
+	}
+	return status
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/fence"
+	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 	"github.com/rebuilder/rebuilder/cdc/internal/server"
 	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/schema"
@@ -33,7 +34,7 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 		f.worked, f.former = true, nil
 		f.outage.Answered()
 		f.Logger.Info("reading the binlog", "server", s.ID, "from", describe(t.from), "fence", f.monitor.Status().Fence)
-		f.monitor.Update(func(s *Status) { s.Reading, s.Problem = true, "" })
+		f.monitor.Update(func(s *reader.Status) { s.Reading, s.Problem = true, "" })
 	}
 	stages, ctx := errgroup.WithContext(ctx)
 	stages.Go(func() error { return t.run(ctx) })

@@ -179,7 +179,7 @@ func (f *follower) announce(from start) {
 }
 
 func (f *follower) showFence(kind string) {
-	if string(f.monitor.Status().Fence) == kind {
+	if f.monitor.Status().Fence == kind {
 		return
 	}
 	advice := ""
@@ -187,5 +187,5 @@ func (f *follower) showFence(kind string) {
 		advice = gate.Advice(f.Format)
 		f.warned.Do(func() { f.Logger.Warn("no exact fence works: " + advice) })
 	}
-	f.monitor.Update(func(s *Status) { s.Fence, s.Advice = reader.Fence(kind), advice })
+	f.monitor.Update(func(s *Status) { s.Fence, s.Advice = kind, advice })
 }

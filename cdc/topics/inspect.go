@@ -21,8 +21,7 @@ type Info struct {
 	// DeadLetters counts the offsets that the dead-letter topic spans.
 	DeadLetters int64
 	// Fence is the one that the group's reader last used, or empty. For a delay, Advice says how to get an exact one.
-	Fence  reader.Fence
-	Advice string
+	Fence, Advice string
 }
 
 // Inspect looks at the topics and the group. It needs no MySQL, changes nothing, and does not wait out an outage.
@@ -67,7 +66,7 @@ func (i *Info) inspect(ctx context.Context, client *broker.Client, o *Options) e
 			i.Backlog += max(0, span.End-max(span.Start, at.points[p].Offset))
 		}
 	}
-	if i.Fence = reader.Fence(at.Fence); at.Fence == fence.Delay {
+	if i.Fence = at.Fence; at.Fence == fence.Delay {
 		i.Advice = gate.Advice(o.Format)
 	}
 	return i.countDeadLetters(ctx, client, o.DeadLetters)

@@ -104,7 +104,7 @@ func (p *pump) readAnswer(ctx context.Context, answer feed.Answer) error {
 	for _, n := range p.unusable {
 		if n >= recentMessages && time.Since(p.checked) > silentAfter {
 			p.checked = time.Now()
-			return p.refuseUnusable(ctx, recentMessages)
+			return p.refuseUnusable(ctx, p.translator, recentMessages)
 		}
 	}
 	return ctx.Err() // A dead letter may have been cut short.

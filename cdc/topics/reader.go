@@ -11,7 +11,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 )
 
-// Status is what a [Reader] is doing. It is package binlog's, with no position.
+// Status is what a [Reader] is doing: whether it is Reading or on Standby, its Fence, its last Mark and that mark's Doubts.
 type Status = reader.Status
 
 // Reader is a [cdc.Source] that follows the topics from its group's offsets, as one partition.

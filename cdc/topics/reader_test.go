@@ -1,6 +1,7 @@
 package topics_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -135,6 +136,17 @@ func TestATopicInAnUnusableFormIsRefusedWithItsFix(t *testing.T) {
 		s.Send(t, insert("items", 1))
 		assert.NoError(t, s.start(t).stop(), "one message of the mended producer is enough")
 	})
+	t.Run("unless no rule needs it", func(t *testing.T) {
+		s := newSite(t, topics.Debezium)
+		s.db.Exec(t, "CREATE TABLE outbox (id INT PRIMARY KEY)")
+		s.Write(t, s.Topic("outbox"), 0, unwrapped)
+		s.Write(t, s.Prefix, 0, unwrapped)
+		r := s.start(t)
+		s.Write(t, s.Topic("outbox"), 0, unwrapped)
+		s.Write(t, s.Prefix, 0, unwrapped)
+		r.catchUp(t)
+		assert.Empty(t, r.changes())
+	})
 	t.Run("later", func(t *testing.T) {
 		s := newSite(t, topics.Debezium)
 		s.Send(t, insert("items", 1))
@@ -142,6 +154,19 @@ func TestATopicInAnUnusableFormIsRefusedWithItsFix(t *testing.T) {
 		s.Write(t, s.Topic("items"), 0, slices.Repeat([]string{"\x00\x00\x00\x00\x07\x02" + strings.Repeat("\x01", 9)}, 40)...)
 		assert.ErrorContains(t, r.failure(t), "JsonConverter")
 	})
+}
+
+func TestDDLThatNoMessageTellsIsFoundInAQuietShard(t *testing.T) {
+	s := newSite(t, topics.Maxwell)
+	s.db.Exec(t, "CREATE TABLE notes_1 (id INT PRIMARY KEY, v DECIMAL(5, 2)); CREATE TABLE notes_2 LIKE notes_1; CREATE TABLE other (id INT PRIMARY KEY)")
+	s.options.Watch = func(context.Context) (cdc.Watch, error) {
+		return cdc.Watch{cdc.Matching(s.db.Name + `\.notes_\d`): nil}, nil
+	}
+	r := s.start(t)
+	r.catchUp(t)
+	s.Send(t, testenv.Event{Table: "audit", SQL: "ALTER TABLE audit ADD FOREIGN KEY (o) REFERENCES " + s.db.Name + ".other (id)"})
+	s.db.Exec(t, "DROP TABLE notes_1; ALTER TABLE notes_2 MODIFY v DECIMAL(5, 0)")
+	r.await(t, "notes_1 ?", "notes_2 ?")
 }
 
 func TestAStandbyTakesOverFromTheCommittedOffsets(t *testing.T) {

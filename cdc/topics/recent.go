@@ -11,6 +11,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/internal/records"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/feed"
+	"github.com/rebuilder/rebuilder/cdc/topics/internal/translate"
 )
 
 // recentMessages is how many of a partition's last messages show the form of its topic.
@@ -40,6 +41,20 @@ func (f *follower) stamp(ctx context.Context, ends map[broker.Place]broker.Point
 	return readRecent(ctx, f.client, &f.Options, spans, 1, func(from broker.Place, r *records.Record) {
 		ends[from] = broker.Point{Offset: r.Offset + 1, Timestamp: r.Time}
 	})
+}
+
+// dropStrangers stops the implying of a topic that only has the name of Debezium's for DDL.
+func (f *follower) dropStrangers(seen forms) {
+	for _, prefix := range f.choice.prefixes {
+		if t := seen[prefix]; t == nil || t.unusable == 0 || t.usable > 0 || f.worked {
+			continue
+		}
+		f.choice.implied = slices.DeleteFunc(f.choice.implied, func(topic string) bool { return topic == prefix })
+		if !f.choice.has(prefix) {
+			f.Logger.Warn("not reading a topic that is named like Debezium's for DDL, and holds something else", "topic", prefix)
+			delete(seen, prefix)
+		}
+	}
 }
 
 // forms judges topics by their recent messages.
@@ -74,8 +89,8 @@ func (f forms) refusal(least int) error {
 	return nil
 }
 
-// refuseUnusable returns a fatal error if there is such a topic.
-func (f *follower) refuseUnusable(ctx context.Context, least int) error {
+// refuseUnusable returns a fatal error if there is such a topic, and a rule may need it.
+func (f *follower) refuseUnusable(ctx context.Context, t *translate.Translator, least int) error {
 	_, spans, err := f.choice.measure(ctx, f.client)
 	if err != nil {
 		return feed.NewFatal(err)
@@ -88,6 +103,17 @@ func (f *follower) refuseUnusable(ctx context.Context, least int) error {
 	})
 	if err != nil {
 		return feed.NewFatal(err)
+	}
+	f.dropStrangers(seen)
+	for topic, form := range seen {
+		if form.unusable == 0 {
+			continue
+		}
+		if needed, err := t.Needs(ctx, topic); err != nil {
+			return err
+		} else if !needed {
+			delete(seen, topic)
+		}
 	}
 	return feed.NewFatal(seen.refusal(least))
 }

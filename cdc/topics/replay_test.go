@@ -21,7 +21,7 @@ func nextMillisecond() time.Time {
 
 func TestAReplayTakesTheCommitsOfItsRangeHoweverLateTheyWereSent(t *testing.T) {
 	s := newSite(t, topics.Debezium)
-	s.Send(t, insert("items", 1))
+	s.Send(t, testenv.Event{Table: "items", After: testenv.Row{"id": 1}, Time: time.Now().Add(-time.Second)}) // A time with no fraction stands for its whole second.
 	from := nextMillisecond()
 	s.Send(t, insert("items", 2), insert("users", 3))
 	to := nextMillisecond()

@@ -20,7 +20,7 @@ type start struct {
 }
 
 // load returns the group's offsets, or without a group where the last turn ended. The first time, it checks the topics' form.
-func (f *follower) load(ctx context.Context) (was stored, err error) {
+func (f *follower) load(ctx context.Context, t *translate.Translator) (was stored, err error) {
 	if was.position = f.followed; f.Group != "" {
 		if err := f.client.Retry(ctx, func() (err error) { was, err = f.group().load(ctx); return err }); err != nil {
 			return was, feed.NewFatal(err)
@@ -30,13 +30,13 @@ func (f *follower) load(ctx context.Context) (was stored, err error) {
 	case f.worked:
 		return was, nil
 	case len(was.points) == 0:
-		return was, f.refuseUnusable(ctx, 1)
+		return was, f.refuseUnusable(ctx, t, 1)
 	}
-	return was, f.refuseUnusable(ctx, recentMessages) // One stray message does not stop a deployment that has run.
+	return was, f.refuseUnusable(ctx, t, recentMessages) // One stray message does not stop a deployment that has run.
 }
 
 func (f *follower) findStart(ctx context.Context, s *server.Server, t *translate.Translator) (from start, err error) {
-	was, err := f.load(ctx)
+	was, err := f.load(ctx, t)
 	if err != nil {
 		return from, err
 	}

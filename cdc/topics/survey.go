@@ -8,7 +8,6 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/broker"
-	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/tally"
 )
@@ -66,12 +65,15 @@ type HeartbeatSample struct {
 // FenceSample says how the latest change would be fenced.
 type FenceSample struct {
 	// Kind is empty if no change from the binlog was seen. For a delay, Advice says how to get an exact fence.
-	Kind   reader.Fence
+	Kind   string
 	Advice string
 	// Behind says that MySQL does not show its transaction, even after a few seconds.
 	Behind   bool
-	Replicas []reader.ReplicaStatus
+	Replicas []ReplicaSample
 }
+
+// ReplicaSample has the Fence that works on a replica, or else the Problem.
+type ReplicaSample struct{ Addr, Fence, Problem string }
 
 type (
 	// Signs are what messages have shown of how their producer is set up.

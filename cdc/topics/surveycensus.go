@@ -50,6 +50,9 @@ func newCensus(o *Options, tables *surveyedTables, spans map[broker.Place]broker
 	return c
 }
 
+// surveyBytes bounds a survey of large messages, as far as the last ones show their size.
+const surveyBytes = 128 << 20
+
 // share returns how many messages to read of each partition, so that short ones leave more to the others.
 func share(spans map[broker.Place]broker.Span, total int64) int64 {
 	var sizes []int64
@@ -64,9 +67,14 @@ func share(spans map[broker.Place]broker.Span, total int64) int64 {
 }
 
 func (c *census) read(ctx context.Context, client *broker.Client) error {
-	n := share(c.spans, surveyMessages)
+	var messages, size int64
+	err := readRecent(ctx, client, c.options, c.spans, formMessages, func(_ broker.Place, r *records.Record) { messages, size = messages+1, size+int64(r.Size()) })
+	if err != nil {
+		return err
+	}
+	n := share(c.spans, min(surveyMessages, surveyBytes*messages/max(1, size)))
 	var failure error
-	err := readRecent(ctx, client, c.options, c.spans, n, func(from broker.Place, r *records.Record) {
+	err = readRecent(ctx, client, c.options, c.spans, n, func(from broker.Place, r *records.Record) {
 		if failure == nil {
 			failure = c.add(ctx, from, r, c.spans[from].End-c.spans[from].Start > n)
 		}

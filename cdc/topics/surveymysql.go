@@ -9,7 +9,6 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/fence"
-	"github.com/rebuilder/rebuilder/cdc/internal/reader"
 	"github.com/rebuilder/rebuilder/cdc/internal/server"
 	"github.com/rebuilder/rebuilder/cdc/internal/watchlist"
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/envelope"
@@ -149,7 +148,7 @@ func (t *surveyedTables) tryFence(ctx context.Context, newest *envelope.Message)
 	f.Replicas = t.tryReplicas(ctx)
 	for try := 0; newest != nil && try < fenceTries; try++ {
 		reached, kind, err := t.gate.KindFor(ctx, newest)
-		if f.Kind, f.Behind = reader.Fence(kind), !reached; kind == fence.Delay {
+		if f.Kind, f.Behind = kind, !reached; kind == fence.Delay {
 			f.Advice = gate.Advice(t.options.Format)
 		}
 		if reached || err != nil {
@@ -160,7 +159,7 @@ func (t *surveyedTables) tryFence(ctx context.Context, newest *envelope.Message)
 }
 
 // tryReplicas also asks the server how far it is, since that is what replicas are waited for.
-func (t *surveyedTables) tryReplicas(ctx context.Context) (all []reader.ReplicaStatus) {
+func (t *surveyedTables) tryReplicas(ctx context.Context) (all []ReplicaSample) {
 	for _, config := range t.options.Replicas {
 		replica, kind := fence.NewReplica(config), ""
 		_, err := t.gate.Present(ctx)
@@ -168,7 +167,7 @@ func (t *surveyedTables) tryReplicas(ctx context.Context) (all []reader.ReplicaS
 			kind, err = replica.Kind(ctx, t.server)
 		}
 		replica.Close()
-		status := reader.ReplicaStatus{Addr: config.Addr, Fence: reader.Fence(kind)}
+		status := ReplicaSample{Addr: config.Addr, Fence: kind}
 		if err != nil {
 			status.Fence, status.Problem = "", err.Error()
 		}

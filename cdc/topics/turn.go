@@ -46,6 +46,9 @@ func (f *follower) newTurn(ctx context.Context, s *server.Server, slot int) (*tu
 	if err != nil {
 		return nil, err
 	}
+	if from.Server != s.ID {
+		f.lag = 0
+	}
 	t := &turn{chunks: make(chan chunk, waitingChunks)}
 	t.delivery = &delivery{follower: f, server: s, keeper: gate.Keeper{Gate: g, Kind: from.Fence, Lag: f.lag}, tracker: &acks.Tracker[position]{}, at: from.position}
 	t.delivery.tracker.Open(from.position)()

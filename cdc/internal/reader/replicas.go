@@ -156,10 +156,10 @@ func (rs *Replicas) Missed() (err error) {
 }
 
 func (rs *Replicas) update() {
-	var passedOver []ReplicaStatus
+	var passedOver []PassedOver
 	for _, r := range rs.all {
 		if r.problem != nil {
-			passedOver = append(passedOver, ReplicaStatus{Addr: r.addr, Problem: r.problem.Error()})
+			passedOver = append(passedOver, PassedOver{Addr: r.addr, Problem: r.problem.Error()})
 		}
 	}
 	rs.monitor.Update(func(s *Status) { s.PassedOver = passedOver })

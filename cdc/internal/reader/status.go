@@ -10,40 +10,24 @@ import (
 	"github.com/rebuilder/rebuilder/cdc"
 )
 
-// Fence names a way of waiting until a change is readable on a server.
-type Fence string
-
 // Status is what a reader is doing.
 type Status struct {
-	// Reading says that changes are being read; Standby that another reader is doing it.
-	Reading bool `json:"reading"`
-	Standby bool `json:"standby"`
-	// Problem says why the reader does neither, if it knows.
-	Problem string `json:"problem,omitempty"`
-	// Server identifies the server last connected to, as [cdc.Origin] does.
-	Server string `json:"server,omitempty"`
-	// Fence is the fence on that server. For a delay, Advice says how to get an exact one.
-	Fence  Fence  `json:"fence,omitempty"`
-	Advice string `json:"advice,omitempty"`
-	// Position, as FILE:OFFSET, and GTIDs are the saved position. Either may be empty.
-	Position string `json:"position,omitempty"`
-	GTIDs    string `json:"gtids,omitempty"`
-	// Mark is the time of the last mark that the sink took.
-	Mark time.Time `json:"mark,omitzero"`
-	// Doubts are that mark's. They say why no later time can be vouched for.
-	Doubts []cdc.Doubt `json:"doubts,omitempty"`
-	// PassedOver lists the replicas that changes no longer wait for. While there
-	// are any, the marks' time and the position stay.
-	PassedOver []ReplicaStatus `json:"passed_over,omitempty"`
+	// Reading says that changes are being read; Standby that another reader is doing it. Problem says why it does neither, if it knows.
+	Reading, Standby bool
+	Problem          string
+	// Server identifies the server last connected to. Fence names the fence on it, and for a delay Advice says how to get an exact one.
+	Server, Fence, Advice string
+	// Position and GTIDs are the saved position in a binlog.
+	Position, GTIDs string
+	// Mark is the time of the last mark that the sink took, and Doubts are that mark's.
+	Mark   time.Time
+	Doubts []cdc.Doubt
+	// PassedOver lists the replicas that changes no longer wait for.
+	PassedOver []PassedOver
 }
 
-// ReplicaStatus describes the fence on one replica.
-type ReplicaStatus struct {
-	Addr string `json:"addr"`
-	// Fence is set if the replica can be fenced, and Problem if not.
-	Fence   Fence  `json:"fence,omitempty"`
-	Problem string `json:"problem,omitempty"`
-}
+// PassedOver is a replica, and why it is not waited for.
+type PassedOver struct{ Addr, Problem string }
 
 // Monitor holds the status and the metrics that the parts of a run report.
 type Monitor struct {

@@ -102,7 +102,7 @@ func Advice(format envelope.Format) string {
 		envelope.Canal: ", and canal.instance.gtidon=true", envelope.Maxwell: ", and gtid_mode=true and output_gtid_position=true in Maxwell",
 	}[format]
 	advice := fmt.Sprintf("the messages have no GTID or position that this server can wait for, so changes are only held for %v "+
-		"and a slower commit or replica can leave a stale key: set gtid_mode=ON in MySQL%s", fence.FallbackDelay, setting)
+		"and a slower commit or replica can leave a stale key: MySQL needs gtid_mode=ON%s", fence.FallbackDelay, setting)
 	switch format {
 	case envelope.Debezium:
 		advice += "; or GRANT SELECT ON performance_schema.* to this user"

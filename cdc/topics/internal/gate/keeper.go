@@ -9,8 +9,9 @@ import (
 
 const (
 	// patience is how long changes wait for a transaction that the server does not show, unless it is known to lag.
-	patience   = 5 * time.Second
-	longestLag = time.Hour
+	patience = 5 * time.Second
+	// longestLag bounds the wait for a transaction that a failover has lost.
+	longestLag = 5 * time.Minute
 	// retryPause is the time between two looks at a server that has been passed over.
 	retryPause = 2 * time.Second
 )

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
 
@@ -18,6 +19,9 @@ func (r *reading) binary() {
 	case !r.quoted:
 	case r.Format == envelope.Canal:
 		r.addBytes(charmap.ISO8859_1.NewEncoder().Bytes([]byte(r.text)))
+		if isBytes {
+			r.declaredAsText()
+		}
 	case !isBytes: // Geometry is written as an object, or as text.
 	case r.Format == envelope.Maxwell || r.Hint.Type == "bytes":
 		r.addBytes(base64.StdEncoding.DecodeString(r.text))
@@ -25,10 +29,20 @@ func (r *reading) binary() {
 		r.addBytes(base64.StdEncoding.Strict().DecodeString(r.text))
 		r.addBytes(base64.URLEncoding.Strict().DecodeString(r.text))
 		r.addBytes(hex.DecodeString(r.text))
+		r.declaredAsText()
 	}
 	if slices.ContainsFunc(r.values[r.first:], func(v cdc.Value) bool { return strings.HasPrefix(v.Data, unavailable) }) {
 		r.giveUp()
 	}
+}
+
+// declaredAsText reads a column such as VARCHAR CHARACTER SET binary. The catalog shows it as VARBINARY, but a producer that has read its DDL sends text.
+func (r *reading) declaredAsText() {
+	if strings.ContainsRune(r.text, utf8.RuneError) {
+		r.giveUp()
+		return
+	}
+	r.addBytes([]byte(r.text), nil)
 }
 
 // addBytes restores the zero bytes that the binlog drops from the end of a BINARY(n).

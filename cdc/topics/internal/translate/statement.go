@@ -54,10 +54,15 @@ func skim(sql []byte, database string) (s skimmed) {
 	lexer := sqltext.NewLexer(sql, sqltext.Dialect{ANSIQuotes: true})
 	last := lexer.Next()
 	s.isWrite = last.Is("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH")
+	// A table that CREATE or ALTER names first, and without its database, is in the session's. The message then has that.
+	inSession, pastName := last.Is("CREATE", "ALTER"), false
 	for token := lexer.Next(); token.Kind != sqltext.End; last, token = token, lexer.Next() {
+		inSession = inSession && !token.Is("RENAME") && token.Kind != sqltext.Unclosed && (pastName || !token.Is("."))
+		pastName = pastName || token.Is("(", "ADD", "LIKE")
 		s.namesDatabase = s.namesDatabase || token.Kind == sqltext.Unclosed || token.Is(".") && last.IsName() && strings.EqualFold(last.Name(), database)
 		s.altersDefault = s.altersDefault || token.Is("DEFAULT") && last.Is("SET", "DROP")
 	}
+	s.namesDatabase = s.namesDatabase && !inSession
 	return s
 }
 

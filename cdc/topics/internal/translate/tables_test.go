@@ -27,7 +27,7 @@ func TestDDLIsJudgedAsInTheBinlog(t *testing.T) {
 		assert.Empty(t, f.tend(), c.sql)
 	}
 	f.expect(
-		debezium("c", "pets", "null", `{"id":1,"name":"/w=="}`), "c pets >1,xff",
+		debezium("c", "pets", "null", `{"id":1,"name":"/w=="}`), "c pets >1,xff; c pets >1,x2f773d3d",
 		debeziumDDL("ZOO", "RENAME TABLE pets TO old"), "s pets [*]",
 		debeziumDDL("ZOO", "DROP DATABASE ZOO"), "s pets [*]",
 		debeziumDDL("other", "DROP TABLE pets"), "",

@@ -47,6 +47,9 @@ type Translator struct {
 	classifier *statement.Classifier
 	catalog    catalog
 	rows       rowReader
+	// unlearnt has known tables whose definitions have not been read, as of the version listed of the list.
+	unlearnt []cdc.Table
+	listed   int
 	// remarks says that MySQL logs the text of statements beside their rows.
 	remarks bool
 	origin  cdc.Origin

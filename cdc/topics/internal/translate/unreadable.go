@@ -14,7 +14,10 @@ import (
 // Unreadable reports the rows that a message may have changed. The message has what could be read of it.
 func (t *Translator) Unreadable(ctx context.Context, topic string, m *envelope.Message, why error, run *Run) error {
 	reason := "a Kafka message could not be decoded: " + why.Error()
-	name := t.ownerOf(topic)
+	name, err := t.holds(ctx, topic)
+	if err != nil {
+		return err
+	}
 	if hasRows := m.Before != nil || m.After != nil; hasRows && len(m.Database) > 0 && len(m.Table) > 0 && len(m.SQL) == 0 {
 		name = tableOf(m)
 	}

@@ -138,11 +138,12 @@ var edges = []struct {
 	}},
 	{`SET('', 'a')`, []edge{{"C", `"3"`, "a", shows}, {"M", `["","a"]`, "a", shows}, {"D", `"a"`, none, shows}}},
 	{"BINARY(4)", []edge{
-		{"DM", `"YWI="`, "x61620000", shows}, {"C", `"ÿ\u0080"`, "xff800000", shows}, {"DCM", `""`, "x00000000", shows}, {"C", `"世"`, none, shows},
+		{"D:bytes M", `"YWI="`, "x61620000", shows}, {"C", `"ÿ\u0080"`, "xff800000 | xc3bfc280", shows}, {"DCM", `""`, "x00000000", shows},
+		{"C", `"世"`, "xe4b89600", shows}, {"D C", `"a\ufffd"`, none, shows},
 		{"D", `"-_8gIA=="`, "xfbff2020", shows}, {"D", `"fbff2020"`, "xfbff2020", shows}, {"M", `"YWJjZGU="`, none, shows},
 	}},
 	{"VARBINARY(99)", []edge{
-		{"D D:string", `"abcd"`, "x69b71d | xabcd", shows}, {"D:bytes M", `"abcd"`, "x69b71d", shows}, {"D", `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`, none, shows},
+		{"D D:string", `"abcd"`, "x69b71d | xabcd | x61626364", shows}, {"D:bytes M", `"abcd"`, "x69b71d", shows}, {"D", `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`, none, shows},
 	}},
 	{"POINT", []edge{{"D", `{"wkb":"AQ==","srid":null}`, none, shows}, {"M", `"POINT (1 2)"`, none, shows}, {"C", `"\u0000ð"`, "x00f0", shows}}},
 	{"JSON", []edge{{"DC", `"{\"a\":1}"`, `{"a":1}`, shows}, {"M", `{"a":1}`, `{"a":1}`, shows}, {"M", `null`, "NULL | null", shows}, {"C", `"JSON_SET(@1)"`, none, shows}}},

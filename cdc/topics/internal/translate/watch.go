@@ -24,8 +24,12 @@ func (t *Translator) Tend(ctx context.Context, run *Run) error {
 			t.options.Widened(former, now)
 		}
 	}
+	missing, err := t.learn(ctx)
+	if err != nil {
+		return err
+	}
 	changes, err := t.catalog.review(ctx)
-	if err != nil || len(changes) == 0 {
+	if changes = append(changes, missing...); err != nil || len(changes) == 0 {
 		return err
 	}
 	now, err := schema.Now(ctx, t.server.DB)
@@ -40,6 +44,30 @@ func (t *Translator) Tend(ctx context.Context, run *Run) error {
 	run.Target.AddUnread()
 	run.Target.Received = time.Now()
 	return t.rewatch(ctx, altered)
+}
+
+// learning is how long one call of Tend may spend on definitions that no message has needed.
+const learning = 100 * time.Millisecond
+
+// learn reads those of the tables that match a pattern, so that reviews cover them. It reports any that has gone since it was listed.
+func (t *Translator) learn(ctx context.Context) (missing []cdc.Change, _ error) {
+	if version := t.list.Version(); len(t.unlearnt) == 0 && version != t.listed {
+		t.unlearnt, t.listed = t.list.Tables(func(name cdc.Table) bool { return t.catalog.tables[name] == nil }), version
+	}
+	for began := time.Now(); len(t.unlearnt) > 0 && time.Since(began) < learning; t.unlearnt = t.unlearnt[1:] {
+		name := t.unlearnt[0]
+		if t.catalog.tables[name] != nil {
+			continue
+		}
+		def, err := t.catalog.load(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if def.columns == nil {
+			missing = append(missing, cdc.Change{Op: cdc.OpSchema, Table: name, Reason: "the table is gone, and no message has said so"})
+		}
+	}
+	return missing, nil
 }
 
 func (t *Translator) rewatch(ctx context.Context, changed []cdc.Table) (err error) {

@@ -51,6 +51,9 @@ func (d *decoder) checkOwnTopics(top field, c *Config) {
 			if c.Kafka != nil {
 				topic := c.Kafka.Topic + m.Suffix()
 				check("kafka", "kafka.topic", topic, topic+".position", topic+".dead")
+				if dead := reader.Changes.DeadLetters; dead == topic || dead == topic+".position" || dead == topic+".dead" {
+					d.fail(top.at("mysql"), "%s names %s, which is one of kafka.topic's; choose another name", reader.Field("changes.dead_letters"), dead)
+				}
 			}
 		}
 	}

@@ -50,3 +50,8 @@ func TestTheDeploymentsOwnTopicIsNotAProducers(t *testing.T) {
 	_, err := loadText(t, changesHead+`    {format: maxwell, brokers: k, topics: "shop.*"}`+"\nkafka: {brokers: k, topic: shop}\n", nil)
 	assertMistakes(t, err, "kafka.topic makes the topic shop.position")
 }
+
+func TestAProducersDeadLettersKeepOutOfTheDeploymentsOwnTopics(t *testing.T) {
+	_, err := loadText(t, changesHead+"    {format: maxwell, brokers: k, topics: a, dead_letters: shop.dead}\nkafka: {brokers: k, topic: shop}\n", nil)
+	assertMistakes(t, err, "one of kafka.topic's")
+}

@@ -154,20 +154,19 @@ func (s *server) checkFence(context.Context) ([]Finding, error) {
 			Follows: "a key can be reloaded before its change is readable, and stay stale", Fix: s.source.Advice,
 		}
 	}
-	return append(findings, s.judgeReplicas(s.source.Replicas)...), nil
+	for _, replica := range s.source.Replicas {
+		findings = append(findings, s.judgeReplica(replica.Addr, string(replica.Fence), replica.Problem))
+	}
+	return findings, nil
 }
 
-func (s *server) judgeReplicas(replicas []binlog.ReplicaStatus) (findings []Finding) {
-	for _, replica := range replicas {
-		if replica.Problem == "" {
-			findings = append(findings, fine("and until the replica %s does, by the %s fence", replica.Addr, replica.Fence))
-			continue
-		}
-		findings = append(findings, Finding{
-			Severity: Problem, Found: fmt.Sprintf("the replica %s cannot be fenced: %s", replica.Addr, replica.Problem),
-			Follows: "it is passed over, and the watermark and the position stand still",
-			Fix:     "mend the replica or its login, or take it out of " + s.Field("replicas") + " if no application reads from it",
-		})
+func (s *server) judgeReplica(addr, fence, problem string) Finding {
+	if problem == "" {
+		return fine("and until the replica %s does, by the %s fence", addr, fence)
 	}
-	return findings
+	return Finding{
+		Severity: Problem, Found: fmt.Sprintf("the replica %s cannot be fenced: %s", addr, problem),
+		Follows: "it is passed over, and the watermark and the position stand still",
+		Fix:     "mend the replica or its login, or take it out of " + s.Field("replicas") + " if no application reads from it",
+	}
 }

@@ -132,7 +132,7 @@ func describeFlaw(cause topics.Cause, format topics.Format, columns string) Find
 		}
 	default:
 		f.Found = "the producer writes values of " + columns + " that have no sure reading"
-		f.Follows = "a rule needs the value, so deleting such a row sweeps every key of the rule"
+		f.Follows = "a rule needs the value, so deleting or updating such a row may sweep every key of the rule"
 		f.Fix = map[topics.Format]string{
 			topics.Debezium: "set decimal.handling.mode=precise, time.precision.mode=adaptive_time_microseconds and value.converter.schemas.enable=true",
 			topics.Canal:    "no setting helps with a TIMESTAMP, or with text in a second character set: use DATETIME or utf8mb4, or make the key from another column",

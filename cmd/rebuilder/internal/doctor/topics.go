@@ -169,7 +169,7 @@ func (s *server) checkTopicFence(context.Context) ([]Finding, error) {
 		f = skipped("no recent change shows whether messages have a GTID or a position; change a row")
 	case fence.Behind:
 		f = Finding{
-			Severity: Problem, Found: "MySQL does not have the transaction of the latest message, by the " + string(fence.Kind) + " fence",
+			Severity: Problem, Found: "MySQL does not have the transaction of the latest message, by the " + fence.Kind + " fence",
 			Follows: "keys are reloaded from rows that lack their changes, and the watermark stands still",
 			Fix:     "if it is a replica, let it catch up; otherwise check that the topics are those of the server in " + s.Field("url"),
 		}
@@ -178,5 +178,9 @@ func (s *server) checkTopicFence(context.Context) ([]Finding, error) {
 		found, follows, _ := strings.Cut(found, ", so ")
 		f = Finding{Severity: Problem, Found: "the fence is inexact: " + found, Follows: follows, Fix: fix}
 	}
-	return append([]Finding{f}, s.judgeReplicas(fence.Replicas)...), nil
+	findings := []Finding{f}
+	for _, replica := range fence.Replicas {
+		findings = append(findings, s.judgeReplica(replica.Addr, replica.Fence, replica.Problem))
+	}
+	return findings, nil
 }

@@ -20,6 +20,18 @@ type reader interface {
 	Status() binlog.Status
 }
 
+// topicsReader gives its status as a binlog's reader does.
+type topicsReader struct{ *topics.Reader }
+
+func (r topicsReader) Status() binlog.Status {
+	s := r.Reader.Status()
+	status := binlog.Status{Reading: s.Reading, Standby: s.Standby, Problem: s.Problem, Fence: binlog.Fence(s.Fence), Advice: s.Advice}
+	for _, replica := range s.PassedOver {
+		status.PassedOver = append(status.PassedOver, binlog.ReplicaStatus{Addr: replica.Addr, Problem: replica.Problem})
+	}
+	return status
+}
+
 type (
 	watchFunc   = func(context.Context) (cdc.Watch, error)
 	rewatchFunc = func(context.Context, []cdc.Table) (cdc.Watch, error)
@@ -59,7 +71,8 @@ func (p *Parts) newReader(s connect.Server, positions cdc.Positions, metrics pro
 	if s.Changes != nil {
 		o := p.topics(s, false)
 		o.Metrics = metrics
-		return topics.NewReader(o)
+		r, err := topics.NewReader(o)
+		return topicsReader{r}, err
 	}
 	o := p.binlog(s, false)
 	o.Positions, o.Metrics = positions, metrics

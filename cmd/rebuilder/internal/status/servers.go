@@ -44,7 +44,7 @@ func (j *judgement) server(at int) *serverJudgement {
 		}
 	}
 	if s.binlog.Fence == "" {
-		s.binlog.Fence, s.binlog.Advice = s.topics.Fence, s.topics.Advice
+		s.binlog.Fence, s.binlog.Advice = binlog.Fence(s.topics.Fence), s.topics.Advice
 	}
 	s.stages = []Stage{s.mysqlStage(), s.readerStage()}
 	if s.settings.Changes != nil {

@@ -135,12 +135,18 @@ func (c choice) missing(leaders broker.Leaders) (entries []string) {
 	return entries
 }
 
-// measure waits out outages, and returns what each chosen partition holds.
+// findSpans is find, and also returns what each chosen partition holds.
+func (c choice) findSpans(ctx context.Context, client *broker.Client, others bool) (found layout, spans map[broker.Place]broker.Span, err error) {
+	if found, err = c.find(ctx, client, others); err == nil {
+		spans, err = client.SpansOf(ctx, found.leaders)
+	}
+	return found, spans, err
+}
+
+// measure is findSpans with all others, and waits out outages.
 func (c choice) measure(ctx context.Context, client *broker.Client) (found layout, spans map[broker.Place]broker.Span, err error) {
 	err = client.Retry(ctx, func() (err error) {
-		if found, err = c.find(ctx, client, true); err == nil {
-			spans, err = client.SpansOf(ctx, found.leaders)
-		}
+		found, spans, err = c.findSpans(ctx, client, true)
 		return err
 	})
 	return found, spans, err

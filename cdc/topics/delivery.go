@@ -104,13 +104,11 @@ func (d *delivery) fence(ctx context.Context, c *chunk) error {
 	}
 	d.behind = outcome == gate.Behind
 	d.showFence(d.keeper.Kind)
-	if len(d.Replicas) > 0 {
-		present, err := d.keeper.Present(ctx)
-		if err != nil {
-			return err
-		}
-		d.held = !d.replicas.Wait(ctx, d.server, present) || d.held
+	reached, err := d.awaitReplicas(ctx, d.server, d.keeper.Gate)
+	if err != nil {
+		return err
 	}
+	d.held = d.held || !reached
 	d.monitor.Metrics.FenceWait.Observe(time.Since(began).Seconds())
 	return ctx.Err()
 }

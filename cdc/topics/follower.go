@@ -156,6 +156,15 @@ func (f *follower) takeLock(ctx context.Context, s *server.Server) (*reader.Lock
 	})
 }
 
+// awaitReplicas reports whether they all show what the server shows now.
+func (f *follower) awaitReplicas(ctx context.Context, s *server.Server, g *gate.Gate) (bool, error) {
+	if len(f.Replicas) == 0 {
+		return true, nil
+	}
+	present, err := g.Present(ctx)
+	return err == nil && f.replicas.Wait(ctx, s, present), err
+}
+
 // cause prefers the reason why ctx ended to the error that its ending brought about.
 func cause(ctx context.Context, err error) error {
 	if ctx.Err() != nil {

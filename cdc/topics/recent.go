@@ -17,6 +17,9 @@ import (
 // recentMessages is how many of a partition's last messages show the form of its topic.
 const recentMessages = 10
 
+// formMessages is how many offsets are read to find those, since a delete may be followed by a tombstone, and a transaction by a marker.
+const formMessages = 3 * recentMessages
+
 // glancer is a [feed.Visitor] that minds no gap.
 type glancer func(from broker.Place, r *records.Record)
 
@@ -96,8 +99,7 @@ func (f *follower) refuseUnusable(ctx context.Context, t *translate.Translator, 
 		return feed.NewFatal(err)
 	}
 	decoder, seen := envelope.Decoder{Format: f.Format}, forms{}
-	// A delete may be followed by a tombstone, and a transaction by a marker.
-	err = readRecent(ctx, f.client, &f.Options, spans, 3*recentMessages, func(from broker.Place, r *records.Record) {
+	err = readRecent(ctx, f.client, &f.Options, spans, formMessages, func(from broker.Place, r *records.Record) {
 		m, err := decoder.Decode(r.Value)
 		seen.add(from.Topic, m, err)
 	})

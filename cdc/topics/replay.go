@@ -153,12 +153,8 @@ func (r *replay) apply(ctx context.Context, run translate.Run) error {
 	case outcome != gate.Passed && !r.unfenced:
 		r.unfenced, r.missing = true, append(r.missing, unfenced)
 	}
-	if len(r.Replicas) > 0 {
-		present, err := r.keeper.Present(ctx)
-		if err != nil {
-			return err
-		}
-		r.replicas.Wait(ctx, r.server, present)
+	if _, err := r.awaitReplicas(ctx, r.server, r.keeper.Gate); err != nil {
+		return err
 	}
 	return r.sink.Apply(ctx, cdc.Batch{Changes: run.Changes, Ack: r.acks.Open(struct{}{})})
 }

@@ -19,10 +19,7 @@ func (r *replay) plan(ctx context.Context) (spans map[broker.Place]broker.Span, 
 		start       = r.from.Time
 	)
 	err = r.client.Retry(ctx, func() (err error) {
-		if found, err = r.choice.find(ctx, r.client, false); err != nil {
-			return err
-		}
-		if spans, err = r.client.SpansOf(ctx, found.leaders); err != nil || start.IsZero() {
+		if found, spans, err = r.choice.findSpans(ctx, r.client, false); err != nil || start.IsZero() {
 			return err
 		}
 		if early, err = r.client.OffsetsOf(ctx, max(0, start.Add(-clockSlack).UnixMilli()), found.leaders); err != nil {

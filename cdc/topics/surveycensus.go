@@ -14,12 +14,8 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/topics/internal/translate"
 )
 
-const (
-	// formMessages is how many of a partition's last messages a reader judges its form by.
-	formMessages = 3 * recentMessages
-	// surveyMessages are shared among the partitions that hold any.
-	surveyMessages = 50_000
-)
+// surveyMessages are shared among the partitions that hold any.
+const surveyMessages = 50_000
 
 // census reads the messages of a survey.
 type census struct {
@@ -95,7 +91,7 @@ func (c *census) add(ctx context.Context, from broker.Place, r *records.Record, 
 	if unreadable == nil {
 		c.tally.Add(m)
 		c.addTime(from, m, cut)
-		c.needed[from.Topic] = c.needed[from.Topic] || m.Kind == envelope.Statement || c.tables.watches(tally.TableOf(m))
+		c.needed[from.Topic] = c.needed[from.Topic] || m.Kind == envelope.Statement || c.tables.watches(m.TableName())
 		unreadable, err = c.tables.translate(ctx, from.Topic, m, c.tally)
 	}
 	if topic := c.topics[from.Topic]; unreadable != nil {
@@ -112,7 +108,7 @@ func (c *census) addTime(from broker.Place, m *envelope.Message, cut bool) {
 	if cut {
 		c.reach[from] = cmp.Or(c.reach[from], m.Time)
 	}
-	if list := c.tables.list; list.Key(tally.TableOf(m)) == list.Key(c.options.Heartbeat) {
+	if list := c.tables.list; list.Key(m.TableName()) == list.Key(c.options.Heartbeat) {
 		c.beats = append(c.beats, m.Time)
 	}
 }

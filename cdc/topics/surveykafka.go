@@ -16,9 +16,7 @@ const mostSettings = 100
 // measure is that of a choice, but fails at once on a cluster that is down.
 func (s *surveyor) measure(ctx context.Context) (found layout, spans map[broker.Place]broker.Span, err error) {
 	err = s.ask(ctx, func() (err error) {
-		if found, err = s.choice().find(ctx, s.client, true); err == nil {
-			spans, err = s.client.SpansOf(ctx, found.leaders)
-		}
+		found, spans, err = s.choice().findSpans(ctx, s.client, true)
 		return err
 	})
 	return found, spans, err

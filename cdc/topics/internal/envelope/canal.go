@@ -39,16 +39,6 @@ func (d *Decoder) canal(value []byte) error {
 func (d *Decoder) canalField(j *jx.Decoder, name []byte) (err error) {
 	m := &d.message
 	switch string(name) {
-	case "data":
-		m.After, err = raw(j)
-	case "old":
-		m.Before, err = raw(j)
-	case "database":
-		m.Database, err = text(j)
-	case "table":
-		m.Table, err = text(j)
-	case "type":
-		d.word, err = text(j)
 	case "isDdl":
 		var ddl jx.Raw
 		ddl, err = raw(j)
@@ -56,12 +46,8 @@ func (d *Decoder) canalField(j *jx.Decoder, name []byte) (err error) {
 	case "es":
 		d.marks.source = true
 		m.Time, err = moment(j)
-	case "sql":
-		m.SQL, err = text(j)
-	case "gtid":
-		m.GTID, err = text(j)
 	default:
-		err = j.Skip()
+		err = d.flatField(j, name)
 	}
 	return err
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/go-faster/jx"
+
+	"github.com/rebuilder/rebuilder/cdc"
 )
 
 // Format names a producer.
@@ -66,6 +68,11 @@ type Message struct {
 	Schema *Schema
 	// OtherKey is set for the delete and the insert into which Debezium turns an update of a primary key. It is the key of the other.
 	OtherKey jx.Raw
+}
+
+// TableName returns the table that the message names.
+func (m *Message) TableName() cdc.Table {
+	return cdc.Table{Database: string(m.Database), Name: string(m.Table)}
 }
 
 // ReadHeaders takes from a record's headers what its value does not say.
@@ -138,6 +145,30 @@ func (d *Decoder) object(value []byte, field func(*jx.Decoder, []byte) error) er
 		return errSyntax
 	}
 	return nil
+}
+
+// flatField reads the fields that Canal and Maxwell name alike, and skips any other.
+func (d *Decoder) flatField(j *jx.Decoder, name []byte) (err error) {
+	m := &d.message
+	switch string(name) {
+	case "data":
+		m.After, err = raw(j)
+	case "old":
+		m.Before, err = raw(j)
+	case "database":
+		m.Database, err = text(j)
+	case "table":
+		m.Table, err = text(j)
+	case "type":
+		d.word, err = text(j)
+	case "sql":
+		m.SQL, err = text(j)
+	case "gtid":
+		m.GTID, err = text(j)
+	default:
+		err = j.Skip()
+	}
+	return err
 }
 
 // checkRows refuses a change that would dirty fewer keys than its kind promises.

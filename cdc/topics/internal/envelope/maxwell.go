@@ -40,22 +40,8 @@ func (d *Decoder) maxwell(value []byte) error {
 func (d *Decoder) maxwellField(j *jx.Decoder, name []byte) (err error) {
 	m := &d.message
 	switch string(name) {
-	case "data":
-		m.After, err = raw(j)
-	case "old":
-		m.Before, err = raw(j)
-	case "database":
-		m.Database, err = text(j)
-	case "table":
-		m.Table, err = text(j)
-	case "type":
-		d.word, err = text(j)
 	case "ts":
 		m.Time, err = moment(j)
-	case "sql":
-		m.SQL, err = text(j)
-	case "gtid":
-		m.GTID, err = text(j)
 	case "position":
 		var position []byte
 		position, err = text(j)
@@ -67,7 +53,7 @@ func (d *Decoder) maxwellField(j *jx.Decoder, name []byte) (err error) {
 		d.marks.encrypted = true
 		err = j.Skip()
 	default:
-		err = j.Skip()
+		err = d.flatField(j, name)
 	}
 	return err
 }

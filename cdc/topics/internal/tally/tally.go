@@ -38,11 +38,6 @@ func New(format envelope.Format) *Tally {
 	return &Tally{format: format, Signs: Signs{Seen: map[cdc.Table]bool{}, Flaws: map[Flaw]time.Time{}}}
 }
 
-// TableOf returns the table that a message names.
-func TableOf(m *envelope.Message) cdc.Table {
-	return cdc.Table{Database: string(m.Database), Name: string(m.Table)}
-}
-
 // Add takes a message that could be decoded.
 func (t *Tally) Add(m *envelope.Message) {
 	switch m.Kind {
@@ -50,9 +45,9 @@ func (t *Tally) Add(m *envelope.Message) {
 	case envelope.Statement, envelope.Query:
 		t.Statements = true
 	case envelope.Truncate:
-		t.Seen[TableOf(m)], t.Truncates = true, true
+		t.Seen[m.TableName()], t.Truncates = true, true
 	default:
-		t.Seen[TableOf(m)] = true
+		t.Seen[m.TableName()] = true
 		if !m.Snapshot && (t.Newest == nil || !m.Time.Before(t.Newest.Time)) {
 			t.Newest = &envelope.Message{Kind: m.Kind, Time: m.Time, File: bytes.Clone(m.File), Offset: m.Offset, GTID: bytes.Clone(m.GTID)}
 		}

@@ -96,15 +96,11 @@ func (t *Translator) Watches(name cdc.Table) bool { return t.list.Find(name) != 
 
 // IsAbout reports whether a message names a table.
 func (t *Translator) IsAbout(m *envelope.Message, name cdc.Table) bool {
-	return len(m.Table) == len(name.Name) && t.list.Key(tableOf(m)) == t.list.Key(name)
+	return len(m.Table) == len(name.Name) && t.list.Key(m.TableName()) == t.list.Key(name)
 }
 
 // AddToTarget has a run wait for a message that makes no change.
 func (t *Translator) AddToTarget(m *envelope.Message, run *Run) { t.gate.Add(&run.Target, m) }
-
-func tableOf(m *envelope.Message) cdc.Table {
-	return cdc.Table{Database: string(m.Database), Name: string(m.Table)}
-}
 
 // Message adds the changes that a message of a topic makes. If its rows cannot be read, it returns why.
 func (t *Translator) Message(ctx context.Context, topic string, m *envelope.Message, run *Run) (unreadable, err error) {

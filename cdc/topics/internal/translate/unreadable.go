@@ -1,7 +1,6 @@
 package translate
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -19,27 +18,28 @@ func (t *Translator) Unreadable(ctx context.Context, topic string, m *envelope.M
 		return err
 	}
 	if hasRows := m.Before != nil || m.After != nil; hasRows && len(m.Database) > 0 && len(m.Table) > 0 && len(m.SQL) == 0 {
-		name = tableOf(m)
+		name = m.TableName()
 	}
-	if name == (cdc.Table{}) {
-		return t.Gap(ctx, reason, run)
-	}
-	if entry := t.list.Find(name); entry != nil {
-		run.Target.AddUnread()
-		run.sweep(entry.Table, reason, cdc.Origin{Server: t.server.ID, Time: m.Time})
-	}
-	return nil
+	return t.missed(ctx, name, reason, m.Time, run)
 }
 
 // Lost reports the rows that messages of a topic may have changed. An empty topic stands for any.
 func (t *Translator) Lost(ctx context.Context, topic, reason string, run *Run) error {
 	name, err := t.holds(ctx, topic)
-	if err != nil || name == (cdc.Table{}) {
-		return cmp.Or(err, t.Gap(ctx, reason, run))
+	if err != nil {
+		return err
+	}
+	return t.missed(ctx, name, reason, time.Now(), run)
+}
+
+// missed sweeps a table if it is watched, or all for the zero Table.
+func (t *Translator) missed(ctx context.Context, name cdc.Table, reason string, at time.Time, run *Run) error {
+	if name == (cdc.Table{}) {
+		return t.Gap(ctx, reason, run)
 	}
 	if entry := t.list.Find(name); entry != nil {
 		run.Target.AddUnread()
-		run.sweep(entry.Table, reason, cdc.Origin{Server: t.server.ID, Time: time.Now()})
+		run.sweep(entry.Table, reason, cdc.Origin{Server: t.server.ID, Time: at})
 	}
 	return nil
 }
@@ -50,13 +50,14 @@ func (t *Translator) Needs(ctx context.Context, topic string) (bool, error) {
 	return name == cdc.Table{} || t.Watches(name), err
 }
 
-// holds is ownerOf, but also trusts the name of an unwatched table that exists. With patterns, the topic may gather shards under such a name.
+// holds returns the one table that a topic holds, or the zero Table. Before any message has shown that, the topic must be named after a
+// watched table, the heartbeat's or one that exists. With patterns the last is not enough, since a topic may gather shards under such a name.
 func (t *Translator) holds(ctx context.Context, topic string) (cdc.Table, error) {
 	name := TableIn(topic)
-	if _, known := t.owners[topic]; known || t.options.Format != envelope.Debezium || name == (cdc.Table{}) || t.list.Has(name) {
-		return t.ownerOf(topic), nil
+	if owner, known := t.owners[topic]; known || t.options.Format != envelope.Debezium || name == (cdc.Table{}) {
+		return owner, nil
 	}
-	if name == t.options.Heartbeat {
+	if t.list.Has(name) || name == t.options.Heartbeat {
 		return name, nil
 	}
 	if _, err := schema.ShowCreate(ctx, t.server.DB, name); err != nil || t.list.HasPatterns() {
@@ -90,13 +91,4 @@ func (t *Translator) noteOwner(topic string, m *envelope.Message) {
 	if owner != (cdc.Table{}) && (owner.Name != string(m.Table) || owner.Database != string(m.Database)) {
 		t.owners[topic] = cdc.Table{}
 	}
-}
-
-// ownerOf returns the one table that a topic holds, or the zero Table. Before any message has shown that, the name must be a watched table's.
-func (t *Translator) ownerOf(topic string) cdc.Table {
-	owner, known := t.owners[topic]
-	if name := TableIn(topic); !known && t.options.Format == envelope.Debezium && t.list.Has(name) {
-		return name
-	}
-	return owner
 }

@@ -17,18 +17,6 @@ var (
 	durationFlag = flag.Duration("duration", 0, "how long to go on, in place of -faults")
 )
 
-func layouts() map[string]layout {
-	return map[string]layout{
-		"sentinel": {redis: sentinelRedis, kafka: true, brokers: min(3, *brokersFlag), mysqls: []mysqlLayout{{standby: true}}},
-		"cluster":  {redis: clusterRedis, kafka: true, brokers: min(1, *brokersFlag), mysqls: []mysqlLayout{{}}},
-		"direct":   {redis: singleRedis, mysqls: []mysqlLayout{{standby: true}}},
-		"sharded": {
-			redis: singleRedis, kafka: *brokersFlag > 0, brokers: min(1, *brokersFlag),
-			mysqls: []mysqlLayout{{name: "east", standby: true}, {name: "west", namesColumns: true}},
-		},
-	}
-}
-
 // TestEachFaultAlone also logs how long each recovery took.
 func TestEachFaultAlone(t *testing.T) {
 	for name, l := range layouts() {
@@ -77,8 +65,7 @@ func (d *dealer) deal(size int) (hand []fault) {
 		d.deck = append(d.deck, next...)
 	}
 	d.deck = slices.DeleteFunc(d.deck, func(f fault) bool {
-		clashes := slices.ContainsFunc(hand, func(held fault) bool { return held.target == f.target || held.alone || f.alone })
-		if len(hand) == size || clashes {
+		if len(hand) == size || slices.ContainsFunc(hand, f.clashes) {
 			return false
 		}
 		hand = append(hand, f)

@@ -42,6 +42,13 @@ type fault struct {
 	loses bool
 	// sweeps lists the rules that it is a cause to sweep, though nothing is lost.
 	sweeps []string
+	// spares lists other targets that must stay sound until it is healed.
+	spares []target
+}
+
+// clashes reports whether two faults cannot overlap.
+func (f fault) clashes(other fault) bool {
+	return f.target == other.target || f.alone || other.alone || slices.Contains(f.spares, other.target) || slices.Contains(other.spares, f.target)
 }
 
 // Faults that last this long outlast every timeout of a connection, of the readers' lock and of the consumer group.

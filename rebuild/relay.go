@@ -65,6 +65,7 @@ func (r *Relay) Run(ctx context.Context, source cdc.Source) error {
 	// The background outlasts ctx, since the source drains by waiting for rechecks.
 	t := r.current
 	t.stopIndex, t.stopRouter, t.stopJobs = r.start(t.index.Run), r.start(t.router.Run), r.start(t.runJobs)
+	r.start(r.measure)
 	close(r.begun)
 	err := source.Run(ctx, cdc.SinkFunc(r.apply))
 

@@ -20,6 +20,8 @@ const (
 	steadyKeys = 1000
 	// passUnits is the room that a pass takes beside its keys.
 	passUnits = 200
+	// commitsPerUnit is how many of its commits take one more.
+	commitsPerUnit = 8
 )
 
 var errCannotKeepUp = outage.Trouble{
@@ -49,22 +51,24 @@ type firstPass struct {
 	// slowAt is when it will have taken long for its size, or zero for one that is large.
 	slowAt time.Time
 	// marks wait for it.
-	marks ledger
+	marks  ledger
+	timing timing
 }
 
 // begin starts the first pass over some work. The channel is closed once the stream need not wait for it.
 func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) (<-chan struct{}, error) {
-	p := &firstPass{stage: s, ticket: t}
+	p := &firstPass{stage: s, ticket: t, timing: l.beginTiming(work)}
 	units := unitsOf(work)
 	if units < steadyKeys {
 		p.slowAt = time.Now().Add(patience / 2)
 	}
-	admitted, err := l.admit(ctx, p, passUnits+units, work.Rule.Loader != nil)
+	admitted, err := l.admit(ctx, p, passUnits+units+int64(work.Commits.Len()/commitsPerUnit), work.Rule.Loader != nil)
 	if err != nil {
 		return nil, err
 	}
 	if !admitted {
 		l.setAside(errCannotKeepUp, t.since, t)
+		l.endTiming(p.timing)
 		if work.Rule.Recheck > 0 {
 			l.rechecks.standIn(time.Now().Add(work.Rule.Recheck), t.since, t.hold())
 		}
@@ -87,6 +91,7 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 		if err != nil {
 			return err // The marks behind it must stay there.
 		}
+		l.endTiming(p.timing)
 		l.end(p)
 		return nil
 	})
@@ -131,6 +136,9 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64, hasLoader b
 func (l *Lane) firstPass(ctx context.Context, p *firstPass, work *plan.Work, troubled func()) (*unconfirmed, error) {
 	t := p.ticket
 	left, err := l.pass(ctx, work, write.Pass{Priority: write.Live, Hurried: p.hurried, Tallied: true, Progress: &l.progress}, troubled)
+	if err == nil && len(work.Requests) == 0 {
+		p.timing.written = time.Now()
+	}
 	l.ask(t, work.Requests...)
 	if err := l.settle(err, t.since, t); err != nil {
 		return nil, err

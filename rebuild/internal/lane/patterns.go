@@ -56,6 +56,7 @@ func (l *Lane) confirm(ctx context.Context, u *unconfirmed) error {
 
 // postpone stores a job for some patterns, which holds the watermark. Where it cannot, it may call troubled and do the job's work itself.
 func (l *Lane) postpone(ctx context.Context, patterns []string, spilled bool, troubled func()) error {
+	l.progress.Postpone()
 	err := l.stored.EnqueuePatterns(ctx, patterns)
 	switch full := errors.Is(err, state.ErrQueueFull); {
 	case full && !l.patterns.IsWorthWaiting(spilled):

@@ -28,7 +28,10 @@ func (w *Work) cascade(s *Shard, parent *cdc.Change, followed []cascadeStep) []c
 			continue
 		}
 		for _, t := range s.triggersOn(child.Table) {
-			if t.notices(&child) && (!w.row(t, &child) || t.spellingMayDiffer()) {
+			if !t.notices(&child) {
+				continue
+			}
+			if w.Commits.Note(&child); !w.row(t, &child) || t.spellingMayDiffer() {
 				w.cascadeUnknown(t, &child, action)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/consistency"
 	"github.com/rebuilder/rebuilder/internal/keytmpl"
 )
 
@@ -26,7 +27,7 @@ func (p *Plan) Dirty(server string, changes []cdc.Change) []*Work {
 		for at := range routes {
 			r := &routes[at]
 			if byRule[r.at] == nil {
-				byRule[r.at] = &Work{Rule: p.Rules[r.at]}
+				byRule[r.at] = &Work{Rule: p.Rules[r.at], Commits: consistency.Commits{Source: server}}
 				byRule[r.at].expect(p.Rules[r.at].runLength(changes[i:]))
 				works = append(works, byRule[r.at])
 			}
@@ -48,6 +49,7 @@ func (w *Work) change(r *route, c *cdc.Change) {
 	if c.Op == cdc.OpInsert || c.Op == cdc.OpUpdate || c.Op == cdc.OpDelete {
 		w.rowChange(r, c)
 	} else {
+		w.Commits.Note(c)
 		for _, s := range r.shards {
 			w.tableChange(s, c)
 		}
@@ -55,6 +57,7 @@ func (w *Work) change(r *route, c *cdc.Change) {
 	if !r.unbound {
 		return
 	}
+	w.Commits.Note(c)
 	if c.Gone && w.Rule.Sharded {
 		w.noteHidden(c.Table, false)
 	} else if r.hidden && (c.Op != cdc.OpSchema || touches(c, nil) && !c.Empty) {
@@ -85,7 +88,10 @@ func (w *Work) joinsEmpty(c *cdc.Change) bool {
 
 func (w *Work) rowChange(r *route, c *cdc.Change) {
 	for _, t := range r.triggers {
-		if t.notices(c) && !w.row(t, c) {
+		if !t.notices(c) {
+			continue
+		}
+		if w.Commits.Note(c); !w.row(t, c) {
 			w.incomplete(t, c)
 		}
 	}
@@ -95,6 +101,7 @@ func (w *Work) rowChange(r *route, c *cdc.Change) {
 		}
 		// An own table without the key's columns has no keys. What such a dependency changes is unknown.
 		if s.IsMisfit() && c.Table == s.Definition.Table && !w.Rule.Partial && (!s.IsOwn() || !s.IsKnown()) {
+			w.Commits.Note(c)
 			w.askFor(s, Request{Reason: s.Place().String() + " has changed, and does not fit the rule", After: c.Origin})
 		}
 	}

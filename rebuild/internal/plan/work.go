@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
+	"github.com/rebuilder/rebuilder/internal/consistency"
 	"github.com/rebuilder/rebuilder/internal/scope"
 )
 
@@ -25,6 +26,8 @@ type Work struct {
 	Requests []Request
 	// Hidden is in the order of the changes.
 	Hidden []Sighting
+	// Commits are those of the changes that the rule has noticed.
+	Commits consistency.Commits
 }
 
 // Sighting says that a table of [Rule.Hidden] may have rows, or else that a table or a whole database is gone.
@@ -104,10 +107,10 @@ func (w *Work) isEmpty() bool {
 // Split returns the part of the work whose keys are known, and the part for which MySQL must be asked. Either is nil if it is empty. Neither has the requests.
 func (w *Work) Split() (known, asked *Work) {
 	if len(w.Lookups)+len(w.Unread) > 0 {
-		asked = &Work{Rule: w.Rule, Lookups: w.Lookups, Unread: w.Unread}
+		asked = &Work{Rule: w.Rule, Lookups: w.Lookups, Unread: w.Unread, Commits: w.Commits}
 	}
 	if w.Count() > 0 {
-		known = &Work{Rule: w.Rule, KeySet: w.KeySet, Patterns: w.Patterns, Added: w.Added}
+		known = &Work{Rule: w.Rule, KeySet: w.KeySet, Patterns: w.Patterns, Added: w.Added, Commits: w.Commits}
 	}
 	return known, asked
 }
@@ -136,7 +139,7 @@ func (w *Work) AddRead(t *Trigger, row []cdc.Value) { w.values(t, row, cdc.Value
 
 // Shrink drops what only the first pass needed.
 func (w *Work) Shrink() {
-	w.index, w.Patterns.index, w.Added = nil, nil, nil
+	w.index, w.Patterns.index, w.Added, w.Commits = nil, nil, nil, consistency.Commits{}
 	if cap(w.Keys) > 2*len(w.Keys) {
 		w.Keys = slices.Clone(w.Keys)
 	}

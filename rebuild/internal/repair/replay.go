@@ -150,6 +150,9 @@ func (r *Replayed) concerning(changes []cdc.Change) []cdc.Change {
 }
 
 func (p *replayer) apply(ctx context.Context, r *Replayed, work *plan.Work) error {
+	if r.job != nil { // The lane may never have seen them, or Redis has lost what it did.
+		r.Jobs.Telemetry.Consistency.Late(work.Commits.Since(r.job.From))
+	}
 	p.mu.Lock()
 	droppedOut := r.obstacle != nil
 	p.mu.Unlock()

@@ -7,6 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/rebuilder/rebuilder/internal/consistency"
 )
 
 // Metrics are a worker's series. Each vector's first label is the rule.
@@ -18,6 +20,7 @@ type Metrics struct {
 	Changes, Losses, Drained prometheus.Counter
 	Rechecks                 prometheus.Gauge
 	Lag                      prometheus.Histogram
+	Consistency              *consistency.Meter
 
 	byRule []*prometheus.CounterVec
 	shown  *shownGauges
@@ -59,10 +62,11 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 			Name: "rebuilder_apply_lag_seconds", Help: "From the commit of a batch's first change to the end of its first pass.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 18),
 		}),
+		Consistency: consistency.NewMeter(),
 	}
 	m.byRule, m.gauges, m.shown = byRule, newGauges(), &shownGauges{}
 	if m.Show(); registerer != nil {
-		registerer.MustRegister(m.shown)
+		registerer.MustRegister(m.shown, m.Consistency)
 	}
 	return m
 }

@@ -9,7 +9,8 @@ type Progress struct {
 	// Resumed counts what other runs did. Total is an estimate, or zero if there is none.
 	Resumed, Total atomic.Int64
 
-	holding atomic.Value
+	holding   atomic.Value
+	postponed atomic.Int64
 }
 
 // Add counts keys. It does nothing on a nil Progress.
@@ -23,6 +24,16 @@ func (p *Progress) Add(stored, deleted, other int) {
 
 // Handled counts all that this run has done.
 func (p *Progress) Handled() int64 { return p.Stored.Load() + p.Deleted.Load() + p.Other.Load() }
+
+// Postpone says that some keys are left to a background job. It does nothing on a nil Progress.
+func (p *Progress) Postpone() {
+	if p != nil {
+		p.postponed.Add(1)
+	}
+}
+
+// Postponed counts the calls of Postpone.
+func (p *Progress) Postponed() int64 { return p.postponed.Load() }
 
 // Hold says why the work is waiting, or with "" that it is not.
 func (p *Progress) Hold(reason string) { p.holding.Store(reason) }

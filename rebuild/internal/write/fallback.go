@@ -61,6 +61,9 @@ func (a *attempt) discard(ctx context.Context, waiting, held []plan.Key) error {
 	if a.pass.Reload && a.rule.Rebuild == plan.Always && reload() == nil {
 		return troubles.First
 	}
+	if a.rule.Rebuild == plan.Always {
+		a.pass.Progress.Postpone()
+	}
 	err := a.w.retryLater(ctx, a.rule, keys)
 	if outage.IsTrouble(err) { // The queue's master is down. Keys on the others need not wait for the catch-up.
 		_ = reload()

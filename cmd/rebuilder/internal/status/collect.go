@@ -85,6 +85,7 @@ type facts struct {
 	rules       []ruleFacts
 	deployments []state.Deployment
 	sight       state.Sight
+	sample      sampleFacts
 	redisErr    error
 }
 
@@ -170,6 +171,10 @@ func (c *Collector) askRedis(ctx context.Context, f *facts) error {
 			return err
 		})
 	}
+	group.Go(func() error {
+		f.sample = askSample(ctx, store)
+		return nil
+	})
 	return group.Wait()
 }
 

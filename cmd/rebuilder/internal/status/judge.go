@@ -31,13 +31,14 @@ func judge(cfg *config.Config, maxLag time.Duration, f facts) Report {
 	slices.SortStableFunc(j.findings, func(a, b Finding) int { return b.Level.rank() - a.Level.rank() })
 	r.Findings = j.findings
 	r.Verdict, r.Summary = j.verdict(r.Rules)
+	r.Consistency = j.consistency(r)
 	if cfg.Listed() {
 		r.addServers(servers)
 	}
 	if r.Verdict == Trusted {
 		r.ValidFor = maxLag
 		for _, rule := range r.Rules {
-			r.ValidFor = min(r.ValidFor, maxLag-time.Duration(float64(*rule.Lag)*float64(time.Second)))
+			r.ValidFor = min(r.ValidFor, maxLag-rule.Lag.duration())
 		}
 	}
 	return r

@@ -40,10 +40,11 @@ type Report struct {
 	Name    string    `json:"name"`
 	Time    time.Time `json:"time"`
 	// Findings has the failing ones first, and causes before their effects.
-	Findings []Finding `json:"findings"`
-	Stages   []Stage   `json:"stages"`
-	Rules    []Rule    `json:"rules"`
-	Jobs     []Job     `json:"jobs"`
+	Findings    []Finding   `json:"findings"`
+	Stages      []Stage     `json:"stages"`
+	Rules       []Rule      `json:"rules"`
+	Jobs        []Job       `json:"jobs"`
+	Consistency Consistency `json:"consistency"`
 	// Servers is set only where mysql is a list. Stages then sums them up.
 	Servers []Server `json:"servers,omitempty"`
 	// ValidFor is how long after Time a Trusted verdict holds without a new look.

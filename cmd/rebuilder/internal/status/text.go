@@ -178,6 +178,7 @@ func (r Report) Print(w io.Writer) {
 		return []string{s.Name, s.StateText(), s.LagText(), s.Reader, cmp.Or(s.Position, "-"), cmp.Or(string(s.Fence), "-"), s.ReplicasText(), s.BacklogText()}
 	})
 	r.printRules(w)
+	r.Consistency.print(w)
 	display.Table(w, "\nJOB\tRULE\tSTATE\tREASON", r.Jobs, func(j Job) []string { return []string{j.KindText(), j.Rule, j.StateText(), j.Reason} })
 }
 

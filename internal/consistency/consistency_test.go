@@ -212,20 +212,20 @@ func TestTheHashOfACommitIsFixed(t *testing.T) {
 func TestBusyTimesWeighAsMuchAsTheirCommits(t *testing.T) {
 	deploy(t, &deployment{}, func(t *testing.T, d *deployment) {
 		number := 0
-		send := func(commits int, ago time.Duration) {
+		send := func(worker, commits int, ago time.Duration) {
 			var changes []cdc.Change
 			for range commits {
 				number++
 				changes = append(changes, d.change(number, ago))
 			}
-			d.right(number%2, changes...)
+			d.right(worker, changes...)
 		}
-		for range 50 {
-			send(201, time.Millisecond)
+		for i := range 50 {
+			send(i%2, 201, time.Millisecond)
 			time.Sleep(time.Second)
 		}
-		send(40_000, 50*time.Millisecond)
-		send(7, 500*time.Millisecond)
+		send(0, 40_000, 50*time.Millisecond)
+		send(0, 7, 500*time.Millisecond)
 		c := d.counts()
 		assert.InEpsilon(t, number, c.Commits, 0.07)
 		share, _ := c.Share(0)

@@ -2,7 +2,6 @@ package binlog
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +37,7 @@ type batcher struct {
 	due, room chan struct{}
 	// inDoubt says whether changes before a place may yet turn out to be wrong. Only advance calls it.
 	inDoubt func(logpos.Coordinate) bool
+	spares  spares
 
 	mu       sync.Mutex
 	changes  []cdc.Change
@@ -68,15 +68,9 @@ func (b *batcher) add(ctx context.Context, changes []cdc.Change, tx *transaction
 		b.mu.Lock()
 		b.progress.enter(tx, at)
 		if b.changes == nil {
-			b.changes = make([]cdc.Change, 0, max(b.lastSize, min(len(changes), maxBatchChanges)))
+			b.changes = b.spares.get(max(b.lastSize, min(len(changes), maxBatchChanges)))
 		}
-		for len(changes) > 0 && !b.full() {
-			if n := len(b.changes); n == 0 || b.changes[n-1].Table != changes[0].Table {
-				b.tables[changes[0].Table] = true
-			}
-			b.bytes += sizeOf(&changes[0])
-			b.changes, changes = append(b.changes, changes[0]), changes[1:]
-		}
+		changes = b.fill(changes)
 		if len(changes) > 0 || len(b.changes) > maxBatchChanges {
 			outage.Signal(b.due)
 		}
@@ -90,6 +84,24 @@ func (b *batcher) add(ctx context.Context, changes []cdc.Change, tx *transaction
 			return ctx.Err()
 		}
 	}
+}
+
+// fill queues as many changes as there is room for, and returns the others.
+func (b *batcher) fill(changes []cdc.Change) (rest []cdc.Change) {
+	var last *cdc.Table
+	if len(b.changes) > 0 {
+		last = &b.changes[len(b.changes)-1].Table
+	}
+	n := 0
+	for ; n < len(changes) && !b.fullAt(len(b.changes)+n); n++ {
+		c := &changes[n]
+		if last == nil || *last != c.Table {
+			b.tables[c.Table], last = true, &c.Table
+		}
+		b.bytes += sizeOf(c)
+	}
+	b.changes = append(b.changes, changes[:n]...)
+	return changes[n:]
 }
 
 // startAfter queues the first changes, if any, behind a fence for all that was logged by now, before end.
@@ -206,7 +218,7 @@ func (b *batcher) take(ctx context.Context) (batch, error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	next := batch{changes: slices.Clip(b.changes), mark: b.marks.take(), watch: b.watch, doubts: b.doubts, looked: b.looked}
+	next := batch{changes: b.changes, mark: b.marks.take(), watch: b.watch, doubts: b.doubts, looked: b.looked}
 	next.position, next.target = b.progress.snapshot()
 	next.target.Backlog = b.full() || len(b.changes) >= maxBatchChanges
 	clear(b.tables)
@@ -219,8 +231,10 @@ func (b *batcher) take(ctx context.Context) (batch, error) {
 	return next, nil
 }
 
-func (b *batcher) full() bool {
-	return len(b.changes) >= min(max(maxBatchChanges, changesPerTable*len(b.tables)), maxSpreadChanges) || b.bytes >= maxBatchBytes
+func (b *batcher) full() bool { return b.fullAt(len(b.changes)) }
+
+func (b *batcher) fullAt(changes int) bool {
+	return changes >= min(max(maxBatchChanges, changesPerTable*len(b.tables)), maxSpreadChanges) || b.bytes >= maxBatchBytes
 }
 
 // sizeOf estimates the memory that a change's values take.

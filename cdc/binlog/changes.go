@@ -19,11 +19,11 @@ func (t *translator) changesIn(ctx context.Context, e dump.Event) (changes []cdc
 	}
 	switch body := e.Body.(type) {
 	case *replication.RowsEvent:
-		if t.tx.skipped || !t.decoder.Watches(body.Table.Schema, body.Table.Table) {
+		if t.tx.skipped || !t.decoder.Watches(body.Table) {
 			return nil, nil
 		}
 		clear(t.scratch)
-		t.scratch, err = t.decoder.Decode(ctx, body, t.origin(e), t.scratch[:0])
+		t.scratch, err = t.decoder.Decode(ctx, body, e.Images, t.origin(e), t.scratch[:0])
 		return t.scratch, err
 	case *replication.GenericEvent:
 		if e.Header.EventType == replication.INCIDENT_EVENT {

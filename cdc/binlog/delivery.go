@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -30,7 +31,7 @@ type delivery struct {
 }
 
 // deliver starts a delivery, which outlasts ctx. It calls failed if the sink fails.
-func deliver(ctx context.Context, sink cdc.Sink, m *reader.Monitor, failed func()) *delivery {
+func deliver(ctx context.Context, sink cdc.Sink, m *reader.Monitor, done spares, failed func()) *delivery {
 	ctx, abort := context.WithCancel(context.WithoutCancel(ctx))
 	d := &delivery{batches: make(chan fencedBatch), abort: abort, done: make(chan struct{})}
 	go func() {
@@ -43,6 +44,7 @@ func deliver(ctx context.Context, sink cdc.Sink, m *reader.Monitor, failed func(
 				failed()
 				return
 			}
+			done.put(p.changes)
 			d.taken.Add(1)
 		}
 	}()
@@ -78,7 +80,7 @@ func apply(ctx context.Context, sink cdc.Sink, p fencedBatch, m *reader.Monitor)
 		return nil
 	}
 	m.Metrics.Count(p.changes)
-	if err := sink.Apply(ctx, cdc.Batch{Changes: p.changes, Mark: p.mark, Ack: ack, Run: p.tracker.Run()}); err != nil {
+	if err := sink.Apply(ctx, cdc.Batch{Changes: slices.Clip(p.changes), Mark: p.mark, Ack: ack, Run: p.tracker.Run()}); err != nil {
 		return err
 	}
 	if p.mark != nil {

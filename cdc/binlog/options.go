@@ -43,6 +43,9 @@ type Options struct {
 	Rewatch func(ctx context.Context, changed []cdc.Table) (cdc.Watch, error)
 	// AllColumns puts whole rows into changes, whatever columns Watch lists.
 	AllColumns bool
+	// ReuseChanges says that the sink is done with a batch's slice of changes when Apply returns, so that a later batch may fill it.
+	// The sink may still keep copies of the changes.
+	ReuseChanges bool
 	// IgnoreStatements lists tables, as "table" or "database.table" with * as a
 	// wildcard, whose statements logged as text are known to change nothing watched.
 	IgnoreStatements []string

@@ -13,6 +13,7 @@ type pipeline struct {
 	monitor  *reader.Monitor
 	saver    *positionSaver
 	delivery *delivery
+	spares   spares
 	replicas *reader.Replicas
 	claims   reader.Claims
 
@@ -28,11 +29,13 @@ type pipeline struct {
 
 func newPipeline(ctx context.Context, o Options, m *reader.Monitor, sink cdc.Sink, sinkFailed func()) *pipeline {
 	showSaved(m, nil)
+	spares := newSpares(o.ReuseChanges)
 	return &pipeline{
 		Options:  o,
 		monitor:  m,
 		saver:    newPositionSaver(o.Positions, m, o.Logger),
-		delivery: deliver(ctx, sink, m, sinkFailed),
+		delivery: deliver(ctx, sink, m, spares, sinkFailed),
+		spares:   spares,
 		replicas: reader.NewReplicas(o.Replicas, o.Logger, m),
 	}
 }

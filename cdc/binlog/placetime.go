@@ -43,7 +43,7 @@ func placeOfTime(ctx context.Context, s *server.Server, end logpos.Coordinate, f
 	if err := s.DB.QueryRowContext(ctx, "SELECT @@max_connections").Scan(&f.connections); err != nil {
 		return start, err
 	}
-	parser := dump.NewParser(s, func(*replication.RowsEvent, []byte) error { return nil })
+	parser := dump.NewParser(s)
 	defer parser.Close()
 	err := dump.Read(ctx, s, dump.Request{From: start, Handle: func(e *replication.BinlogEvent) error {
 		if rotation, ok := e.Event.(*replication.RotateEvent); ok && string(rotation.NextLogName) != end.File || isHeartbeat(e.Header) {

@@ -57,6 +57,7 @@ func (f *follower) open(ctx context.Context, s *server.Server, source *fence.Sou
 	if err != nil {
 		return nil, err
 	}
+	t.out.spares = f.spares
 	if t.claims = &f.claims; f.Rewatch != nil && f.watch != nil {
 		if err := t.leave(ctx, f.watch, t.watch); err != nil {
 			return nil, err

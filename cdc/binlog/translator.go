@@ -89,7 +89,7 @@ func newTranslator(ctx context.Context, o Options, s *server.Server, source *fen
 
 func (t *translator) run(ctx context.Context) error {
 	ctx = schema.Hasty(ctx)
-	parser := dump.NewParser(t.server, rowdecode.Capture)
+	parser := dump.NewParser(t.server)
 	defer parser.Close()
 	after, _ := t.from.gtids()
 	handle := func(e dump.Event) error { return t.handle(ctx, e) }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/binlog/internal/dump"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
 	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
 	"github.com/rebuilder/rebuilder/cdc/internal/statement"
 )
@@ -139,7 +138,7 @@ func (t *translator) release(ctx context.Context, e dump.Event, p prepared, kept
 
 // reread passes on the changes of the XA transaction that begins at a place, over a second connection.
 func (t *translator) reread(ctx context.Context, at logpos.Coordinate) error {
-	parser := dump.NewParser(t.server, rowdecode.Capture)
+	parser := dump.NewParser(t.server)
 	defer parser.Close()
 	handle := func(e dump.Event) error {
 		if e.Header.EventType == replication.XA_PREPARE_LOG_EVENT {

@@ -1,6 +1,7 @@
 package logpos
 
 import (
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strconv"
@@ -32,12 +33,19 @@ func (g GTID) String() string {
 		text = append(strconv.AppendUint(text, uint64(g.Domain), 10), '-')
 		text = append(strconv.AppendUint(text, uint64(g.Server), 10), '-')
 	} else {
-		text = append(append(text, g.Source.String()...), ':')
+		text = append(appendUUID(text, &g.Source), ':')
 		if tag := g.Tag.String(); tag != "" {
 			text = append(append(text, tag...), ':')
 		}
 	}
 	return string(strconv.AppendInt(text, g.Number, 10))
+}
+
+func appendUUID(text []byte, id *uuid.UUID) []byte {
+	for _, group := range [...][]byte{id[:4], id[4:6], id[6:8], id[8:10]} {
+		text = append(hex.AppendEncode(text, group), '-')
+	}
+	return hex.AppendEncode(text, id[10:])
 }
 
 // Set is the transactions up to some place in a binlog. Sets that are combined

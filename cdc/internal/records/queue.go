@@ -57,6 +57,12 @@ func (q *Queue) Pop() int {
 	return int(binary.BigEndian.Uint32(batch[atCount:]))
 }
 
+// Sealed reports whether a batch is complete, as it is when it is full and after Front.
+func (q *Queue) Sealed() bool { return len(q.sealed) > 0 }
+
+// MoveSealed moves the complete batches to the end of a queue to which no record has been added.
+func (q *Queue) MoveSealed(to *Queue) { to.sealed, q.sealed = append(to.sealed, q.sealed...), nil }
+
 // Empty reports whether the queue holds no record.
 func (q *Queue) Empty() bool { return len(q.sealed) == 0 && q.count == 0 }
 

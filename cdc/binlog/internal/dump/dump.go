@@ -34,7 +34,7 @@ type Request struct {
 	// From is where to start. If it is zero, the server sends what is not in After.
 	From  logpos.Coordinate
 	After string
-	// Handle gets each event, of which only rotations and format descriptions are decoded.
+	// Handle gets each event, of which only rotations and format descriptions are decoded. It is valid until Handle returns.
 	Handle func(*replication.BinlogEvent) error
 	// Idle, if set, is called when no event is waiting, and now and then when many are.
 	Idle func()
@@ -43,13 +43,18 @@ type Request struct {
 // Read hands over events until ctx ends, the connection fails or the handler
 // returns an error. It never reconnects: only the caller knows where a transaction ended.
 func Read(ctx context.Context, s *server.Server, r Request) error {
-	config, err := syncerConfig(ctx, s)
+	var w wire
+	config, err := syncerConfig(ctx, s, &w)
 	if err != nil {
 		return err
 	}
 	reading, hangUp := context.WithCancelCause(ctx)
 	config.Dialer = dialOnce(reading, s.Config, r.Idle)
-	config.SynchronousEventHandler = handler{r.Handle, hangUp}
+	config.SynchronousEventHandler = handler(func(first *replication.BinlogEvent) error {
+		err := w.follow(reading, first.RawData, r.Handle)
+		hangUp(err)
+		return err
+	})
 	syncer := replication.NewBinlogSyncer(config)
 	defer syncer.Close()
 	defer hangUp(nil)
@@ -81,7 +86,7 @@ func Created(ctx context.Context, s *server.Server, file string) (created uint32
 	return created, err
 }
 
-func syncerConfig(ctx context.Context, s *server.Server) (replication.BinlogSyncerConfig, error) {
+func syncerConfig(ctx context.Context, s *server.Server, w *wire) (replication.BinlogSyncerConfig, error) {
 	login := schema.WithPresentLogin(ctx, s.Config)
 	tlsConfig, err := clientTLS(ctx, s, login)
 	return replication.BinlogSyncerConfig{
@@ -99,6 +104,7 @@ func syncerConfig(ctx context.Context, s *server.Server) (replication.BinlogSync
 		EventCacheCount:  1,
 		Logger:           slog.New(slog.DiscardHandler),
 		Option: func(conn *client.Conn) error {
+			w.tap(conn)
 			// A sink that waits out an outage stops the reading for a long time.
 			_, err := conn.Execute("SET @rebuilder_guard = " + s.Guard() + ", SESSION net_write_timeout = 3600")
 			return err
@@ -141,15 +147,6 @@ func explain(err error) error {
 	return err
 }
 
-type handler struct {
-	handle func(*replication.BinlogEvent) error
-	hangUp context.CancelCauseFunc
-}
+type handler func(*replication.BinlogEvent) error
 
-func (h handler) HandleEvent(e *replication.BinlogEvent) error {
-	err := h.handle(e)
-	if err != nil {
-		h.hangUp(err)
-	}
-	return err
-}
+func (h handler) HandleEvent(e *replication.BinlogEvent) error { return h(e) }

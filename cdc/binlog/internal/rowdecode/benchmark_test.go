@@ -20,7 +20,7 @@ func BenchmarkDecodeUpdates(b *testing.B) {
 				changes = changes[:0]
 				for _, e := range events {
 					var err error
-					if changes, err = f.decoder.Decode(b.Context(), e.rows, e.origin, changes); err != nil {
+					if changes, err = f.decoder.Decode(b.Context(), e.rows, e.images, e.origin, changes); err != nil {
 						b.Fatal(err)
 					}
 				}

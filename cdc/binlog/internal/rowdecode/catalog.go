@@ -59,6 +59,9 @@ func (d *Decoder) layoutOf(ctx context.Context, w *watchlist.Entry, m *replicati
 	if known && t.layout != nil {
 		return t.layout, nil
 	}
+	if t != nil {
+		delete(d.bindings.byID, t.shape.id)
+	}
 	if !known && (t == nil || at.file == "" || !at.before(t.from)) {
 		if t, err = d.readTable(ctx, w, t, at); err != nil {
 			return nil, err

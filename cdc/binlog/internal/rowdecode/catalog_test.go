@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -175,7 +176,7 @@ func TestDecodeCanBeRepeatedWhenMySQLDoesNotAnswer(t *testing.T) {
 
 	// The first event needs the catalog, and the second a new character.
 	for _, e := range f.log("INSERT INTO t VALUES ('缓'), ('缓'); INSERT INTO t VALUES ('缓'), ('存')") {
-		changes, err := f.decoder.Decode(ended, e.rows, e.origin, nil)
+		changes, err := f.decoder.Decode(ended, e.rows, e.images, e.origin, nil)
 		require.ErrorIs(t, err, context.Canceled)
 		assert.Empty(t, changes)
 		changes = f.decode(e)
@@ -203,12 +204,12 @@ func TestABacklogOfLookalikesTakesNoQueryAfterTheFirst(t *testing.T) {
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	changes, err := f.decoder.Decode(ended, events[1].rows, events[1].origin, nil)
+	changes, err := f.decoder.Decode(ended, events[1].rows, events[1].images, events[1].origin, nil)
 	require.NoError(t, err)
 	assert.Equal(t, "2", idOf(changes[0]))
 	assert.True(t, f.decoder.Guessed(changes[0].Table, events[2].origin))
 	for i, why := range []string{"it looks different", "the row is newer than the offer"} {
-		_, err = f.decoder.Decode(ended, events[2+i].rows, events[2+i].origin, nil)
+		_, err = f.decoder.Decode(ended, events[2+i].rows, events[2+i].images, events[2+i].origin, nil)
 		require.ErrorIs(t, err, context.Canceled, why)
 	}
 }
@@ -228,13 +229,13 @@ func TestWatchesIgnoresCaseOnlyIfTheServerMay(t *testing.T) {
 	f := newFixture(t, shared(t), "DO 0")
 	folds := f.selectAll(t, "SELECT @@lower_case_table_names")[0][0].Data != "0"
 
-	assert.True(t, f.decoder.Watches([]byte(f.Name), []byte("t")))
-	assert.Equal(t, folds, f.decoder.Watches([]byte(f.Name), []byte("T")))
-	assert.False(t, f.decoder.Watches([]byte("other"), []byte("t")))
+	assert.True(t, f.decoder.Watches(&replication.TableMapEvent{Schema: []byte(f.Name), Table: []byte("t")}))
+	assert.Equal(t, folds, f.decoder.Watches(&replication.TableMapEvent{Schema: []byte(f.Name), Table: []byte("T")}))
+	assert.False(t, f.decoder.Watches(&replication.TableMapEvent{Schema: []byte("other"), Table: []byte("t")}))
 
 	f.list = watchlist.New(watchlist.Lowered)
 	folding := rowdecode.New(f.db, schema.Server{FoldsCase: true}, f.list, false)
-	assert.False(t, folding.Watches([]byte(f.Name), []byte("t")))
+	assert.False(t, folding.Watches(&replication.TableMapEvent{Schema: []byte(f.Name), Table: []byte("t")}))
 	f.setWatch(cdc.Watch{f.table: nil})
-	assert.True(t, folding.Watches([]byte(f.Name), []byte("T")))
+	assert.True(t, folding.Watches(&replication.TableMapEvent{Schema: []byte(f.Name), Table: []byte("T")}))
 }

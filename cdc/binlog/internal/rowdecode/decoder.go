@@ -23,13 +23,14 @@ type Decoder struct {
 	server     server
 	allColumns bool
 
-	watch   *watchlist.List
-	tables  map[cdc.Table]*table
-	offers  map[cdc.Table]offer
-	alike   schema.Lookalikes
-	layouts []*layout // the latest first
-	guesses guesses
-	rows    rowReader
+	watch    *watchlist.List
+	tables   map[cdc.Table]*table
+	offers   map[cdc.Table]offer
+	alike    schema.Lookalikes
+	layouts  []*layout // the latest first
+	guesses  guesses
+	bindings bindings
+	rows     rowReader
 }
 
 // New returns a decoder that reads the catalog from db, a pool from [schema.Open]
@@ -51,6 +52,7 @@ func (d *Decoder) Resume(ctx context.Context) error {
 
 // WatchChanged says that the list has been given another watch.
 func (d *Decoder) WatchChanged() {
+	d.unbind()
 	for name, t := range d.tables {
 		t.layout = nil
 		if e := d.watch.Find(name); e == nil || e.Table != name { // its DDL will go unseen
@@ -60,13 +62,14 @@ func (d *Decoder) WatchChanged() {
 	maps.DeleteFunc(d.offers, func(name cdc.Table, _ offer) bool { return d.watch.Find(name) == nil })
 }
 
-// Watches reports whether a table is watched.
-func (d *Decoder) Watches(database, table []byte) bool {
-	return d.watch.FindBytes(database, table) != nil
+// Watches reports whether a map's table is watched.
+func (d *Decoder) Watches(m *replication.TableMapEvent) bool {
+	return d.bound(m).layout != nil || d.watch.FindBytes(m.Schema, m.Table) != nil
 }
 
 // Forget drops what is known of a table's columns, or of every table's if t is zero.
 func (d *Decoder) Forget(t cdc.Table) {
+	d.unbind()
 	if t == (cdc.Table{}) {
 		clear(d.tables)
 		clear(d.offers)
@@ -90,31 +93,25 @@ func (d *Decoder) Guessed(t cdc.Table, at cdc.Origin) bool {
 	return d.guesses.reach(d.spell(t), positionOf(at))
 }
 
-// Decode appends the changes of an event that went through [Capture], in a parser
+// Decode appends the changes in the row images of an event, which is from a parser
 // with RenderJSONAsMySQLText. Rows that cannot be read or named become one
 // [cdc.OpUnknown]. An error means that MySQL did not answer: nothing was appended,
 // and the call may be repeated.
-func (d *Decoder) Decode(ctx context.Context, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
-	w := d.watch.FindBytes(e.Table.Schema, e.Table.Table)
-	if w == nil {
+func (d *Decoder) Decode(ctx context.Context, e *replication.RowsEvent, images []byte, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
+	b, err := d.bind(ctx, e.Table, positionOf(origin))
+	if b.table == (cdc.Table{}) {
 		return into, nil
 	}
-	changes, err := d.decode(ctx, w, e, origin, into)
 	if err == nil {
-		return changes, nil
+		var changes []cdc.Change
+		if changes, err = d.rows.read(ctx, b.table, b.layout, e, images, &origin, into); err == nil {
+			return changes, nil
+		}
 	}
 	if reason, ok := errors.AsType[unreadable](err); ok {
-		return append(into, cdc.Change{Op: cdc.OpUnknown, Table: w.Table, UnloggedCascades: hidesCascades(e), Reason: string(reason), Origin: origin}), nil
+		return append(into, cdc.Change{Op: cdc.OpUnknown, Table: b.table, UnloggedCascades: hidesCascades(e), Reason: string(reason), Origin: origin}), nil
 	}
-	return into, fmt.Errorf("decode rows of %s: %w", w.Table, schema.Redact(err))
-}
-
-func (d *Decoder) decode(ctx context.Context, w *watchlist.Entry, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
-	l, err := d.layoutOf(ctx, w, e.Table, positionOf(origin))
-	if err != nil {
-		return nil, err
-	}
-	return d.rows.read(ctx, w.Table, l, e, origin, into)
+	return into, fmt.Errorf("decode rows of %s: %w", b.table, schema.Redact(err))
 }
 
 // unreadable says why the rows of an event cannot be known. Asking again will not help.

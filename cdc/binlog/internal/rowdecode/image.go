@@ -1,7 +1,6 @@
 package rowdecode
 
 import (
-	"errors"
 	"math/bits"
 	"reflect"
 
@@ -9,40 +8,12 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 )
 
-// Capture is the RowsEventDecodeFunc that [Decoder.Decode] needs. It decodes the
-// event's header, and leaves its row images in e.Rows as they were logged.
-func Capture(e *replication.RowsEvent, data []byte) error {
-	start, err := e.DecodeHeader(data)
-	if err != nil {
-		return err
-	}
-	c := &captured{images: data[start:]}
-	c.row[0], c.rows[0] = c, c.row[:]
-	e.Rows = c.rows[:]
-	return nil
-}
-
-// captured includes the slices that lead to it from an event, to take one allocation.
-type captured struct {
-	images []byte
-	row    [1]any
-	rows   [1][]any
-}
-
-var errNotCaptured = errors.New("the binlog syncer's RowsEventDecodeFunc must be rowdecode.Capture")
-
-func imagesOf(e *replication.RowsEvent) ([]byte, error) {
-	if len(e.Rows) == 0 || len(e.Rows[0]) == 0 {
-		return nil, errNotCaptured
-	}
-	c, ok := e.Rows[0][0].(*captured)
-	if !ok {
-		return nil, errNotCaptured
-	}
+// inflate returns the row images of an event, given as they were logged.
+func inflate(e *replication.RowsEvent, logged []byte) ([]byte, error) {
 	if !isCompressed(e) {
-		return c.images, nil
+		return logged, nil
 	}
-	images, err := mysql.DecompressMariadbData(c.images)
+	images, err := mysql.DecompressMariadbData(logged)
 	if err != nil {
 		return nil, errMalformed
 	}
@@ -112,10 +83,13 @@ func (l *layout) cut(cells []cell, data []byte, present, edits bitmap) (rest []b
 			cells[i] = cell{state: null}
 			continue
 		}
-		if len(data) < c.prefix {
-			return nil, false
+		end := c.size
+		if c.prefix > 0 {
+			if len(data) < c.prefix {
+				return nil, false
+			}
+			end = c.prefix + int(mysql.FixedLengthInt(data[:c.prefix]))
 		}
-		end := c.size + c.prefix + int(mysql.FixedLengthInt(data[:c.prefix]))
 		if len(data) < end {
 			return nil, false
 		}

@@ -3,12 +3,10 @@ package rowdecode_test
 import (
 	"testing"
 
-	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/cdc"
-	"github.com/rebuilder/rebuilder/cdc/binlog/internal/rowdecode"
 	"github.com/rebuilder/rebuilder/internal/schema"
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
@@ -134,11 +132,11 @@ func TestAnEventThatIsCutShortIsUnknown(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, shared(t), "CREATE TABLE t (id INT PRIMARY KEY, word VARCHAR(300), body BLOB); INSERT INTO t VALUES (1, 'a', 'b')")
 	e := f.log("UPDATE t SET word = 'c'")[0]
-	const checksum, images = 4, 2 * (1 + 4 + 3 + 3)
-	body := e.raw[replication.EventHeaderSize : len(e.raw)-checksum]
+	images := e.images
+	require.Len(t, images, 2*(1+4+3+3))
 
 	for lost := range images {
-		require.NoError(t, rowdecode.Capture(e.rows, body[:len(body)-lost]))
+		e.images = images[:len(images)-lost]
 		changes := f.decode(e)
 		require.Len(t, changes, 1)
 		assert.Equal(t, lost > 0, changes[0].Op == cdc.OpUnknown, "%d bytes lost", lost)

@@ -51,7 +51,7 @@ type fixture struct {
 // logged is a row event, or else a statement.
 type logged struct {
 	rows   *replication.RowsEvent
-	raw    []byte
+	images []byte
 	origin cdc.Origin
 }
 
@@ -97,7 +97,7 @@ func (f *fixture) connect() {
 	number, _ := strconv.ParseUint(port, 10, 16)
 	cfg := replication.BinlogSyncerConfig{
 		ServerID: 1<<31 | rand.Uint32(), Host: host, Port: uint16(number), User: f.Config.User, Password: f.Config.Passwd,
-		RowsEventDecodeFunc: rowdecode.Capture, RenderJSONAsMySQLText: true, DisableRetrySync: true, Logger: slog.New(slog.DiscardHandler),
+		RowsEventDecodeFunc: capture, RenderJSONAsMySQLText: true, DisableRetrySync: true, Logger: slog.New(slog.DiscardHandler),
 	}
 	if f.Server.MariaDB {
 		cfg.Flavor = mysql.MariaDBFlavor
@@ -108,6 +108,13 @@ func (f *fixture) connect() {
 	var err error
 	f.stream, err = syncer.StartSync(mysql.Position{Name: f.at.File, Pos: uint32(f.at.Offset)})
 	require.NoError(f.t, err)
+}
+
+// capture leaves the row images of an event undecoded, as its only value.
+func capture(e *replication.RowsEvent, data []byte) error {
+	start, err := e.DecodeHeader(data)
+	e.Rows = [][]any{{data[start:]}}
+	return err
 }
 
 func (f *fixture) end() cdc.Origin {
@@ -143,7 +150,7 @@ func (f *fixture) collect(events []logged, event *replication.BinlogEvent) []log
 		}
 	case *replication.RowsEvent:
 		if string(e.Table.Schema) == f.Name {
-			return append(events, logged{rows: e, raw: event.RawData, origin: f.begun})
+			return append(events, logged{rows: e, images: e.Rows[0][0].([]byte), origin: f.begun})
 		}
 	case *replication.QueryEvent:
 		if string(e.Schema) == f.Name && string(e.Query) != "BEGIN" && string(e.Query) != "COMMIT" {
@@ -162,7 +169,7 @@ func (f *fixture) decode(events ...logged) (changes []cdc.Change) {
 			continue
 		}
 		var err error
-		changes, err = f.decoder.Decode(f.t.Context(), e.rows, e.origin, changes)
+		changes, err = f.decoder.Decode(f.t.Context(), e.rows, e.images, e.origin, changes)
 		require.NoError(f.t, err)
 	}
 	return changes

@@ -22,6 +22,14 @@ type rowReader struct {
 	changed       bitmap
 	text          []byte
 	spans         []span
+	// last is what the previous update changed, which the next is likely to change too.
+	last changedSet
+}
+
+type changedSet struct {
+	layout  *layout
+	columns bitmap
+	names   []string
 }
 
 // span is a value whose data lies in rowReader.text.
@@ -30,8 +38,8 @@ type span struct {
 	start, end int
 }
 
-func (r *rowReader) read(ctx context.Context, table cdc.Table, l *layout, e *replication.RowsEvent, origin cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
-	data, err := imagesOf(e)
+func (r *rowReader) read(ctx context.Context, table cdc.Table, l *layout, e *replication.RowsEvent, images []byte, origin *cdc.Origin, into []cdc.Change) ([]cdc.Change, error) {
+	data, err := inflate(e, images)
 	if err != nil {
 		return nil, err
 	}
@@ -40,14 +48,14 @@ func (r *rowReader) read(ctx context.Context, table cdc.Table, l *layout, e *rep
 	}
 	r.begin(l, e)
 	defer r.release()
-	change := cdc.Change{Op: opOf(e), Table: table, Columns: l.names, PrimaryKey: l.primaryKey, UnloggedCascades: hidesCascades(e), Origin: origin}
+	change := cdc.Change{Op: opOf(e), Table: table, Columns: l.names, PrimaryKey: l.primaryKey, UnloggedCascades: hidesCascades(e), Origin: *origin}
 	first := len(into)
 	// An insert that sets no column, logged as MINIMAL, has an image of no bytes.
 	for more := len(data) > 0 || bitmap(e.ColumnBitmap1).count(len(l.columns)) == 0; more; more = len(data) > 0 {
 		size := len(data)
 		if change.Op == cdc.OpUpdate {
 			data, err = r.readUpdate(ctx, data)
-			change.Changed = l.changedNames(r.changed)
+			change.Changed = r.changedNames()
 		} else {
 			data, err = r.readImage(ctx, data)
 		}
@@ -149,6 +157,13 @@ func (r *rowReader) compare() {
 			r.changed.add(i)
 		}
 	}
+}
+
+func (r *rowReader) changedNames() []string {
+	if r.last.layout != r.layout || !bytes.Equal(r.last.columns, r.changed) {
+		r.last = changedSet{r.layout, append(r.last.columns[:0], r.changed...), r.layout.changedNames(r.changed)}
+	}
+	return r.last.names
 }
 
 // unchanged reports whether the images show that an update left the column alone.

@@ -66,19 +66,22 @@ func appendTimestamp(text []byte, seconds uint64, whole bool) []byte {
 }
 
 func appendDate(text []byte, year, month, day uint64) []byte {
-	text = append(appendDigits(text, year, 4), '-')
-	text = append(appendDigits(text, month, 2), '-')
-	return appendDigits(text, day, 2)
+	return appendPairs(append(text, digit(year/1000), digit(year/100)), year, month, day, '-')
 }
 
 func appendClock(text []byte, hours, minutes, seconds uint64) []byte {
 	if hours >= 100 {
 		text = strconv.AppendUint(text, hours/100, 10)
 	}
-	text = append(appendDigits(text, hours, 2), ':')
-	text = append(appendDigits(text, minutes, 2), ':')
-	return appendDigits(text, seconds, 2)
+	return appendPairs(text, hours, minutes, seconds, ':')
 }
+
+// appendPairs appends the last two digits of three numbers.
+func appendPairs(text []byte, a, b, c uint64, between byte) []byte {
+	return append(text, digit(a/10), digit(a), between, digit(b/10), digit(b), between, digit(c/10), digit(c))
+}
+
+func digit(n uint64) byte { return '0' + byte(n%10) }
 
 // appendFraction takes the fraction as it is stored, with an even number of digits.
 func (s *storage) appendFraction(text []byte, fraction uint64) []byte {

@@ -72,7 +72,7 @@ func (p *Parts) newReader(s connect.Server, positions cdc.Positions, metrics pro
 		return topicsReader{r}, err
 	}
 	o := p.binlog(s, false)
-	o.Positions, o.Metrics = positions, metrics
+	o.Positions, o.Metrics, o.ReuseChanges = positions, metrics, true
 	return binlog.NewReader(o)
 }
 

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,18 +89,41 @@ func (p *Publisher) store(ctx context.Context, batch cdc.Batch) error {
 			return err
 		}
 		if resized || !routed {
-			if err := p.router.route(batch, time.Now()); err != nil {
-				return broker.Permanent(fmt.Errorf("write to topic %s: %w", p.options.Topic, err))
+			p.router.begin(batch, time.Now())
+			if err := p.stage(); err != nil {
+				return err
 			}
+			p.router.advance()
 			routed = true
 		}
-		err = p.client.Produce(ctx, p.options.Topic, p.router.outboxes)
+		err = p.send(ctx)
 		if broker.TooLarge(err) {
 			routed = false
 			return errors.Join(err, p.lowerLimit(ctx))
 		}
 		return err
 	})
+}
+
+// send stores the outboxes and the rest of the batch. It prepares each request while the brokers work on the one before.
+func (p *Publisher) send(ctx context.Context) error {
+	for p.router.more() {
+		staged := make(chan error, 1)
+		go func() { staged <- p.stage() }()
+		err := p.client.Produce(ctx, p.options.Topic, p.router.outboxes)
+		if err := cmp.Or(<-staged, err); err != nil {
+			return err
+		}
+		p.router.advance()
+	}
+	return p.client.Produce(ctx, p.options.Topic, p.router.outboxes)
+}
+
+func (p *Publisher) stage() error {
+	if err := p.router.stage(); err != nil {
+		return broker.Permanent(fmt.Errorf("write to topic %s: %w", p.options.Topic, err))
+	}
+	return nil
 }
 
 // prepare makes sure of the topic, and fits the router to it.

@@ -34,7 +34,7 @@ type publisher struct {
 
 // publish has rebuilder and Debezium carry the same backlog of whole rows into Kafka.
 func (b *bench) publish(ctx context.Context, work string, rows, perTransaction int) error {
-	speed, memory := b.compare(work, "Debezium", "rows/s", atLeast(3)), b.compare(work, "Debezium", "peak MiB", atMost(0.2))
+	speed, memory := b.compare(work, "Debezium", "rows/s", atLeast(5)), b.compare(work, "Debezium", "peak MiB", atMost(0.2))
 	ours, err := b.ourPublisher(ctx, b.cost(work+", whole rows"))
 	if err != nil {
 		return err

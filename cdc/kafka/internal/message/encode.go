@@ -1,6 +1,7 @@
 package message
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -15,12 +16,17 @@ import (
 // Encoder writes messages. What it returns is valid until its next call. The
 // zero value is ready to use.
 type Encoder struct {
-	key, body jx.Writer
-	check     jx.Decoder
-	scratch   []byte
+	key     []byte
+	body    jx.Writer
+	check   jx.Decoder
+	scratch []byte
 
-	// The members of "types" for the message being written.
-	beforeTypes, afterTypes jx.Writer
+	before, after written
+	// Changes that follow one another share most of their JSON, so the latest of each part is kept.
+	table   tablePart
+	source  sourcePart
+	shape   shapePart
+	changed namesPart
 
 	// A watch is large and seldom changes, so its JSON is kept from mark to mark.
 	watch     cdc.Watch
@@ -30,20 +36,17 @@ type Encoder struct {
 // Change returns the key and body of a change's message. Its rows must be nil
 // or as long as its Columns.
 func (e *Encoder) Change(c *cdc.Change, now time.Time) (key, body []byte) {
+	e.table.set(c.Table)
+	e.source.set(c.Origin, now)
+	e.shape.set(c)
+	e.changed.set(`,"changed":`, c.Changed)
 	w := &e.body
-	w.Reset()
-	w.RawStr(`{"op":`)
-	w.Str(string(c.Op))
-	w.RawStr(`,"before":`)
-	e.row(c.Columns, c.Before, &e.beforeTypes)
-	w.RawStr(`,"after":`)
-	e.row(c.Columns, c.After, &e.afterTypes)
-	writeSource(w, c)
-	w.RawStr(`,"ts_ms":`)
-	w.Int64(now.UnixMilli())
-	writeNames(w, `,"columns":`, c.Columns)
-	writeNames(w, `,"pk":`, c.PrimaryKey)
-	writeNames(w, `,"changed":`, c.Changed)
+	w.Buf = append(appendString(append(w.Buf[:0], `{"op":`...), string(c.Op)), `,"before":`...)
+	e.row(&e.before, c.Before, nil)
+	w.Buf = append(w.Buf, `,"after":`...)
+	e.row(&e.after, c.After, c.Before)
+	w.Buf = append(append(w.Buf, e.table.source...), e.source.json...)
+	w.Buf = append(append(append(w.Buf, e.shape.columns.json...), e.shape.primaryKey.json...), e.changed.json...)
 	e.types()
 	if c.Empty {
 		w.RawStr(`,"empty":true`)
@@ -54,70 +57,84 @@ func (e *Encoder) Change(c *cdc.Change, now time.Time) (key, body []byte) {
 	if c.UnloggedCascades {
 		w.RawStr(`,"unlogged_cascades":true`)
 	}
-	writeOptional(w, `,"reason":`, c.Reason)
-	w.ObjEnd()
+	w.Buf = append(appendOptional(w.Buf, `,"reason":`, c.Reason), '}')
 	return e.keyOf(c), w.Buf
 }
 
-// keyOf returns ["database","table",primary key...].
+// keyOf returns ["database","table",primary key...], for the change whose body has just been written.
 func (e *Encoder) keyOf(c *cdc.Change) []byte {
-	w := &e.key
-	w.Reset()
-	w.ArrStart()
-	w.Str(c.Table.Database)
-	w.Comma()
-	w.Str(c.Table.Name)
-	for _, column := range c.PrimaryKey {
-		w.Comma()
-		e.value(w, latest(c, c.Index(column)))
+	key := append(e.key[:0], e.table.key...)
+	for _, column := range e.shape.keyColumns {
+		switch key = append(key, ','); {
+		case has(c.After, column):
+			key = append(key, e.after.values[column].in(e.body.Buf)...)
+		case has(c.Before, column):
+			key = append(key, e.before.values[column].in(e.body.Buf)...)
+		default:
+			key = append(key, "null"...)
+		}
 	}
-	w.ArrEnd()
-	return w.Buf
+	e.key = append(key, ']')
+	return e.key
 }
 
-func latest(c *cdc.Change, column int) cdc.Value {
-	switch {
-	case column < 0:
-		return cdc.Value{}
-	case c.After != nil && c.After[column].Kind != cdc.Absent:
-		return c.After[column]
-	case c.Before != nil:
-		return c.Before[column]
-	}
-	return cdc.Value{}
+func has(row []cdc.Value, column int) bool {
+	return column >= 0 && row != nil && row[column].Kind != cdc.Absent
 }
 
-func (e *Encoder) row(columns []string, values []cdc.Value, types *jx.Writer) {
+// written is a row of the message being written.
+type written struct {
+	values []writtenValue // by column
+	types  []byte         // its members of "types"
+}
+
+type writtenValue struct {
+	start, end int
+	valueType  valueType
+}
+
+func (v *writtenValue) in(body []byte) []byte { return body[v.start:v.end] }
+
+// row writes a row. A value that is the same in before, which has been written, is copied from there.
+func (e *Encoder) row(r *written, values, before []cdc.Value) {
 	w := &e.body
-	types.Reset()
+	r.types, r.values = r.types[:0], slices.Grow(r.values[:0], len(values))[:len(values)]
 	if values == nil {
 		w.Null()
 		return
 	}
-	w.ObjStart()
-	start := len(w.Buf)
+	brace := len(w.Buf)
 	for i, v := range values {
 		if v.Kind == cdc.Absent {
 			continue
 		}
-		writeField(w, start, columns[i])
-		if t := e.value(w, v); t != typePlain {
-			writeField(types, 0, columns[i])
-			types.Str(string(t))
+		w.Buf = append(w.Buf, e.shape.label(i)...)
+		to := &r.values[i]
+		if to.start = len(w.Buf); before != nil && before[i] == v {
+			w.Buf, to.valueType = append(w.Buf, e.before.values[i].in(w.Buf)...), e.before.values[i].valueType
+		} else {
+			to.valueType = e.value(w, v)
+		}
+		if to.end = len(w.Buf); to.valueType != typePlain {
+			r.types = appendString(append(r.types, e.shape.label(i)...), string(to.valueType))
 		}
 	}
-	w.ObjEnd()
+	if len(w.Buf) == brace {
+		w.Buf = append(w.Buf, '{')
+	}
+	w.Buf[brace] = '{' // in place of the first label's comma
+	w.Buf = append(w.Buf, '}')
 }
 
 func (e *Encoder) types() {
-	if len(e.beforeTypes.Buf)+len(e.afterTypes.Buf) == 0 {
+	if len(e.before.types)+len(e.after.types) == 0 {
 		return
 	}
 	w := &e.body
 	w.RawStr(`,"types":{"before":{`)
-	w.Raw(e.beforeTypes.Buf)
+	w.Raw(bytes.TrimPrefix(e.before.types, []byte(",")))
 	w.RawStr(`},"after":{`)
-	w.Raw(e.afterTypes.Buf)
+	w.Raw(bytes.TrimPrefix(e.after.types, []byte(",")))
 	w.RawStr(`}}`)
 }
 
@@ -126,9 +143,9 @@ func (e *Encoder) Mark(m *cdc.Mark, now time.Time) []byte {
 	w := &e.body
 	w.Reset()
 	w.RawStr(`{"op":"` + string(opMark) + `","before":null,"after":null`)
-	writeSource(w, &cdc.Change{Origin: cdc.Origin{Time: m.Time}})
-	w.RawStr(`,"ts_ms":`)
-	w.Int64(now.UnixMilli())
+	e.table.set(cdc.Table{})
+	e.source.set(cdc.Origin{Time: m.Time}, now)
+	w.Buf = append(append(w.Buf, e.table.source...), e.source.json...)
 	if !m.Since.IsZero() {
 		w.RawStr(`,"since_ns":`)
 		w.Int64(m.Since.UnixNano())
@@ -161,7 +178,7 @@ func (e *Encoder) watchOf(watch cdc.Watch) []byte {
 			w.Comma()
 		}
 		e.watch[table] = slices.Clone(watch[table])
-		writeNames(&w, "", append([]string{table.Database, table.Name}, watch[table]...))
+		w.Buf = appendNames(w.Buf, append([]string{table.Database, table.Name}, watch[table]...))
 	}
 	w.ArrEnd()
 	e.watchJSON = w.Buf
@@ -173,56 +190,4 @@ func SameWatch(a, b cdc.Watch) bool { return maps.EqualFunc(a, b, slices.Equal) 
 
 func compareTables(a, b cdc.Table) int {
 	return cmp.Or(cmp.Compare(a.Database, b.Database), cmp.Compare(a.Name, b.Name))
-}
-
-func writeSource(w *jx.Writer, c *cdc.Change) {
-	w.RawStr(`,"source":{"db":`)
-	w.Str(c.Table.Database)
-	w.RawStr(`,"table":`)
-	w.Str(c.Table.Name)
-	writeOptional(w, `,"server":`, c.Origin.Server)
-	writeOptional(w, `,"file":`, c.Origin.File)
-	if c.Origin.Offset != 0 {
-		w.RawStr(`,"pos":`)
-		w.UInt64(c.Origin.Offset)
-	}
-	writeOptional(w, `,"gtid":`, c.Origin.GTID)
-	if t := c.Origin.Time; !t.IsZero() {
-		w.RawStr(`,"ts_ms":`)
-		w.Int64(t.UnixMilli())
-		w.RawStr(`,"ts_ns":`)
-		w.Int64(t.UnixNano())
-	}
-	w.ObjEnd()
-}
-
-func writeOptional(w *jx.Writer, label, text string) {
-	if text != "" {
-		w.RawStr(label)
-		w.Str(text)
-	}
-}
-
-// writeNames leaves out a nil list, which differs from an empty one.
-func writeNames(w *jx.Writer, label string, names []string) {
-	if names == nil {
-		return
-	}
-	w.RawStr(label)
-	w.ArrStart()
-	for i, name := range names {
-		if i > 0 {
-			w.Comma()
-		}
-		w.Str(name)
-	}
-	w.ArrEnd()
-}
-
-// writeField begins a member of the object whose members begin at start.
-func writeField(w *jx.Writer, start int, name string) {
-	if len(w.Buf) > start {
-		w.Comma()
-	}
-	w.FieldStart(name)
 }

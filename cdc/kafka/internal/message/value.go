@@ -16,11 +16,15 @@ func (e *Encoder) value(w *jx.Writer, v cdc.Value) valueType {
 	switch v.Kind {
 	case cdc.Number:
 		if isNatural(v.Data) || e.embeddable(v.Data) == jx.Number {
-			w.RawStr(v.Data)
+			w.Buf = append(w.Buf, v.Data...)
 			return typePlain
 		}
 		return e.base64(w, v.Data, typeRawNumber)
 	case cdc.Text:
+		if isPlain(v.Data) {
+			w.Buf = appendQuoted(w.Buf, v.Data)
+			return typePlain
+		}
 		if utf8.ValidString(v.Data) {
 			w.Str(v.Data)
 			return typePlain

@@ -37,6 +37,9 @@ type Batch struct {
 	Changes   []Change
 	// Mark, if set, holds once Changes have been applied.
 	Mark *Mark
+	// Routine says that the partition is live, and has brought a mark before. Later changes
+	// are waiting for the call to end, so the sink may record this batch's mark after that.
+	Routine bool
 	// Ack is never nil. The sink calls it once, during Apply or later from any
 	// goroutine, when the batch need not be delivered again. It does not block.
 	// A source's saved position covers only an unbroken run of acknowledged batches.

@@ -105,7 +105,7 @@ func (c *claim) apply(ctx context.Context, ch *chunk) error {
 		c.dead.Send(ctx, c.Place, ch.rejects)
 		g.metrics.deadLetters.Add(float64(len(ch.rejects)))
 	}
-	batch := cdc.Batch{Partition: c.Partition, Changes: ch.changes, Mark: ch.mark, Ack: c.acks.Open(ch.next), Run: c.acks.Run()}
+	batch := cdc.Batch{Partition: c.Partition, Changes: ch.changes, Mark: ch.mark, Routine: c.marked, Ack: c.acks.Open(ch.next), Run: c.acks.Run()}
 	if err := g.sink.Apply(ctx, batch); err != nil {
 		return err
 	}

@@ -120,6 +120,18 @@ func TestASinksErrorEndsTheRun(t *testing.T) {
 	assert.EqualValues(t, 10, r.backlog())
 }
 
+func TestOnlyAPartitionsLaterMarksAreRoutine(t *testing.T) {
+	t.Parallel()
+	r, s := newRig(t, 2), &sink{}
+	r.publish(mark(second(0), second(1)))
+	r.publish(mark(second(2), second(3))) // A range is missing, so the two stay apart.
+	r.consume(s)
+	testenv.Eventually(t, "the marks", func() bool { return len(s.batches()) == 4 })
+	for _, batch := range s.batches() {
+		assert.Equal(t, batch.Mark.Time.Equal(second(3)), batch.Routine)
+	}
+}
+
 func TestMarksMergeOnlyWhereNothingIsHidden(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)

@@ -34,6 +34,8 @@ type delivery struct {
 	held, behind bool
 	// next is a chunk that has been taken, and was not due.
 	next *chunk
+	// marked says that the sink has had a mark.
+	marked bool
 }
 
 // run returns nil once the chunks have ended.
@@ -114,7 +116,7 @@ func (d *delivery) fence(ctx context.Context, c *chunk) error {
 }
 
 func (d *delivery) apply(ctx context.Context, c chunk, sink cdc.Sink) error {
-	batch := cdc.Batch{Changes: c.Changes, Run: d.tracker.Run()}
+	batch := cdc.Batch{Changes: c.Changes, Routine: d.marked, Run: d.tracker.Run()}
 	if c.tick != nil {
 		batch.Mark = d.mark(c.tick)
 	} else if len(c.Changes) == 0 {
@@ -126,6 +128,7 @@ func (d *delivery) apply(ctx context.Context, c chunk, sink cdc.Sink) error {
 		return sinkError{err}
 	}
 	if m := batch.Mark; m != nil {
+		d.marked = true
 		d.monitor.Update(func(s *Status) { s.Mark, s.Doubts = m.Time, m.Doubts })
 	}
 	return ctx.Err()

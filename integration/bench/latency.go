@@ -15,6 +15,7 @@ import (
 func (b *bench) steady(ctx context.Context) error {
 	const work, beside = "Commit to key gone through Kafka, 1,000 commits/s", "Debezium and a consumer"
 	p99, p50 := b.compare(work, beside, "p99 ms", atMost(0.5)), b.compare(work, beside, "p50 ms", atMost(0))
+	ourCost, theirCost := b.cost(work), b.cost("The same by Debezium, whose consumer is not counted")
 	debezium, err := b.startConnector(ctx, forLatency())
 	if err != nil {
 		return err
@@ -22,40 +23,56 @@ func (b *bench) steady(ctx context.Context) error {
 	if err := debezium.stop(ctx); err != nil {
 		return err
 	}
-	var ours, theirs []float64
+	var ours, theirs stretch
 	record := func() {
-		p99.add(quantile(ours, 0.99), quantile(theirs, 0.99))
-		p50.add(median(ours), median(theirs))
+		p99.add(quantile(ours.delays, 0.99), quantile(theirs.delays, 0.99))
+		p50.add(median(ours.delays), median(theirs.delays))
+		ourCost.add(ours.spent, ours.commits)
+		theirCost.add(theirs.spent, theirs.commits)
 	}
 	return b.rounds(warmUps, record,
 		func() (err error) { ours, err = b.steadyOurs(ctx); return err },
 		func() (err error) { theirs, err = b.steadyTheirs(ctx, debezium); return err })
 }
 
-// steadyLoad returns the delays of a stretch of commits. Its first fifth only warms up.
-func (b *bench) steadyLoad(ctx context.Context) ([]float64, error) {
-	commits := b.scaled(7500)
-	delays, err := b.timeDeletions(ctx, commits, time.Millisecond, itemKeys)
-	if err != nil {
-		return nil, err
-	}
-	return delays[commits/5:], nil
+// stretch is what a run of steady commits took. MySQL's CPU time includes the commits themselves.
+type stretch struct {
+	delays  []float64
+	spent   cpuTimes
+	commits int
 }
 
-func (b *bench) steadyOurs(ctx context.Context) ([]float64, error) {
+// steadyLoad measures a stretch of commits, with one side's own processes. The delays leave out its first fifth,
+// in which it warms up and the first rechecks fall due.
+func (b *bench) steadyLoad(ctx context.Context, processes parts) (s stretch, err error) {
+	processes[partMySQL], processes[partKafka], processes[partRedis] = b.mysql, b.broker(), b.redis
+	before, err := processes.spentSince(nil)
+	if err != nil {
+		return s, err
+	}
+	s.commits = b.scaled(12_500)
+	if s.delays, err = b.timeDeletions(ctx, s.commits, time.Millisecond, itemKeys); err != nil {
+		return s, err
+	}
+	s.delays = s.delays[s.commits/5:]
+	s.spent, err = processes.spentSince(before)
+	return s, err
+}
+
+func (b *bench) steadyOurs(ctx context.Context) (stretch, error) {
 	reader, worker, err := b.startWithKafka(ctx)
 	if err != nil {
-		return nil, err
+		return stretch{}, err
 	}
 	defer reader.Kill()
 	defer worker.Kill()
-	return b.steadyLoad(ctx)
+	return b.steadyLoad(ctx, parts{partReader: reader.Process, partWorker: worker.Process})
 }
 
-func (b *bench) steadyTheirs(ctx context.Context, debezium *connector) (delays []float64, err error) {
+func (b *bench) steadyTheirs(ctx context.Context, debezium *connector) (s stretch, err error) {
 	from, err := debezium.topic.ends(ctx)
 	if err != nil {
-		return nil, err
+		return s, err
 	}
 	var consumer sync.WaitGroup
 	defer consumer.Wait()
@@ -72,12 +89,12 @@ func (b *bench) steadyTheirs(ctx context.Context, debezium *connector) (delays [
 		err = b.awaitEveryPartition(ctx)
 	}
 	if err == nil {
-		delays, err = b.steadyLoad(ctx)
+		s, err = b.steadyLoad(ctx, parts{partReader: b.connect})
 	}
 	if err != nil {
-		return nil, errors.Join(err, context.Cause(ctx))
+		return s, errors.Join(err, context.Cause(ctx))
 	}
-	return delays, debezium.stop(ctx)
+	return s, debezium.stop(ctx)
 }
 
 // deleteKeys is Debezium's consumer: one UNLINK for each fetch, with no group and no offsets to commit.

@@ -20,7 +20,7 @@ test_by_address = $(go_test) -tags byaddress ./integration/...
 compose = $(DOCKER_COMPOSE) --file deploy/compose.yaml
 on = $(filter-out 0,$(1))
 
-.PHONY: build servers test-binary test test-long test-clients test-libraries test-java test-python test-release sim fuzz chaos test-matrix test-by-address test-docker bench lint demo demo-docker dist
+.PHONY: build servers test-binary test test-long test-clients test-libraries test-java test-python test-release sim fuzz chaos chaos-binary soak test-matrix test-by-address test-docker bench lint demo demo-docker dist
 
 build:
 	$(go_build) -o bin/rebuilder ./cmd/rebuilder
@@ -56,13 +56,25 @@ test-long: servers
 	$(with_servers) $(go_test) -timeout 90m -tags long $(PACKAGES)
 
 # What a Redis failover has left set aside is drained only after up to 100 s, and these wait for that.
-test-long chaos: export REBUILDER_TEST_PATIENCE ?= 5m
+test-long chaos soak: export REBUILDER_TEST_PATIENCE ?= 5m
 
-# FAULTS=200, or DURATION=2h. SEED=… repeats a run's faults. LAYOUT=sentinel, cluster, direct or sharded runs only that one.
+# The test is run by itself, since `go test` would not wait for it after an interrupt. All layouts run at once.
+run_chaos = cd integration/chaos && exec ../../bin/test/chaos-long -test.timeout 0 -test.parallel 16 -test.v \
+	-duration $(or $(DURATION),0) -seed $(or $(SEED),0) -brokers $(or $(BROKERS),3)
+
+chaos-binary: servers
+	go test -c -vet=off -tags long -o bin/test/chaos-long ./integration/chaos
+
+# FAULTS=200, or DURATION=2h. SEED=… repeats a run's faults. LAYOUT=… runs only that one; docs/testing.md names them.
 # BROKERS=1 or 0 starts fewer Kafka brokers. With 0, the sharded layout runs without Kafka.
-chaos: servers
-	go test -count=1 -timeout 0 -parallel 4 -tags long -v -run '^TestChaos$$/$(LAYOUT)' ./integration/chaos \
-		-args -faults $(or $(FAULTS),200) -duration $(or $(DURATION),0) -seed $(or $(SEED),0) -brokers $(or $(BROKERS),3)
+chaos: chaos-binary
+	$(run_chaos) -test.run '^TestChaos$$/$(LAYOUT)' -faults $(or $(FAULTS),200)
+
+# The chaos test, until 1,000 faults, a million commits and 100 million checked reads. DURATION=20m or an interrupt ends a part.
+# The parts add up for the checkout's code, so no other binary may stand in for it.
+soak: export REBUILDER_TEST_BINARY =
+soak: chaos-binary
+	$(run_chaos) -test.run '^TestChaos$$' -soak '$(CURDIR)/bin/soak.json'
 
 # The simulator needs no server. SEEDS=… and FROM=… choose the seeds; SEED=… repeats one, and prints its steps.
 sim:

@@ -4,7 +4,6 @@ package chaos_test
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -33,8 +32,8 @@ type application struct {
 	filtered, unfiltered *cache.Cache[string]
 	// loader carries the calls to its endpoint.
 	loader *testenv.Proxy
-	// first is where the window of ids begins. steps numbers all calls, and commits counts the writes that succeeded.
-	first, steps, commits atomic.Int64
+	// first is where the window of ids begins. steps numbers the values, and writes counts those that succeeded.
+	first, steps, writes atomic.Int64
 
 	// working is read-locked by each step.
 	working sync.RWMutex
@@ -110,18 +109,18 @@ func (a *application) release() {
 	}
 }
 
-// advance waits for n more commits.
+// advance waits for n more writes.
 func (a *application) advance(t *testing.T, n int64) {
 	t.Helper()
 	a.release()
-	target := a.commits.Load() + n
-	testenv.Eventually(t, "the application to commit", func() bool { return a.commits.Load() >= target })
+	target := a.writes.Load() + n
+	testenv.Eventually(t, "the application to commit", func() bool { return a.writes.Load() >= target })
 }
 
 // write has no timeout: a statement that was given up on could still commit during a comparison.
 func (a *application) write(ctx context.Context, random *rand.Rand) {
-	if a.shop.write(ctx, random, &a.first, window+int(a.steps.Add(1))) == nil {
-		a.commits.Add(1)
+	if a.shop.write(ctx, writer{random, &a.first, &a.steps}) == nil {
+		a.writes.Add(1)
 	}
 }
 
@@ -152,7 +151,7 @@ func leasedKinds() []keyKind {
 		{servedRows, prefixed("served:")},
 		{pageRows, func(id int) string { return fmt.Sprintf("page:%d:%d", id/groupSize, id%2) }},
 		{cardRows, cardKey},
-		{hashedRows, func(id int) string { return fmt.Sprintf("hashed:%x", sha256.Sum256(fmt.Append(nil, id))) }},
+		{hashedRows, hashedKey},
 		{totalRows, func(int) string { return "total" }},
 	}
 }

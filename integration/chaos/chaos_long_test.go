@@ -3,9 +3,17 @@
 package chaos_test
 
 import (
+	"cmp"
+	"context"
 	"flag"
+	"fmt"
+	"math"
 	"math/rand/v2"
+	"os"
+	"os/signal"
 	"slices"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -15,6 +23,7 @@ var (
 	faultsFlag   = flag.Int("faults", 60, "how many faults to strike, shared among the layouts")
 	brokersFlag  = flag.Int("brokers", 3, "the most Kafka brokers that a layout starts; with 0 it takes the shared one, which no fault strikes, and sharded does without Kafka")
 	durationFlag = flag.Duration("duration", 0, "how long to go on, in place of -faults")
+	soakFlag     = flag.String("soak", "", "the file in which the parts of a soak add up; the run then goes on until their totals are reached, or for -duration")
 )
 
 // TestEachFaultAlone also logs how long each recovery took.
@@ -32,23 +41,98 @@ func TestEachFaultAlone(t *testing.T) {
 }
 
 func TestChaos(t *testing.T) {
-	seed := *seedFlag
+	seed, began := *seedFlag, time.Now()
 	for seed == 0 {
 		seed = rand.Uint64N(1e9)
 	}
 	t.Logf("SEED=%d", seed)
-	share := (*faultsFlag + len(layouts()) - 1) / len(layouts())
+	var parts soak
+	if *soakFlag != "" {
+		parts = takeSoak(t, *soakFlag, digestOfCode(t))
+	}
+	c := &campaign{shown: map[string]totals{}}
+	c.earlier, _ = parts.sum()
+	c.ctx = untilInterrupt(t, *durationFlag)
+
+	t.Cleanup(func() {
+		if t.Failed() {
+			return
+		}
+		parts.Parts = append(parts.Parts, part{seed, time.Since(began), c.sum()})
+		all, took := parts.sum()
+		if *soakFlag != "" {
+			parts.keep(t, *soakFlag)
+			fmt.Printf("\nCode %s; parts: %d; time: %s; totals reached: %t\n", parts.Digest, len(parts.Parts), took.Round(time.Second), soaked(all))
+		}
+		fmt.Printf("\n%s\n", all.tables())
+	})
+	whole := t
 	for name, l := range layouts() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newWorld(t, l, seed).beginRun()
-			end, d := time.Now().Add(*durationFlag), dealer{all: r.faults(), random: rand.New(rand.NewPCG(seed, 1))}
-			for !t.Failed() && (time.Now().Before(end) || *durationFlag == 0 && r.struck < share) {
+			d := dealer{all: r.faults(), random: rand.New(rand.NewPCG(seed, 1))}
+			for !whole.Failed() && c.goesOn(name, r.totals()) {
 				r.round(d.deal(2 + d.random.IntN(3)))
 			}
-			r.end()
+			if !whole.Failed() {
+				c.report(name, r.end())
+			}
 		})
 	}
+}
+
+// untilInterrupt returns a context that the first interrupt ends, or else a duration if there is one. A second interrupt ends the process.
+func untilInterrupt(t *testing.T, duration time.Duration) context.Context {
+	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(duration, math.MaxInt64))
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func soaked(t totals) bool {
+	return t.Faults >= 1000 && t.Commits >= 1_000_000 && t.Reads.Checked >= 100_000_000
+}
+
+// campaign adds up the layouts' runs, and says when they are to end.
+type campaign struct {
+	ctx context.Context
+	// earlier is from other parts of a soak.
+	earlier totals
+
+	mu    sync.Mutex
+	shown map[string]totals
+}
+
+func (c *campaign) report(layout string, t totals) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.shown[layout] = t
+}
+
+func (c *campaign) sum() (all totals) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range c.shown {
+		all.add(t)
+	}
+	return all
+}
+
+func (c *campaign) goesOn(layout string, t totals) bool {
+	c.report(layout, t)
+	all := c.sum()
+	all.add(c.earlier)
+	switch {
+	case c.ctx.Err() != nil:
+		return false
+	case *soakFlag != "":
+		fmt.Printf("%s so far: %s faults, %s commits, %s checked reads\n",
+			time.Now().Format(time.TimeOnly), thousands(all.Faults), thousands(all.Commits), thousands(all.Reads.Checked))
+		return !soaked(all)
+	}
+	return *durationFlag > 0 || int(t.Faults)*len(layouts()) < *faultsFlag
 }
 
 // dealer goes through the faults in a new order again and again, so that each strikes about as often.

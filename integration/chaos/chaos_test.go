@@ -4,11 +4,14 @@ package chaos_test
 
 import (
 	"cmp"
+	"context"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -23,23 +26,56 @@ func (w *world) named(names ...string) []fault {
 	return faults
 }
 
+// writesInRecovery is how long writes go on after a round's faults, at most. A slow machine would never catch up under them.
+const writesInRecovery = 5 * time.Second
+
 // run is a series of rounds, and what they have shown.
 type run struct {
 	*world
-	before                        map[*member]footprint
-	struck, rounds, strict, right int
+	readers     *readers
+	stopReading func()
+	growth      growth
+	sweeps      sweeps
+	// evictedKeys are always keys that have been missing since an eviction.
+	evictedKeys map[string]bool
+	shown       totals
 }
 
 func (w *world) beginRun() *run {
-	r := &run{world: w, before: map[*member]footprint{}}
+	r := &run{world: w, growth: growth{}, sweeps: sweeps{map[string]int{}, map[*rig.Process]int{}}}
 	histories := w.redises.histories()
 	w.app.advance(w.t, 40)
 	w.app.hold()
-	w.compare(func() bool { return w.redises.histories() != histories })
-	for _, m := range w.choose(func(m *member) bool { return m.veteran }) {
-		r.before[m] = w.footprint(m)
-	}
+	r.compare(func() bool { return w.redises.histories() != histories })
+	r.sweeps.count(w)
+	r.startReaders()
+	r.growth.sample(w)
 	return r
+}
+
+func (r *run) startReaders() {
+	var stale atomic.Int64
+	r.readers = newReaders(r.world, func(read string) {
+		if stale.Add(1) <= 10 {
+			r.t.Errorf("stale read at %s", read)
+		}
+	})
+	r.readers.losses.note(strings.Fields(r.redises.histories())...)
+	ctx, cancel := context.WithCancel(r.t.Context())
+	var reading sync.WaitGroup
+	reading.Go(func() { r.readers.run(ctx) })
+	r.stopReading = func() {
+		cancel()
+		reading.Wait()
+	}
+	r.t.Cleanup(r.stopReading)
+}
+
+// totals returns what the run has shown so far.
+func (r *run) totals() totals {
+	t := r.shown
+	t.Commits, t.Reads, t.Sweeps = r.shop.record().commits.Load(), r.readers.counts(), maps.Clone(r.sweeps.reasons)
+	return t
 }
 
 // round strikes with faults while the application works. It heals them, holds the application, and compares.
@@ -50,8 +86,8 @@ func (r *run) round(faults []fault) time.Duration {
 	for _, f := range faults {
 		names, due = append(names, f.name), append(due, f.sweeps...)
 	}
-	r.rounds, r.struck = r.rounds+1, r.struck+len(faults)
-	r.t.Logf("%s round %d: %s", time.Now().Format(time.TimeOnly), r.rounds, strings.Join(names, "; "))
+	r.shown.Rounds, r.shown.Faults = r.shown.Rounds+1, r.shown.Faults+int64(len(faults))
+	r.t.Logf("%s round %d: %s", time.Now().Format(time.TimeOnly), r.shown.Rounds, strings.Join(names, "; "))
 
 	histories, began, earlier := r.redises.histories(), time.Now(), r.processes()
 	// A frozen master may be replaced, and on a busy machine so may any.
@@ -61,21 +97,30 @@ func (r *run) round(faults []fault) time.Duration {
 	r.app.advance(r.t, 10)
 	rodeIn := r.strike(faults)
 	healed := time.Now()
+	// The recovery begins under writes. That of a lone fault is timed, and so is left in peace.
+	for len(faults) > 1 && !r.readers.passed(healed) && time.Since(healed) < writesInRecovery {
+		time.Sleep(readPace)
+	}
 	r.app.hold()
 	r.redises.awaitWhole(r.t, r.Redis)
 	right, since := r.compare(lost)
-	r.right += right
+	compared := time.Now()
+	r.readers.losses.note(strings.Fields(r.redises.histories())...) // That ends the excuse also where no canary shows it.
+	r.shown.Compared, r.shown.Recoveries = r.shown.Compared+int64(right), append(r.shown.Recoveries, since.Sub(healed))
 	swept := r.sweptSince(began)
 	if !lost() {
-		r.strict++
+		r.shown.Strict++
 		assert.Empty(r.t, needlessSweeps(names, due, swept, r.newReaderReportedFailover(earlier)), "needless sweeps")
 		r.checkWitnesses(swept)
 	}
-	r.t.Logf("    %d keys right %.1f s after the faults ended; %d rules swept", right, since.Sub(healed).Seconds(), len(swept))
 	r.prepareNext()
 	if len(due) > 0 { // A reader that took over in the next round would read the statement again.
 		r.awaitSavedPositions()
 	}
+	r.sweeps.count(r.world)
+	r.growth.sample(r.world)
+	r.t.Logf("    the faults took %.1f s; %d keys right %.1f s later, and complete after %.1f s; %d rules swept; %.1f s to get ready",
+		healed.Sub(began).Seconds(), right, since.Sub(healed).Seconds(), compared.Sub(healed).Seconds(), len(swept), time.Since(compared).Seconds())
 	return cmp.Or(rodeIn, since.Sub(healed))
 }
 
@@ -146,11 +191,6 @@ func (w *world) sweptSince(began time.Time) (swept []string) {
 // prepareNext readies the deployment for the next round.
 func (r *run) prepareNext() {
 	r.witnesses = nil
-	if r.evicted {
-		result := r.Run(r.t, append([]string{"backfill"}, r.alwaysRules()...)...)
-		require.Zero(r.t, result.Code, result.Stderr)
-		r.evicted = false
-	}
 	r.awaitMembers()
 	r.awaitStandbys() // A reader that has lost its turn in a failover reports the gap too, before it stands by.
 	r.CatchUp(r.t)
@@ -158,18 +198,7 @@ func (r *run) prepareNext() {
 	r.Settle(r.t)
 }
 
-func (w *world) alwaysRules() (names []string) {
-	var rules []struct{ Name, Rebuild string }
-	require.NoError(w.t, yaml.Unmarshal([]byte(w.Config.Rules), &rules))
-	for _, rule := range rules {
-		if rule.Rebuild == "always" {
-			names = append(names, rule.Name)
-		}
-	}
-	return names
-}
-
-func (r *run) end() {
+func (r *run) end() totals {
 	// The last round may have emptied Redis, and the last comparison must have keys to compare.
 	testenv.Eventually(r.t, "the application to fill the cache", func() bool {
 		if r.verdict().right > 2*window {
@@ -183,7 +212,13 @@ func (r *run) end() {
 	r.awaitNoLeftovers()
 	right, _ := r.compare(func() bool { return false })
 	r.redises.checkNothingDenied(r.t)
-	r.checkGrowth(r.before)
-	r.t.Logf("%d faults in %d rounds, %d of them with no writes lost; %d commits; %d keys compared and right",
-		r.struck, r.rounds, r.strict, r.app.commits.Load(), r.right+right)
+	r.shown.Compared, r.shown.Trends = r.shown.Compared+int64(right), r.growth.check(r.world)
+	r.stopReading()
+	r.sweeps.count(r.world)
+	inVain, unread := r.readers.unchecked(r.Config.RuleNames(r.t))
+	assert.Empty(r.t, inVain, "rules whose readers never found a key")
+	t := r.totals()
+	r.t.Logf("%d faults in %d rounds; %d commits; reads: %+v; rules that are only compared after each round: %v; sweeps: %v",
+		t.Faults, t.Rounds, t.Commits, t.Reads, unread, t.Sweeps)
+	return t
 }

@@ -20,7 +20,9 @@ import (
 type verdict struct {
 	// wrong breaks the promise. lacking may still come right: a slow load, a recheck or a filter's build.
 	wrong, lacking []string
-	right          int
+	// missing are always keys.
+	missing []string
+	right   int
 }
 
 // awaitNone waits until a list of complaints is empty, and shows it if it never is.
@@ -42,33 +44,46 @@ func awaitNone(t *testing.T, what string, complaints func() []string) {
 
 // compare needs the application to be on hold. It returns how many keys are right, and when none was wrong any more.
 // Unless writes were lost, the first look after the watermark has passed must find none wrong.
-func (w *world) compare(lost func() bool) (right int, since time.Time) {
-	w.CatchUp(w.t)
-	awaitNone(w.t, "Redis to equal MySQL", func() []string {
-		began, v := time.Now(), w.verdict()
+func (r *run) compare(lost func() bool) (right int, since time.Time) {
+	r.shop.record().check(r.t)
+	r.CatchUp(r.t)
+	awaitNone(r.t, "Redis to equal MySQL", func() []string {
+		began, v := time.Now(), r.verdict()
 		if len(v.wrong) > 0 {
-			require.True(w.t, lost(), "the watermark has passed, and yet:\n%s", strings.Join(v.wrong, "\n"))
+			require.True(r.t, lost(), "the watermark has passed, and yet:\n%s", strings.Join(v.wrong, "\n"))
 			since = time.Time{}
 		} else if since.IsZero() {
 			since = began
 		}
 		right = v.right
-		return append(v.wrong, v.lacking...)
+		return slices.Concat(v.wrong, v.lacking, r.notEvicted(v.missing))
 	})
+	r.evicted = false
 	return right, since
+}
+
+// notEvicted returns the always keys that must come back. One that Redis has evicted need not, until it has been seen again.
+func (r *run) notEvicted(missing []string) (others []string) {
+	evicted := map[string]bool{}
+	for _, key := range missing {
+		if evicted[key] = r.evicted || r.evictedKeys[key]; !evicted[key] {
+			others = append(others, key)
+		}
+	}
+	r.evictedKeys = evicted
+	return others
 }
 
 func (w *world) verdict() (v verdict) {
 	w.shop.gather(w.t)
 	for _, truth := range append(promisedTruths(), w.shop.truths()...) {
-		truth.Complete = truth.Complete && !w.evicted
 		d := w.Differences(w.t, truth)
-		v.wrong, v.lacking, v.right = append(v.wrong, d.Stale...), append(v.lacking, d.Missing...), v.right+d.Right
+		v.wrong, v.missing, v.right = append(v.wrong, d.Stale...), append(v.missing, d.Missing...), v.right+d.Right
 	}
 	plain := w.Differences(w.t, plainTruth())
 	denied, unanswered := askFilter(w.t, w.Rig, "leased", leasedRows)
 	v.wrong = slices.Concat(v.wrong, denied, w.wronglyNotFound())
-	v.lacking, v.right = slices.Concat(v.lacking, plain.Stale, unanswered), v.right+plain.Right
+	v.lacking, v.right = slices.Concat(plain.Stale, unanswered), v.right+plain.Right
 	return v
 }
 
@@ -132,41 +147,4 @@ func (w *world) awaitNoLeftovers() {
 		}
 		return left
 	})
-}
-
-// gcPercent has the members collect garbage often, so that what was live at the last run is recent.
-const gcPercent = 20
-
-// footprint is what a process holds on to.
-type footprint struct {
-	goroutines float64
-	// heap is what was live at the collector's last run, with the binary's untouched headroom.
-	heap float64
-}
-
-func (f footprint) String() string {
-	return fmt.Sprintf("%.0f goroutines and %.1f MB of live heap", f.goroutines, f.heap/1e6)
-}
-
-func (w *world) footprint(m *member) footprint {
-	return footprint{m.Metric(w.t, "go_goroutines"), m.Metric(w.t, "go_memstats_next_gc_bytes") * 100 / (100 + gcPercent)}
-}
-
-// checkGrowth compares the veterans with how they began. The slack covers a standby that has
-// become the reader, a share of the added partitions, and pools of connections that have filled.
-func (w *world) checkGrowth(before map[*member]footprint) {
-	var added float64
-	for _, s := range w.mysqls {
-		added += float64(s.partitions - firstPartitions)
-	}
-	for m, was := range before {
-		var now footprint
-		awaitNone(w.t, "goroutines to end and memory to be freed", func() []string {
-			if now = w.footprint(m); now.goroutines > was.goroutines+20+3*added || now.heap > was.heap+16e6 {
-				return []string{fmt.Sprintf("the %s began with %v, and has %v", m.role, was, now)}
-			}
-			return nil
-		})
-		w.t.Logf("the %s that ran throughout began with %v, and ends with %v", m.role, was, now)
-	}
 }

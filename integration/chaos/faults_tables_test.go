@@ -49,7 +49,7 @@ func (s *shardedShop) faults() []fault {
 
 func alter(w *world, server *mysql, statements string) {
 	w.t.Logf("    on %s: %.100s", server.name, statements)
-	server.source().Exec(w.t, statements)
+	w.shop.record().alter(w.t, func() { server.source().Exec(w.t, statements) })
 }
 
 // nextShard names a table that does not exist yet. Its database may be new.
@@ -93,9 +93,7 @@ func (s *shardedShop) swap(w *world) {
 
 // passingShard returns a table that need not last. If all such have left, it makes one.
 func (s *shardedShop) passingShard(w *world) shard {
-	found, err := s.find(w.t.Context(), 0)
-	require.NoError(w.t, err)
-	if passing := slices.DeleteFunc(found.shards, shard.lasts); len(passing) > 0 {
+	if passing := slices.DeleteFunc(s.shards(), shard.lasts); len(passing) > 0 {
 		return pick(w, passing)
 	}
 	return s.create(w, pick(w, s.servers))

@@ -4,21 +4,26 @@ package chaos_test
 
 import (
 	"context"
-	"math/rand/v2"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 )
 
 // plainShop has its entries in one table.
-type plainShop struct{ server *mysql }
+type plainShop struct {
+	place
+	commits *record
+}
 
 func newPlainShop(t *testing.T, server *mysql) plainShop {
 	server.source().Exec(t, "CREATE TABLE entries ("+entryColumns+"); CREATE TABLE labels ("+labelColumns+");"+
 		"INSERT INTO entries "+firstEntries+"; INSERT INTO labels SELECT DISTINCT grp, 0 FROM entries")
-	return plainShop{server}
+	at := place{server, "entries", "labels"}
+	return plainShop{at, newRecord(t, []*mysql{server}, func(ctx context.Context, _ *mysql) (map[rowID]row, error) {
+		rows := map[rowID]row{}
+		return rows, scanPlace(ctx, rows, at, "TRUE")
+	})}
 }
 
 func (plainShop) rules() string {
@@ -40,17 +45,22 @@ func (plainShop) truths() []rig.Truth {
 }
 
 func (plainShop) kinds() []keyKind      { return nil }
+func (plainShop) probes() []probe       { return nil }
+func (p plainShop) record() *record     { return p.commits }
 func (plainShop) faults() []fault       { return nil }
 func (plainShop) tableOn(*mysql) string { return "entries" }
 func (plainShop) gather(*testing.T)     {}
 
-func (p plainShop) write(ctx context.Context, random *rand.Rand, first *atomic.Int64, value int) error {
-	if random.IntN(5) == 0 {
-		last := int(first.Add(1) - 1)
-		return p.server.exec(ctx, addLabel("labels", last+window)+addEntry("entries", last+window)+dropEntries("entries", last))
-	}
-	from := int(first.Load())
-	return p.server.exec(ctx, randomWrite(random, "entries", "labels", from+random.IntN(window), from+random.IntN(window), value))
+func (p plainShop) write(ctx context.Context, w writer) error {
+	return p.commits.commit(ctx, p.server, func(d *draft) {
+		if w.IntN(5) == 0 {
+			w.slide(d, p.place)
+			w.tidy(d, p.place)
+		} else {
+			w.changeEntry(d, p.place, w.someID())
+		}
+		w.keepBusy(d, p.server)
+	})
 }
 
 func (p plainShop) values(ctx context.Context, query string) (map[string]string, error) {

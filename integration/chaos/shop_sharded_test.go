@@ -4,6 +4,7 @@ package chaos_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,13 +35,17 @@ const (
 func tenants() []string { return []string{"acme", "globex", "initech", "hooli"} }
 
 // shardedShop spreads its entries over the tables part_P.entries_N of several servers, and has a database for each tenant.
-// It asks the servers which tables they have, so that a load never goes by a list that is older than its lease.
 type shardedShop struct {
 	servers []*mysql
 	// writing is held by each write and each change of the tables, which keeps a live row in one table only.
 	writing sync.Mutex
 	// made numbers the tables that are added.
-	made int
+	made    int
+	commits *record
+
+	mu sync.Mutex
+	// listed has each server's tables, as its last scan found them.
+	listed map[*mysql][]shard
 }
 
 // shard is one table of entries.
@@ -53,6 +58,13 @@ func (s shard) database() string { return fmt.Sprint("part_", s.part) }
 func (s shard) table() string    { return fmt.Sprint(s.database(), ".entries_", s.number) }
 func (s shard) lasts() bool      { return s.number < lastingTables }
 
+func (s shard) place() place {
+	if !s.lasts() {
+		return place{server: s.mysql, entries: s.table()}
+	}
+	return place{s.mysql, s.table(), s.labels()}
+}
+
 // labels names its table of labels. One that does not last has none, and names another's.
 func (s shard) labels() string {
 	if !s.lasts() {
@@ -63,7 +75,7 @@ func (s shard) labels() string {
 
 // newShardedShop gives both servers tables of the same names. The tables in the rig's database are for gather.
 func newShardedShop(t *testing.T, account string, servers []*mysql) *shardedShop {
-	shop := &shardedShop{servers: servers, made: tablesEach}
+	shop := &shardedShop{servers: servers, made: tablesEach, listed: map[*mysql][]shard{}}
 	const each = partsEach * tablesEach
 	for i, server := range servers {
 		setUp := fmt.Sprintf("GRANT SELECT ON `part\\_%%`.* TO %s; GRANT SELECT ON `tenant\\_%%`.* TO %[1]s;", account)
@@ -82,6 +94,7 @@ func newShardedShop(t *testing.T, account string, servers []*mysql) *shardedShop
 		server.source().Exec(t, setUp)
 	}
 	servers[0].source().Exec(t, "CREATE TABLE entries ("+entryColumns+", label INT); CREATE TABLE users (server TEXT, tenant TEXT, id INT, v INT)")
+	shop.commits = newRecord(t, servers, shop.scan)
 	return shop
 }
 
@@ -121,10 +134,33 @@ func (s *shardedShop) truths() []rig.Truth {
 
 func userKey(tenant string, id int) string { return fmt.Sprint("t:", tenant, ":user:", id) }
 
-// kinds leaves out the users that are witnesses, lest a read hide that one was deleted.
-func (*shardedShop) kinds() []keyKind {
+// someUser leaves out the users that are witnesses, lest a read hide that one was deleted.
+func someUser(n int) (tenant string, id int) {
 	all := tenants()
-	return []keyKind{{userRows, func(id int) string { return userKey(all[id%len(all)], 1+id/len(all)%(usersEach-1)) }}}
+	return all[n%len(all)], 1 + n/len(all)%(usersEach-1)
+}
+
+func someUserKey(n int) string { return userKey(someUser(n)) }
+
+func (*shardedShop) kinds() []keyKind  { return []keyKind{{userRows, someUserKey}} }
+func (s *shardedShop) record() *record { return s.commits }
+
+func (s *shardedShop) probes() []probe {
+	value := func(r row) string { return strconv.Itoa(r.points) }
+	teams := s.tenantsOn(s.servers[0])
+	return []probe{
+		{rule: "user", kind: "string", key: someUserKey, ids: 1, fits: func(p past, n int, got []item) bool { return hasValue(p(userID(someUser(n))), got, value) }},
+		{
+			rule: firstServersRule, kind: "hash", key: func(n int) string { return "t:" + teams[n%len(teams)] + ":team" }, ids: idsAtOnce,
+			fits: func(p past, n int, got []item) bool {
+				var ids []rowID
+				for id := range usersEach {
+					ids = append(ids, userID(teams[n%len(teams)], id))
+				}
+				return hasItems(p, ids, got, func(id rowID, r row) (item, bool) { return item{strconv.Itoa(id.id), value(r)}, true })
+			},
+		},
+	}
 }
 
 func (*shardedShop) tableOn(server *mysql) string { return shard{mysql: server}.table() }
@@ -150,13 +186,40 @@ func shardsOn(ctx context.Context, server *mysql) (shards []shard, err error) {
 	return shards, err
 }
 
+// scan is called after every change of the tables, so it also keeps their list.
+func (s *shardedShop) scan(ctx context.Context, server *mysql) (map[rowID]row, error) {
+	shards, err := shardsOn(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	s.listed[server] = shards
+	s.mu.Unlock()
+	rows := map[rowID]row{}
+	for _, shard := range shards {
+		err = errors.Join(err, scanPlace(ctx, rows, shard.place(), "live"))
+	}
+	for _, tenant := range s.tenantsOn(server) {
+		err = errors.Join(err, scanInto(ctx, rows, place{server: server}, userID(tenant, 0).table, "SELECT id, 0, 0, v FROM tenant_"+tenant+".users"))
+	}
+	return rows, err
+}
+
+func (s *shardedShop) shards() (all []shard) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, server := range s.servers {
+		all = append(all, s.listed[server]...)
+	}
+	return all
+}
+
 // with returns a query in which FROM entries and FROM users read all that a server has of them.
-// The column at is an entry's place among the shards.
 func (s *shardedShop) with(server *mysql, shards []shard, query string) string {
 	var entries, users []string
-	for i, shard := range shards {
-		entries = append(entries, fmt.Sprintf("SELECT id, grp, who, points, %d AS at, (SELECT label FROM %s l WHERE l.grp = e.grp AND %t) AS label FROM %s e WHERE live",
-			i, shard.labels(), shard.lasts(), shard.table()))
+	for _, shard := range shards {
+		entries = append(entries, fmt.Sprintf("SELECT id, grp, who, points, (SELECT label FROM %s l WHERE l.grp = e.grp AND %t) AS label FROM %s e WHERE live",
+			shard.labels(), shard.lasts(), shard.table()))
 	}
 	for _, tenant := range s.tenantsOn(server) {
 		users = append(users, fmt.Sprintf("SELECT '%s' AS tenant, id, v FROM tenant_%[1]s.users", tenant))
@@ -167,15 +230,14 @@ func (s *shardedShop) with(server *mysql, shards []shard, query string) string {
 	).Replace(query)
 }
 
+// ask keeps the tables from changing meanwhile, so that a load never goes by a list that is older than its lease.
 func (s *shardedShop) ask(ctx context.Context, server *mysql, query string) (map[string]string, error) {
-	shards, err := shardsOn(ctx, server)
-	if err != nil {
-		return nil, err
-	}
-	return server.pairs(ctx, s.with(server, shards, query))
+	s.commits.altering.RLock()
+	defer s.commits.altering.RUnlock()
+	return server.pairs(ctx, s.with(server, slices.DeleteFunc(s.shards(), func(other shard) bool { return other.mysql != server }), query))
 }
 
-// values adds up what the servers say of a key, as its sum needs. Both have a key of one row only if that has just moved.
+// values adds up what the servers say of a sum. Both have a key of one row only if that has just moved.
 func (s *shardedShop) values(ctx context.Context, query string) (map[string]string, error) {
 	all := map[string]string{}
 	for _, server := range s.servers {
@@ -184,7 +246,7 @@ func (s *shardedShop) values(ctx context.Context, query string) (map[string]stri
 			return nil, err
 		}
 		for key, value := range values {
-			if sum, err := strconv.Atoi(all[key]); err == nil {
+			if sum, err := strconv.Atoi(all[key]); err == nil && strings.Contains(query, "SUM(") {
 				more, _ := strconv.Atoi(value) // A key's values are of one type.
 				value = strconv.Itoa(sum + more)
 			}

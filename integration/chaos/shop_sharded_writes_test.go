@@ -6,124 +6,111 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"sync/atomic"
+	"slices"
+	"strings"
 	"time"
 )
 
+func userID(tenant string, id int) rowID { return rowID{"users of " + tenant, id} }
+
 // write goes on with the servers that answer. Each step leaves a row live in one table at most, so any may be the last.
-func (s *shardedShop) write(ctx context.Context, random *rand.Rand, first *atomic.Int64, value int) error {
+func (s *shardedShop) write(ctx context.Context, w writer) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	kind := random.IntN(10)
-	if kind == 0 {
-		return s.writeUser(ctx, random, value)
-	}
-	id := int(first.Load()) + random.IntN(window)
-	found, err := s.find(ctx, id)
-	if len(found.shards) == 0 {
-		return err
-	}
-	other := found.shards[random.IntN(len(found.shards))]
+	shards := s.shards()
+	kind, id, other := w.IntN(10), w.someID(), shards[w.IntN(len(shards))].place()
 	switch {
+	case kind == 0:
+		return s.writeUser(ctx, w)
 	case kind <= 2:
-		return slideOver(ctx, found.shards, other, int(first.Add(1)-1))
-	case found.row == nil && err != nil: // It may be on the server that is down.
-		return err
-	case found.row == nil:
-		found.at = other
-	case kind <= 5 && other != found.at:
-		if random.IntN(2) == 0 {
-			found.row.points = value
+		return s.slide(ctx, w, shards, other)
+	}
+	now, known := s.commits.peek(entryID(id))
+	switch {
+	case !known: // It may be on the server that is down.
+		return errUnsettled
+	case !now.exists():
+		now.place = other
+	case kind <= 5 && other != now.place:
+		return s.move(ctx, w, id, now, other)
+	}
+	return s.commits.commit(ctx, now.server, func(d *draft) {
+		w.changeEntry(d, now.place, id)
+		w.keepBusy(d, now.server)
+	})
+}
+
+func (s *shardedShop) writeUser(ctx context.Context, w writer) error {
+	tenant, id, value := tenants()[w.IntN(len(tenants()))], 1+w.IntN(usersEach-1), w.value()
+	server := s.serverOf(tenant)
+	return s.commits.commit(ctx, server, func(d *draft) {
+		if w.IntN(5) == 0 {
+			d.run(fmt.Sprintf("DELETE FROM tenant_%s.users WHERE id = %d", tenant, id), change{userID(tenant, id), row{}})
+		} else {
+			d.run(fmt.Sprintf("REPLACE INTO tenant_%s.users VALUES (%d, %d)", tenant, id, value), change{userID(tenant, id), valueOn(server, value)})
 		}
-		return move(ctx, random, *found.row, found.at, other)
-	}
-	return found.at.exec(ctx, randomWrite(random, found.at.table(), found.at.labels(), id, int(first.Load())+random.IntN(window), value))
+		w.keepBusy(d, server)
+	})
 }
 
-func (s *shardedShop) writeUser(ctx context.Context, random *rand.Rand, value int) error {
-	tenant, id := tenants()[random.IntN(len(tenants()))], 1+random.IntN(usersEach-1)
-	statement := fmt.Sprintf("REPLACE INTO tenant_%s.users VALUES (%d, %d)", tenant, id, value)
-	if random.IntN(5) == 0 {
-		statement = fmt.Sprintf("DELETE FROM tenant_%s.users WHERE id = %d", tenant, id)
-	}
-	return s.serverOf(tenant).exec(ctx, statement)
-}
-
-type entry struct{ id, grp, who, points int }
-
-// whereabouts has the tables of the servers that answered, and a live row with its table, if one of them has it.
-type whereabouts struct {
-	shards []shard
-	row    *entry
-	at     shard
-}
-
-// find returns what it has found also with an error.
-func (s *shardedShop) find(ctx context.Context, id int) (found whereabouts, failures error) {
+// slide adds the next row to one of the tables, and deletes from all what the window has left.
+func (s *shardedShop) slide(ctx context.Context, w writer, shards []shard, into place) (failures error) {
 	for _, server := range s.servers {
-		shards, err := shardsOn(ctx, server)
-		var rows map[string]string
-		if err == nil {
-			rows, err = server.pairs(ctx, s.with(server, shards, fmt.Sprint("SELECT CONCAT_WS(' ', at, grp, who, points), '' FROM entries WHERE id = ", id)))
-		}
-		if err != nil {
-			failures = errors.Join(failures, err)
-			continue
-		}
-		found.shards = append(found.shards, shards...)
-		for text := range rows {
-			at, row := 0, entry{id: id}
-			_, _ = fmt.Sscan(text, &at, &row.grp, &row.who, &row.points) // They are whole numbers.
-			found.row, found.at = &row, shards[at]
-		}
-	}
-	return found, failures
-}
-
-// slideOver moves the window past an id, and adds the next row to one of the tables.
-func slideOver(ctx context.Context, shards []shard, into shard, last int) (failures error) {
-	statements := map[*mysql]string{}
-	for _, s := range shards {
-		statements[s.mysql] += addLabel(s.labels(), last+window) + dropEntries(s.table(), last)
-	}
-	statements[into.mysql] += addEntry(into.table(), last+window)
-	for server, all := range statements {
-		failures = errors.Join(failures, server.exec(ctx, all))
+		failures = errors.Join(failures, s.commits.commit(ctx, server, func(d *draft) {
+			if server == into.server {
+				w.slide(d, into)
+				d.run(fmt.Sprintf("DELETE FROM %s WHERE NOT live AND id BETWEEN 0 AND %d", into.entries, w.first.Load()-1))
+				w.keepBusy(d, server)
+			}
+			var places []place
+			for _, shard := range shards {
+				places = append(places, shard.place())
+			}
+			w.tidy(d, slices.DeleteFunc(places, func(p place) bool { return p.server != server })...)
+		}))
 	}
 	return failures
 }
 
 // move takes a row to another table: by deleting first, or by inserting first a copy that does not count yet.
 // The old copy of the second way is sometimes left behind. On one server, a move is sometimes one transaction.
-func move(ctx context.Context, random *rand.Rand, row entry, from, to shard) error {
+// Even then the row can seem to be gone, since its tables are read one by one.
+func (s *shardedShop) move(ctx context.Context, w writer, id int, from row, to place) error {
 	type step struct {
-		shard
+		server    *mysql
 		statement string
+		changes   []change
 	}
-	insert := func(live bool) step {
-		return step{to, fmt.Sprintf("REPLACE INTO %s VALUES (%d, %d, %d, %d, %t);", to.table(), row.id, row.grp, row.who, row.points, live)}
+	moved := from
+	if moved.place = to; w.IntN(2) == 0 {
+		moved.points = w.value()
 	}
-	mark := func(s shard, live bool) step {
-		return step{s, fmt.Sprintf("UPDATE %s SET live = %t WHERE id = %d;", s.table(), live, row.id)}
+	gone, arrived := []change{{entryID(id), row{}}}, []change{{entryID(id), moved}}
+	insert := func(live bool) string {
+		return fmt.Sprintf("REPLACE INTO %s VALUES (%d, %d, %d, %d, %t)", to.entries, id, moved.grp, moved.who, moved.points, live)
 	}
-	remove := step{from, fmt.Sprintf("DELETE FROM %s WHERE id = %d;", from.table(), row.id)}
-	steps := []step{remove, insert(true)}
-	if random.IntN(2) == 0 {
-		steps = []step{insert(false), mark(from, false), mark(to, true), remove}[:3+random.IntN(2)]
+	mark := func(at place, live bool) string {
+		return fmt.Sprintf("UPDATE %s SET live = %t WHERE id = %d", at.entries, live, id)
 	}
-	if from.mysql == to.mysql && random.IntN(3) == 0 {
-		transaction := "BEGIN;"
-		for _, s := range steps {
-			transaction += s.statement
+	remove := fmt.Sprintf("DELETE FROM %s WHERE id = %d", from.entries, id)
+	steps := []step{{from.server, remove, gone}, {to.server, insert(true), arrived}}
+	if w.IntN(2) == 0 {
+		steps = []step{
+			{to.server, insert(false), nil}, {from.server, mark(from.place, false), gone}, {to.server, mark(to, true), arrived}, {from.server, remove, nil},
+		}[:3+w.IntN(2)]
+	}
+	if from.server == to.server && w.IntN(3) == 0 {
+		statements := []string{"BEGIN"}
+		for _, step := range steps {
+			statements = append(statements, step.statement)
 		}
-		return to.exec(ctx, transaction+"COMMIT")
+		steps = []step{{to.server, strings.Join(append(statements, "COMMIT"), ";"), slices.Concat(gone, arrived)}}
 	}
-	for _, s := range steps {
-		if err := s.exec(ctx, s.statement); err != nil {
+	for _, step := range steps {
+		if err := s.commits.commit(ctx, step.server, func(d *draft) { d.run(step.statement, step.changes...) }); err != nil {
 			return err
 		}
-		time.Sleep(time.Duration(random.IntN(3)*random.IntN(15)) * time.Millisecond) // A load may now come between two steps.
+		time.Sleep(time.Duration(w.IntN(3)*w.IntN(15)) * time.Millisecond) // A load may now come between two steps.
 	}
 	return nil
 }

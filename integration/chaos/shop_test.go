@@ -5,8 +5,6 @@ package chaos_test
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,8 +21,11 @@ type shop interface {
 	faults() []fault
 	// tableOn names a table of entries that a server always has.
 	tableOn(*mysql) string
-	// write makes a random change. It may slide the window, which begins at first.
-	write(ctx context.Context, random *rand.Rand, first *atomic.Int64, value int) error
+	// probes are for the rules that entryProbes lacks.
+	probes() []probe
+	// write makes a random change, and may slide the window. All of that is in the record.
+	write(context.Context, writer) error
+	record() *record
 	// values runs a query for keys and their values.
 	values(ctx context.Context, query string) (map[string]string, error)
 	// gather brings the rows to where the rig runs the truths.
@@ -116,27 +117,4 @@ func promisedTruths() []rig.Truth {
 // addEntry adds the row of an id that has just come into the window.
 func addEntry(entries string, id int) string {
 	return fmt.Sprintf("INSERT IGNORE INTO %s (id, grp, who, points) VALUES (%d, %d, %d, 0);", entries, id, id/groupSize, id%7)
-}
-
-func addLabel(labels string, id int) string {
-	return fmt.Sprintf("INSERT IGNORE INTO %s VALUES (%d, 0);", labels, id/groupSize)
-}
-
-// dropEntries deletes the rows that the window has left.
-func dropEntries(entries string, last int) string {
-	return fmt.Sprintf("DELETE FROM %s WHERE id BETWEEN 0 AND %d;", entries, last)
-}
-
-// randomWrite changes a row, and perhaps another. The values that it sets do not repeat, so an old one never looks right.
-func randomWrite(random *rand.Rand, entries, labels string, id, other, value int) string {
-	writes := []string{
-		fmt.Sprintf("UPDATE %s SET points = %d WHERE id = %d", entries, value, id),
-		fmt.Sprintf("UPDATE %s SET points = %d, who = %d WHERE id = %d", entries, value, random.IntN(7), id),
-		fmt.Sprintf("UPDATE %s SET grp = id DIV %d - %d WHERE id = %d AND id > %[2]d", entries, groupSize, random.IntN(2), id),
-		fmt.Sprintf("UPDATE %s SET points = %d WHERE id IN (%d, %d)", entries, value, id, other),
-		fmt.Sprintf("REPLACE INTO %s (id, grp, who, points) VALUES (%d, %d, %d, %d)", entries, id, id/groupSize, random.IntN(7), value),
-		fmt.Sprintf("DELETE FROM %s WHERE id = %d", entries, id),
-		fmt.Sprintf("UPDATE %s SET label = %d WHERE grp = %d", labels, value, id/groupSize),
-	}
-	return writes[random.IntN(len(writes))]
 }

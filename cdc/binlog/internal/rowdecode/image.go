@@ -27,7 +27,7 @@ func isCompressed(e *replication.RowsEvent) bool {
 
 type bitmap []byte
 
-func (b bitmap) has(i int) bool { return b[i>>3]&(1<<(i&7)) != 0 }
+func (b bitmap) has(i int) bool { return b[i>>3]>>(i&7)&1 != 0 }
 func (b bitmap) add(i int)      { b[i>>3] |= 1 << (i & 7) }
 
 // count returns how many of the first n bits are set.
@@ -51,64 +51,74 @@ const (
 	edited
 )
 
-// cell is one column of a row image.
+// cell is one column of a row image, by its place in the event's images.
 type cell struct {
-	state state
-	data  []byte
+	state      state
+	start, end int
 }
 
-// cut splits the first row image of data into cells, and returns what follows
-// it. The image holds the present columns; edits marks the edited ones among
-// the table's JSON columns, and may be nil.
-func (l *layout) cut(cells []cell, data []byte, present, edits bitmap) (rest []byte, ok bool) {
-	size := bitmapSize(present.count(len(cells)))
-	if len(data) < size {
-		return nil, false
+func (c cell) in(images []byte) []byte { return images[c.start:c.end] }
+
+// presence says which columns an event's images hold.
+type presence struct {
+	columns bitmap
+	count   int
+}
+
+// cut splits the row image that begins at a place into cells, and returns where it ends.
+func (l *layout) cut(cells []cell, images []byte, at int, present *presence) (end int, ok bool) {
+	end = at + bitmapSize(present.count)
+	if end > len(images) {
+		return 0, false
 	}
-	nulls, data := bitmap(data[:size]), data[size:]
-	var nextNull, nextJSON int
-	for i := range cells {
-		c, state := &l.columns[i], stored
-		if c.typ == mysql.MYSQL_TYPE_JSON && edits != nil {
-			if edits.has(nextJSON) {
-				state = edited
-			}
-			nextJSON++
-		}
-		if !present.has(i) {
+	nulls, whole, next := bitmap(images[at:end]), present.count == len(cells), 0
+	for i, w := range l.extents[:len(cells)] {
+		if !whole && !present.columns.has(i) {
 			cells[i] = cell{state: omitted}
 			continue
 		}
-		if nextNull++; nulls.has(nextNull - 1) {
+		if next++; nulls.has(next - 1) {
 			cells[i] = cell{state: null}
 			continue
 		}
-		end := c.size
-		if c.prefix > 0 {
-			if len(data) < c.prefix {
-				return nil, false
-			}
-			end = c.prefix + int(mysql.FixedLengthInt(data[:c.prefix]))
+		start, size := end+w.prefix, w.size
+		if start > len(images) {
+			return 0, false
 		}
-		if len(data) < end {
-			return nil, false
+		for j := start - 1; j >= end; j-- {
+			size = size<<8 | int(images[j])
 		}
-		cells[i], data = cell{state, data[c.prefix:end]}, data[end:]
+		end = start + size
+		cells[i] = cell{stored, start, end}
 	}
-	return data, true
+	return end, end <= len(images)
+}
+
+// markEdits takes the bitmap of an after image, which has a bit for each of the table's JSON columns.
+func (l *layout) markEdits(cells []cell, edits bitmap) {
+	next := 0
+	for i := range cells {
+		if l.columns[i].typ != mysql.MYSQL_TYPE_JSON {
+			continue
+		}
+		if edits.has(next) && cells[i].state == stored {
+			cells[i].state = edited
+		}
+		next++
+	}
 }
 
 // cutEdits takes what precedes an after image in a partial update: the
-// session's binlog_row_value_options, and if they say so, the bitmap for cut.
-func (l *layout) cutEdits(data []byte) (edits bitmap, rest []byte, ok bool) {
+// session's binlog_row_value_options, and if they say so, the bitmap for markEdits.
+func (l *layout) cutEdits(data []byte) (edits bitmap, ok bool) {
 	const partialJSON = byte(replication.EnumBinlogRowValueOptionsPartialJsonUpdates)
 	end := 1 + bitmapSize(l.jsonColumns)
 	switch {
 	case len(data) > 0 && data[0] == 0:
-		return nil, data[1:], true
+		return nil, true
 	case len(data) >= end && data[0] == partialJSON:
-		return data[1:end], data[end:], true
+		return data[1:end], true
 	default:
-		return nil, nil, false
+		return nil, false
 	}
 }

@@ -22,6 +22,8 @@ type layout struct {
 	types   []byte
 	meta    []uint16
 	columns []column
+	// extents are the columns', side by side for the loop that every row goes through.
+	extents []extent
 	// wanted indexes the columns whose values changes carry, and names names them.
 	wanted     []int
 	names      []string
@@ -61,6 +63,7 @@ func (d *Decoder) newLayout(ctx context.Context, w *watchlist.Entry, m *replicat
 		if l.columns[i].storage, err = storageOf(m.ColumnType[i], m.ColumnMeta[i]); err != nil {
 			return nil, err
 		}
+		l.extents = append(l.extents, l.columns[i].extent)
 	}
 	if len(m.ColumnName) > 0 {
 		err = l.nameFromEvent(ctx, &d.server, m, t)

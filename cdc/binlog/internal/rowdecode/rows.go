@@ -15,8 +15,13 @@ import (
 // reused, so that an event takes two allocations however many rows it has: one
 // for all the values and one for their text.
 type rowReader struct {
-	layout *layout
-	event  *replication.RowsEvent
+	layout  *layout
+	event   *replication.RowsEvent
+	partial bool
+	// The next image begins at images[at]. An insert's or a delete's is read as a before image.
+	images            []byte
+	at                int
+	inBefore, inAfter presence
 
 	before, after []cell
 	changed       bitmap
@@ -46,23 +51,23 @@ func (r *rowReader) read(ctx context.Context, table cdc.Table, l *layout, e *rep
 	if int(e.ColumnCount) != len(l.columns) {
 		return nil, errMalformed
 	}
-	r.begin(l, e)
+	r.begin(l, e, data)
 	defer r.release()
 	change := cdc.Change{Op: opOf(e), Table: table, Columns: l.names, PrimaryKey: l.primaryKey, UnloggedCascades: hidesCascades(e), Origin: *origin}
-	first := len(into)
+	first, update := len(into), change.Op == cdc.OpUpdate
 	// An insert that sets no column, logged as MINIMAL, has an image of no bytes.
-	for more := len(data) > 0 || bitmap(e.ColumnBitmap1).count(len(l.columns)) == 0; more; more = len(data) > 0 {
-		size := len(data)
-		if change.Op == cdc.OpUpdate {
-			data, err = r.readUpdate(ctx, data)
+	for more := len(data) > 0 || r.inBefore.count == 0; more; more = r.at < len(data) {
+		start := r.at
+		if update {
+			err = r.readUpdate(ctx)
 			change.Changed = r.changedNames()
 		} else {
-			data, err = r.readImage(ctx, data)
+			err = r.readImage(ctx)
 		}
 		if err != nil {
 			return nil, err
 		}
-		if size > 0 && len(data) == size {
+		if len(data) > 0 && r.at == start {
 			return nil, errMalformed
 		}
 		into = append(into, change)
@@ -94,9 +99,11 @@ func isPartial(e *replication.RowsEvent) bool {
 	return e.Type() == replication.EnumRowsEventTypeUnknown
 }
 
-func (r *rowReader) begin(l *layout, e *replication.RowsEvent) {
+func (r *rowReader) begin(l *layout, e *replication.RowsEvent, images []byte) {
 	n := len(l.columns)
-	r.layout, r.event = l, e
+	r.layout, r.event, r.partial, r.images, r.at = l, e, isPartial(e), images, 0
+	r.inBefore = presence{e.ColumnBitmap1, bitmap(e.ColumnBitmap1).count(n)}
+	r.inAfter = presence{e.ColumnBitmap2, bitmap(e.ColumnBitmap2).count(n)}
 	r.before, r.after = slices.Grow(r.before[:0], n)[:n], slices.Grow(r.after[:0], n)[:n]
 	r.changed = slices.Grow(r.changed[:0], bitmapSize(n))[:bitmapSize(n)]
 	r.text, r.spans = r.text[:0], r.spans[:0]
@@ -105,21 +112,23 @@ func (r *rowReader) begin(l *layout, e *replication.RowsEvent) {
 // release lets go of the event, and of the room that an unusually large one took.
 func (r *rowReader) release() {
 	const maxKept = 1 << 20
-	r.event = nil
-	clear(r.before)
-	clear(r.after)
+	r.event, r.images, r.inBefore, r.inAfter = nil, nil, presence{}, presence{}
 	if cap(r.text) > maxKept {
 		r.text = nil
 	}
 }
 
 // readImage reads the only image of an inserted or deleted row.
-func (r *rowReader) readImage(ctx context.Context, data []byte) ([]byte, error) {
-	data, ok := r.layout.cut(r.before, data, r.event.ColumnBitmap1, nil)
-	if !ok {
-		return nil, errMalformed
+func (r *rowReader) readImage(ctx context.Context) error {
+	if !r.cut(r.before, &r.inBefore) {
+		return errMalformed
 	}
-	return data, r.convertBefore(ctx)
+	return r.convertBefore(ctx)
+}
+
+func (r *rowReader) cut(cells []cell, present *presence) (ok bool) {
+	r.at, ok = r.layout.cut(cells, r.images, r.at, present)
+	return ok
 }
 
 func (r *rowReader) convertBefore(ctx context.Context) error {
@@ -131,29 +140,46 @@ func (r *rowReader) convertBefore(ctx context.Context) error {
 	return nil
 }
 
-func (r *rowReader) readUpdate(ctx context.Context, data []byte) ([]byte, error) {
-	var edits bitmap
-	data, ok := r.layout.cut(r.before, data, r.event.ColumnBitmap1, nil)
-	if ok && isPartial(r.event) {
-		edits, data, ok = r.layout.cutEdits(data)
-	}
-	if ok {
-		data, ok = r.layout.cut(r.after, data, r.event.ColumnBitmap2, edits)
-	}
-	if !ok {
-		return nil, errMalformed
+func (r *rowReader) readUpdate(ctx context.Context) error {
+	if !r.cut(r.before, &r.inBefore) || !r.cutAfter() {
+		return errMalformed
 	}
 	r.compare()
 	if err := r.convertBefore(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	return data, r.convertAfter(ctx)
+	return r.convertAfter(ctx)
 }
 
+func (r *rowReader) cutAfter() bool {
+	if !r.partial {
+		return r.cut(r.after, &r.inAfter)
+	}
+	edits, ok := r.layout.cutEdits(r.images[r.at:])
+	if r.at += 1 + len(edits); !ok || !r.cut(r.after, &r.inAfter) {
+		return false
+	}
+	if edits != nil {
+		r.layout.markEdits(r.after, edits)
+	}
+	return true
+}
+
+// compare finds the columns that the images do not show to have been left alone.
 func (r *rowReader) compare() {
 	clear(r.changed)
-	for i := range r.after {
-		if !r.layout.columns[i].unchanged(r.before[i], r.after[i]) {
+	images, before := r.images, r.before[:len(r.after)]
+	for i, after := range r.after {
+		var same bool
+		switch after.state {
+		case omitted:
+			same = !r.layout.columns[i].changesUnseen
+		case edited:
+			same = after.start == after.end
+		default:
+			same = before[i].state == after.state && bytes.Equal(before[i].in(images), after.in(images))
+		}
+		if !same {
 			r.changed.add(i)
 		}
 	}
@@ -164,18 +190,6 @@ func (r *rowReader) changedNames() []string {
 		r.last = changedSet{r.layout, append(r.last.columns[:0], r.changed...), r.layout.changedNames(r.changed)}
 	}
 	return r.last.names
-}
-
-// unchanged reports whether the images show that an update left the column alone.
-func (c *column) unchanged(before, after cell) bool {
-	switch after.state {
-	case omitted:
-		return !c.changesUnseen
-	case edited:
-		return len(after.data) == 0
-	default:
-		return before.state == after.state && bytes.Equal(before.data, after.data)
-	}
 }
 
 func (r *rowReader) convertAfter(ctx context.Context) error {
@@ -196,7 +210,7 @@ func (r *rowReader) convert(ctx context.Context, i int, from cell) error {
 		value.kind = cdc.Null
 	case stored:
 		c := &r.layout.columns[i]
-		text, err := c.appendValue(ctx, r.text, from.data, r.event)
+		text, err := c.appendValue(ctx, r.text, from.in(r.images), r.event)
 		if err == nil {
 			value, r.text = span{c.kind, len(r.text), len(text)}, text
 		} else if !errors.Is(err, errNoValue) {

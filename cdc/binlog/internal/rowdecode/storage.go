@@ -11,11 +11,13 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-// storage is how a column lies in a row image: either size bytes, or a length
-// of prefix bytes and then that many.
+// extent is the room that a value takes: either size bytes, or a length of prefix bytes and then that many.
+type extent struct{ size, prefix int }
+
+// storage is how a column lies in a row image.
 type storage struct {
-	typ          byte
-	size, prefix int
+	typ byte
+	extent
 	// width is the bytes of a CHAR or BINARY, or the digits of a DECIMAL.
 	width int
 	// scale is the digits after the point in a DECIMAL or a time.
@@ -51,7 +53,7 @@ func storageOf(typ byte, meta uint16) (storage, error) {
 	case mysql.MYSQL_TYPE_VARCHAR:
 		s.prefix = 1 + min(high, 1)
 	case mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_GEOMETRY, mysql.MYSQL_TYPE_VECTOR, mysql.MYSQL_TYPE_JSON:
-		s.prefix = low
+		s.prefix = min(low, 4)
 	case mysql.MYSQL_TYPE_STRING:
 		return stringStorage(high, low), nil
 	default:
@@ -64,10 +66,10 @@ func storageOf(typ byte, meta uint16) (storage, error) {
 // type, with two more bits of the length inverted in it, and then the length.
 func stringStorage(high, low int) storage {
 	if typ := byte(high); typ == mysql.MYSQL_TYPE_ENUM || typ == mysql.MYSQL_TYPE_SET {
-		return storage{typ: typ, size: low}
+		return storage{typ: typ, extent: extent{size: low}}
 	}
 	width := low | (^high&0x30)<<4
-	return storage{typ: mysql.MYSQL_TYPE_STRING, width: width, prefix: 1 + min(width>>8, 1)}
+	return storage{typ: mysql.MYSQL_TYPE_STRING, width: width, extent: extent{prefix: 1 + min(width>>8, 1)}}
 }
 
 func (s *storage) isOldTemporal() bool {

@@ -55,7 +55,7 @@ func (b *bench) rebuild(ctx context.Context) error {
 
 // backfill times the whole command, start-up included, on an empty Redis.
 func (b *bench) backfill(ctx context.Context) error {
-	speed, rows := b.compare("Backfill", bareLoad, "keys/s", atLeast(0.5)), b.items.rows
+	speed, rows := b.compare("Backfill", bareLoad, "keys/s", atLeast(0.6)), b.items.rows
 	s, err := b.newService(freshName(), "limits: {background_rate: 0}"+itemRule+"    rebuild: cached\n", "backfill")
 	if err != nil {
 		return err

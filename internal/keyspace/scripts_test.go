@@ -29,10 +29,11 @@ func callsThatNeedRoom() []scriptCall {
 		{"cache/notfound", "lock text", "T 9000"},
 		{"cache/count", "misses", "9000 1 2"},
 		{"bloomsync/prepare", "new", "15"},
-		{"rebuild/internal/store/claim", "lock free gone text", "W 9000 cached 0 steal string -1 9"},
-		{"rebuild/internal/store/claim", "free text", "W 9000 all 0 steal string -1 9"},
-		{"rebuild/internal/store/put", "lock set", "T set 0 9 9 9 SADD SREM 0 1 z"},
-		{"rebuild/internal/store/put", "lock text", "T string 0 1 9 9 - - 0 1 new"},
+		{"rebuild/internal/store/claim", "lock free gone text", "W 9000 cached 0 steal string -1 9 2"},
+		{"rebuild/internal/store/claim", "free text", "W 9000 all 0 steal string -1 9 1"},
+		{"rebuild/internal/store/claim", "free gone", "W 9000 all 0 steal string -1 9 2"},
+		{"rebuild/internal/store/put", "lock set", "T set 0 9 9 SADD SREM 0 1 z"},
+		{"rebuild/internal/store/set", "lock text", "T 1 0 new"},
 		{"rebuild/internal/store/patch", "lock set", "T set SCARD SADD SREM 1 a z"},
 		{"rebuild/internal/store/append", "lock built", "T SCARD SADD 1 z"},
 	}
@@ -123,8 +124,8 @@ func TestAReplicaRefusesTheScriptsThatFindNothingToDo(t *testing.T) {
 	onOldAndNew(t, func(t *testing.T, rdb *redis.Client) {
 		follow := "REPLICAOF " + strings.Replace(testenv.FreeAddr(t), ":", " ", 1)
 		for _, call := range []scriptCall{
-			{"rebuild/internal/store/claim", "free gone", "W 9000 cached 0 steal string -1 9"},
-			{"rebuild/internal/store/claim", "free text", "W 9000 missing 0 steal string -1 9"},
+			{"rebuild/internal/store/claim", "free gone", "W 9000 cached 0 steal string -1 9 1"},
+			{"rebuild/internal/store/claim", "free text", "W 9000 missing 0 steal string -1 9 1"},
 			{"rebuild/internal/store/discard", "gone", "9"},
 			{"bloomsync/add", "gone", "70"},
 			{"bloomsync/swap", "text", "older old"},

@@ -16,6 +16,8 @@ type Encoder struct {
 	// Names are those of the payload's columns.
 	Names []string
 	json  jx.Writer
+	// fields has what precedes each value in a JSON object.
+	fields []string
 }
 
 // Append adds a row's items. A NULL leaves out its field or member, and a NULL string has no value.
@@ -45,13 +47,17 @@ func (e *Encoder) Append(items []string, payload []cdc.Value) []string {
 
 func (e *Encoder) object(payload []cdc.Value) string {
 	w := &e.json
-	w.Reset()
-	w.ObjStart()
-	for i, v := range payload {
-		if i > 0 {
+	for i := len(e.fields); i < len(payload); i++ {
+		if w.Reset(); i > 0 {
 			w.Comma()
 		}
 		w.FieldStart(e.Names[i])
+		e.fields = append(e.fields, string(w.Buf))
+	}
+	w.Reset()
+	w.ObjStart()
+	for i, v := range payload {
+		w.RawStr(e.fields[i])
 		switch v.Kind {
 		case cdc.Number, cdc.JSON:
 			w.RawStr(v.Data)

@@ -11,7 +11,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-// rangeScan reads a table in short ranges of an index: no OFFSET, and no transaction that outlasts a range.
+// rangeScan reads a table in short ranges of an index: no query and no transaction outlasts a range.
 //
 // A range is given by its bounds, not by a count of rows, so the ranges divide
 // the table whatever ties there are in its order and whatever is written meanwhile.
@@ -45,13 +45,8 @@ func (s rangeScan) Next(ctx context.Context, from []cdc.Value) (bounds, error) {
 		}
 	}
 	query, args := s.query(cursors, r)
-	query += fmt.Sprintf(" ORDER BY %s LIMIT %d", strings.Join(order, ", "), s.Rows)
-	rows := 0
-	err := s.Pool.each(ctx, query, args, func(row []cdc.Value) {
-		if rows++; rows == s.Rows {
-			r.To = slices.Clone(row)
-		}
-	})
+	query += fmt.Sprintf(" ORDER BY %s LIMIT %d, 1", strings.Join(order, ", "), s.Rows-1)
+	err := s.Pool.each(ctx, query, args, func(row []cdc.Value) { r.To = slices.Clone(row) })
 	return r, err
 }
 

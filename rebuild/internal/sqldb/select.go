@@ -36,11 +36,7 @@ func (db *DB) WithoutRow(ctx context.Context, rule *plan.Rule, t *plan.Template,
 
 // Select implements [search.Tables].
 func (db *DB) Select(ctx context.Context, rule *plan.Rule, ask plan.Ask, how plan.Selection, p write.Priority, visit func(int, []string, plan.Rank) error) error {
-	places := make(map[string]int, len(ask.Keys))
-	for i, k := range ask.Keys {
-		places[k.Name] = i
-	}
-	shard := ask.Shard
+	shard, places := ask.Shard, places{keys: ask.Keys}
 	t := shard.Template(rule.Templates[0])
 	query, args := shard.LoadQuery(t, ask.Keys, how)
 	var visitErr error
@@ -59,7 +55,7 @@ func (db *DB) Select(ctx context.Context, rule *plan.Rule, ask plan.Ask, how pla
 				row, rank = shard.CutRank(row)
 			}
 			key, ok := t.Render(row[:width])
-			if at, wanted := places[rule.PartKey(key, row[width])]; ok && wanted {
+			if at, wanted := places.of(rule.PartKey(key, row[width])); ok && wanted {
 				items = e.Append(items[:0], row[width:])
 				visitErr = visit(at, items, rank)
 			}
@@ -70,6 +66,30 @@ func (db *DB) Select(ctx context.Context, rule *plan.Rule, ask plan.Ask, how pla
 		return err
 	}
 	return write.QueryError{Err: err}
+}
+
+// places finds keys by name. Rows mostly come in the order of their keys, and no map is then needed.
+type places struct {
+	keys   []plan.Key
+	last   int
+	byName map[string]int
+}
+
+func (p *places) of(name string) (at int, ok bool) {
+	for at = p.last; p.byName == nil && at < min(p.last+2, len(p.keys)); at++ {
+		if p.keys[at].Name == name {
+			p.last = at
+			return at, true
+		}
+	}
+	if p.byName == nil {
+		p.byName = make(map[string]int, len(p.keys))
+		for i, k := range p.keys {
+			p.byName[k.Name] = i
+		}
+	}
+	at, ok = p.byName[name]
+	return at, ok
 }
 
 // Exists implements [search.Tables].

@@ -26,11 +26,15 @@ func (s *Rule) Claim(ctx context.Context, c write.Claim, keys []string) ([]write
 		c.Token, lease.TTL.Milliseconds(), string(c.Want), math.Ceil(c.HotWithin.Seconds()), string(c.Conflict),
 		s.kind, c.PatchAbove, s.drainAbove,
 	}
+	namesEach := 2
+	if c.Want == write.WantAll && c.PatchAbove < 0 && !c.Tallied {
+		namesEach = 1 // Nothing depends on the keys, so only their locks are sent.
+	}
 	var calls []keyspace.Call
 	for chunk := range slices.Chunk(keys, s.perScript(ctx)) {
-		calls = append(calls, keyspace.Call{Keys: withLocks(chunk), Args: args})
+		calls = append(calls, keyspace.Call{Keys: withLocks(chunk)[:namesEach*len(chunk)], Args: append(slices.Clip(args), len(chunk))})
 	}
-	outcomes, found, err := s.run(ctx, claimScript, calls, 2)
+	outcomes, found, err := s.run(ctx, claimScript, calls, namesEach)
 	for i, outcome := range outcomes {
 		if outcome != big {
 			continue

@@ -1,16 +1,15 @@
--- Stores each value whose lock is still ours, and frees that lock.
+-- Stores each collection whose lock is still ours, and frees that lock.
 -- KEYS: the locks, then their keys.
--- ARGV: token, the type, whether to overwrite in place, the bytes of a big string, the members of
--- a big collection, the size above which to drain, the commands that add and remove members;
+-- ARGV: token, the type, whether to overwrite in place, the members of a big collection,
+-- the size above which to drain, the commands that add and remove members;
 -- then for each key its TTL in ms, a count, and that many items.
 local token, shape, in_place = ARGV[1], ARGV[2], ARGV[3] == '1'
-local big_bytes, big_members, drain_above = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
-local add, remove = ARGV[7], ARGV[8]
+local big_members, drain_above, add, remove = tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6], ARGV[7]
 -- A full Redis judges a script by its first write. This one changes nothing, and is refused.
 redis.call('SET', KEYS[1], '', redis.call('EXISTS', KEYS[1]) == 1 and 'NX' or 'XX')
--- One command for all locks, or all keys, costs far less than one for each.
+-- One command for all locks costs far less than one for each.
 local locks, keys = {unpack(KEYS, 1, #KEYS / 2)}, {unpack(KEYS, #KEYS / 2 + 1)}
-local holders, all_new = redis.call('MGET', unpack(locks)), redis.call('EXISTS', unpack(keys)) == 0
+local holders = redis.call('MGET', unpack(locks))
 
 -- A key's type, and its members if it is a collection.
 local count = {hash = 'HLEN', set = 'SCARD', zset = 'ZCARD', list = 'LLEN'}
@@ -47,23 +46,7 @@ local function overwrite(key, old_size, first, last)
   each(remove, key, gone, 1, #gone)
 end
 
-local function put_string(key, ttl, value)
-  local old_size = all_new and 0 or redis.pcall('STRLEN', key)
-  if type(old_size) ~= 'number' or old_size > big_bytes then
-    redis.call('UNLINK', key)
-  end
-  if ttl == '0' then
-    redis.call('SET', key, value)
-  else
-    redis.call('SET', key, value, 'PX', ttl)
-  end
-  return 's'
-end
-
 local function put(key, ttl, first, last)
-  if shape == 'string' and last >= first then
-    return put_string(key, ttl, ARGV[first])
-  end
   local kind, old_size = size(key)
   if old_size > drain_above then
     return 'b'
@@ -86,7 +69,7 @@ local function put(key, ttl, first, last)
   return 's'
 end
 
-local outcomes, spent, at = {}, {}, 9
+local outcomes, spent, at = {}, {}, 8
 for i, key in ipairs(keys) do
   local last, outcome = at + 1 + tonumber(ARGV[at + 1]), 'r'
   if holders[i] == token then

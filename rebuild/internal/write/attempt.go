@@ -175,7 +175,7 @@ func (a *attempt) round(ctx context.Context, leave func()) (busy bool, err error
 
 func (a *attempt) claim() Claim {
 	b := a.rule
-	c := Claim{Token: lease.NewToken(lease.Worker), Want: a.want(), HotWithin: b.HotWithin, Conflict: Wait, PatchAbove: -1}
+	c := Claim{Token: lease.NewToken(lease.Worker), Want: a.want(), HotWithin: b.HotWithin, Conflict: Wait, PatchAbove: -1, Tallied: a.pass.Tallied}
 	switch {
 	case a.pass.Orphaned:
 		c.Conflict = Steal

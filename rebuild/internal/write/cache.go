@@ -14,7 +14,7 @@ type Cache interface {
 	// Discard removes the values of keys, and leaves their locks. It works on a full Redis.
 	Discard(ctx context.Context, keys []string) error
 	// Claim revokes the leases of keys, and takes the locks of those that are wanted.
-	// Each outcome is Deleted, Load, Patch, Busy or Present, or with an error Refused. It counts the keys that had a value.
+	// Each outcome is Deleted, Load, Patch, Busy or Present, or with an error Refused.
 	Claim(ctx context.Context, c Claim, keys []string) (outcomes []Outcome, found int, err error)
 	// Renew keeps a token's locks from expiring until stop is called, and Release frees those that it still holds.
 	Renew(ctx context.Context, token string, keys []string) (stop func())
@@ -69,6 +69,8 @@ type Claim struct {
 	Conflict  Conflict
 	// PatchAbove is the number of members above which a key may be patched. Negative means never.
 	PatchAbove int
+	// Tallied asks for the count of the keys that had a value.
+	Tallied bool
 }
 
 // Want says which keys are to be loaded.

@@ -129,10 +129,7 @@ func (a *attempt) gather(ctx context.Context, token string, keys []plan.Key, par
 }
 
 func (a *attempt) put(ctx context.Context, token string, places []int, partials []partial) error {
-	var (
-		small       []Value
-		smallPlaces []int
-	)
+	small, smallPlaces := make([]Value, 0, len(places)), make([]int, 0, len(places))
 	for i := range partials {
 		d, value := &partials[i], a.value(places[i], partials[i].items)
 		a.report(d)

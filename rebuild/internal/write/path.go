@@ -114,5 +114,5 @@ func InParallel[T any](ctx context.Context, items []T, limit int, do func(contex
 
 // TableScan returns a scan of all of a rule's rows, in ranges that suit the background rate.
 func (p *Path) TableScan(rule *plan.Rule) plan.TableScan {
-	return plan.TableScan{Rule: rule, Rows: 2 * min(p.step, plan.RowsPerQuery)}
+	return plan.TableScan{Rule: rule, Rows: 2 * p.step}
 }

@@ -191,7 +191,14 @@ func TestAReaderLeavesAnImitatedAuroraWriterForAnotherWithItsID(t *testing.T) {
 	c.catchUp(t, r)
 	c.two.Become(testenv.AuroraWriter("two"))
 	c.endpoint.SetTarget(c.two.Addr)
+	moved := c.now(t)
 	testenv.Eventually(t, "a gap", func() bool { return len(r.unknowns("from the Aurora instance one to two")) == 1 })
+	for _, b := range r.all() {
+		if len(b.Changes) > 0 {
+			break
+		}
+		assert.False(t, b.Mark != nil && b.Mark.Time.After(moved), "the old writer's time has passed commits that the new one may have")
+	}
 }
 
 func TestABinlogInInnoDBIsRefusedByName(t *testing.T) {

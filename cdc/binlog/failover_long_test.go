@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
@@ -35,6 +36,20 @@ func TestFailoverBehindOneAddressAfterACrash(t *testing.T) {
 			address.SetTarget(p.replica.Addr)
 		})
 	})
+}
+
+func TestAListedHostThatIsMadeReadOnlyEarnsNoMarks(t *testing.T) {
+	s := privateShop(t)
+	s.options.Hosts = []*mysql.Config{s.options.MySQL, via(s.options.MySQL, testenv.FreeAddr(t))}
+	r := s.start(t)
+	s.Server.Exec(t, "SET GLOBAL read_only = ON")
+	from := s.now(t)
+	time.Sleep(3 * time.Second) // Six marks would be due.
+	until := s.now(t)
+	s.Server.Exec(t, "SET GLOBAL read_only = OFF")
+	s.catchUp(t, r)
+	meanwhile := slices.DeleteFunc(r.marks(), func(m cdc.Mark) bool { return m.Time.Before(from) || m.Time.After(until) })
+	assert.LessOrEqual(t, len(meanwhile), 1, "only a look that was under way at the end may earn its time")
 }
 
 // survives fails over under a reader and its standby, either of which may get the lock on the new source.

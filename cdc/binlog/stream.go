@@ -23,7 +23,7 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 		return err
 	}
 	defer func() { f.sighting.begun, f.watch = t.out.begun(), t.watch }()
-	w := &witness{server: s, out: t.out, log: f.Logger, promotion: promotion{policy: f.OnFailover, sources: t.from.Sources}}
+	w := &witness{server: s, out: t.out, log: f.Logger, listed: len(f.Hosts) > 0, promotion: promotion{policy: f.OnFailover, sources: t.from.Sources}}
 	if t.from.Unlogged {
 		w.unloggedAt = time.Now()
 	}

@@ -33,6 +33,8 @@ type witness struct {
 	server *server.Server
 	out    *batcher
 	log    *slog.Logger
+	// listed says that the server is the writable one of several hosts.
+	listed bool
 
 	upstream  upstream
 	promotion promotion
@@ -60,6 +62,10 @@ func (w *witness) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	inCharge, err := w.isInCharge(ctx)
+	if err != nil {
+		return err
+	}
 	channels, err := w.server.Channels(ctx)
 	if err != nil {
 		return err
@@ -84,11 +90,22 @@ func (w *witness) look(ctx context.Context) error {
 		if doubts, err = w.awaitLogging(ctx, omits); err != nil {
 			return err
 		}
-	} else if !earned.IsZero() && w.suspect == nil {
+	} else if inCharge && !earned.IsZero() && w.suspect == nil {
 		w.out.addSample(sample{time: earned, end: end})
 	}
 	w.report(doubts)
 	return nil
+}
+
+// isInCharge reports whether commits still go to this server. A demoted primary has a clock that goes on
+// and a log that is read to its end, so its time would pass the first commits of its successor.
+func (w *witness) isInCharge(ctx context.Context) (bool, error) {
+	if w.listed {
+		if writable, err := w.server.Writable(ctx); !writable {
+			return false, err
+		}
+	}
+	return true, w.server.CheckAddress(ctx)
 }
 
 // hasUnlogged reports whether the server has transactions that reading will never come to. Reading had got to read before the call.

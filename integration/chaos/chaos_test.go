@@ -56,7 +56,7 @@ func (w *world) beginRun() *run {
 func (r *run) startReaders() {
 	var stale atomic.Int64
 	r.readers = newReaders(r.world, func(read string) {
-		if stale.Add(1) <= 10 {
+		if stale.Add(1) <= 5 {
 			r.t.Errorf("stale read at %s", read)
 		}
 	})

@@ -293,8 +293,11 @@ func (r *readers) describe(got read, broken, present bound) string {
 	r.record.consult(func(since func(time.Time) past) {
 		got.fits(func(id rowID) []version {
 			all, allowed := since(broken.watermark.Add(-remembered))(id), since(broken.watermark)(id)
-			from := max(0, len(all)-len(allowed)-2)
-			for _, v := range all[from:min(len(all), from+4)] {
+			from := max(0, len(all)-len(allowed)-1)
+			if got.ids > 1 && all[from].until.Before(broken.watermark.Add(-time.Minute)) { // Of many rows, only those that have changed.
+				return allowed
+			}
+			for _, v := range all[from:min(len(all), from+3)] {
 				text += fmt.Sprintf("\n  %v until %s: exists %t in %q, grp %d, who %d, value %d", id, stamp(v.until), v.exists(), v.entries, v.grp, v.who, v.points)
 			}
 			return allowed

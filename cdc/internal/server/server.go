@@ -117,6 +117,23 @@ func (s *Server) Watch(ctx context.Context) error {
 	})
 }
 
+// CheckAddress returns ErrMoved if a new connection reaches another server now. It is cheaper than a look of [Server.Watch].
+func (s *Server) CheckAddress(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	if err := s.fresh.QueryRowContext(ctx, "SELECT "+s.Guard()).Scan(new(int)); errors.Is(Explain(err), ErrMoved) {
+		return ErrMoved
+	}
+	return nil // The connections in use report outages.
+}
+
+// Writable reports whether read_only is off.
+func (s *Server) Writable(ctx context.Context) (writable bool, err error) {
+	// Some servers give the setting as a word.
+	err = s.DB.QueryRowContext(ctx, "SELECT CONCAT(@@global.read_only) IN ('0', 'OFF')").Scan(&writable)
+	return writable, err
+}
+
 // Is reports whether other is this very server, and not a copy that has its id. Only then does it see a lock taken here.
 func (s *Server) Is(ctx context.Context, other *Server) (same bool, err error) {
 	if s.ID != other.ID {

@@ -42,7 +42,7 @@ type batcher struct {
 	mu       sync.Mutex
 	changes  []cdc.Change
 	bytes    int
-	tables   map[cdc.Table]bool
+	tables   map[cdc.Table]bool // until there are enough for the largest batch
 	lastSize int
 	watch    cdc.Watch
 	progress progress
@@ -95,7 +95,7 @@ func (b *batcher) fill(changes []cdc.Change) (rest []cdc.Change) {
 	n := 0
 	for ; n < len(changes) && !b.fullAt(len(b.changes)+n); n++ {
 		c := &changes[n]
-		if last == nil || *last != c.Table {
+		if changesPerTable*len(b.tables) < maxSpreadChanges && (last == nil || *last != c.Table) {
 			b.tables[c.Table], last = true, &c.Table
 		}
 		b.bytes += sizeOf(c)

@@ -48,8 +48,33 @@ var (
 // Lock names the lock of a key. It is in the key's cluster slot.
 func Lock(key string) string {
 	var room [128]byte
-	name := keyspace.AppendTag(append(room[:0], keyspace.LockPrefix+"{"...), keyspace.Slot(key))
-	return string(append(append(name, "}:"...), key...))
+	return string(append(appendLockStart(room[:0], key), key...))
+}
+
+// Locks is [Lock] for many keys. The names share their memory.
+func Locks(keys []string) []string {
+	var (
+		all   strings.Builder
+		room  [32]byte
+		bytes int
+	)
+	for _, key := range keys {
+		bytes += len(keyspace.LockPrefix+"{123456}:") + len(key)
+	}
+	all.Grow(bytes)
+	locks := make([]string, len(keys))
+	for i, key := range keys {
+		start := all.Len()
+		all.Write(appendLockStart(room[:0], key))
+		all.WriteString(key)
+		locks[i] = all.String()[start:]
+	}
+	return locks
+}
+
+// appendLockStart appends what comes before a key in the name of its lock.
+func appendLockStart(to []byte, key string) []byte {
+	return append(keyspace.AppendTag(append(to, keyspace.LockPrefix+"{"...), keyspace.Slot(key)), "}:"...)
 }
 
 // Pattern turns a glob pattern for keys into one for their locks.

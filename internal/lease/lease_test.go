@@ -113,3 +113,12 @@ func TestAJobTakesAnEvictedLockAgainButEndsIfAnotherHasIt(t *testing.T) {
 	assert.ErrorIs(t, err, ErrLost)
 	assert.Equal(t, "1w:successor", rdb.Get(t.Context(), lock).Val())
 }
+
+func TestLocksAreNamedAlikeOneByOneAndTogether(t *testing.T) {
+	keys := []string{"", "a", "a}b{", "{tag}:1", strings.Repeat("long", 100)}
+	for i, lock := range Locks(keys) {
+		if lock != Lock(keys[i]) {
+			t.Errorf("the lock of %q is %q, want %q", keys[i], lock, Lock(keys[i]))
+		}
+	}
+}

@@ -14,9 +14,6 @@ import (
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 )
 
-// keysPerUnlink keeps one UNLINK to well under a millisecond.
-const keysPerUnlink = 500
-
 var (
 	//go:embed discard.lua
 	discardSource string
@@ -25,18 +22,23 @@ var (
 
 // Invalidate implements [write.Cache].
 func (s *Rule) Invalidate(ctx context.Context, keys []string) (found int, err error) {
-	locks := plan.Map(keys, lease.Lock)
-	if s.drainAbove > int64(s.options.Members) && !s.shards.OneSlot(ctx) {
-		return s.unlink(ctx, locks, keys)
+	locks := lease.Locks(keys)
+	if s.drainAbove > int64(s.options.Members) {
+		if !s.shards.OneSlot(ctx) {
+			return s.unlinkOnOneServer(ctx, locks, keys)
+		}
+		if found, locks, keys = s.unlinkPairs(ctx, locks, keys); len(keys) == 0 {
+			return found, nil
+		}
 	}
 	// With shards, a redirection or a proxy could reorder one pipeline, and a load land between its two halves.
 	// After an error the caller does both again.
-	_, locksErr := s.unlink(ctx, locks, nil)
+	_, _, locksErr := s.unlink(ctx, cmdUnlink, locks, nil)
 	if locksErr != nil && !outage.IsTrouble(locksErr) {
 		return 0, locksErr
 	}
-	found, err = s.discard(ctx, keys)
-	return found, worse(locksErr, err)
+	more, err := s.discard(ctx, keys)
+	return found + more, worse(locksErr, err)
 }
 
 // Discard implements [write.Cache].
@@ -47,7 +49,8 @@ func (s *Rule) Discard(ctx context.Context, keys []string) error {
 
 func (s *Rule) discard(ctx context.Context, keys []string) (found int, err error) {
 	if s.drainAbove > int64(s.options.Members) {
-		return s.unlink(ctx, nil, keys)
+		_, found, err = s.unlink(ctx, cmdUnlink, nil, keys)
+		return found, err
 	}
 	var calls []keyspace.Call
 	for chunk := range slices.Chunk(keys, s.perScript(ctx)) {
@@ -60,33 +63,6 @@ func (s *Rule) discard(ctx context.Context, keys []string) (found int, err error
 		}
 	}
 	return found, err
-}
-
-// unlink removes locks and then keys, and counts the keys that were there.
-// With shards it names one to a command, which works even while its slot is moving.
-func (s *Store) unlink(ctx context.Context, locks, keys []string) (found int, err error) {
-	perCommand, pipe := s.shards.PerCommand(ctx, keysPerUnlink), s.rdb.Pipeline()
-	send := func(names []string) (replies []*redis.IntCmd) {
-		for chunk := range slices.Chunk(names, perCommand) {
-			var reply *redis.IntCmd
-			if perCommand == 1 { // A cluster's client finds the slot from a string.
-				reply = pipe.Unlink(ctx, chunk[0])
-			} else {
-				reply = redis.NewIntCmd(ctx, appendItems(append(make([]any, 0, 1+len(chunk)), "unlink"), chunk)...)
-				_ = pipe.Process(ctx, reply) // It only queues the command.
-			}
-			replies = append(replies, reply)
-		}
-		return replies
-	}
-	send(locks)
-	replies := send(keys)
-	_, err = pipe.Exec(ctx)
-	s.shards.Note(err)
-	for _, reply := range replies {
-		found += int(reply.Val())
-	}
-	return found, keyspace.Blame(err)
 }
 
 // Collect removes the big collections whose deadline has come, and drains the bin unless another process is at it.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"unicode"
 
 	"github.com/redis/go-redis/v9"
@@ -68,6 +69,8 @@ type Rule struct {
 	inPlace bool
 	// drainAbove is the size above which a script must leave an old value to the bin.
 	drainAbove int64
+	// metLocks says that some had a lock when it last invalidated many keys.
+	metLocks atomic.Bool
 }
 
 // commands are those that count, add and remove the members of one type of collection.

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rebuilder/rebuilder/internal/keyspace"
+)
+
+// keysPerUnlink keeps one UNLINK to well under a millisecond.
+const keysPerUnlink = 500
+
+// The commands that take any number of names, and reply how many were there.
+const (
+	cmdUnlink = "unlink"
+	cmdExists = "exists"
+)
+
+// unlink sends a command for locks and then removes keys, and counts those of each that were there.
+// With shards it names one to a command, which works even while its slot is moving.
+func (s *Store) unlink(ctx context.Context, forLocks string, locks, keys []string) (locked, found int, err error) {
+	perCommand, pipe := s.shards.PerCommand(ctx, keysPerUnlink), s.rdb.Pipeline()
+	ofLocks := queueCounting(ctx, pipe, forLocks, locks, perCommand)
+	ofKeys := queueCounting(ctx, pipe, cmdUnlink, keys, perCommand)
+	_, err = pipe.Exec(ctx)
+	s.shards.Note(err)
+	return sum(ofLocks), sum(ofKeys), keyspace.Blame(err)
+}
+
+func queueCounting(ctx context.Context, pipe redis.Pipeliner, command string, names []string, perCommand int) (replies []*redis.IntCmd) {
+	for chunk := range slices.Chunk(names, perCommand) {
+		var reply *redis.IntCmd
+		if perCommand == 1 { // A cluster's client finds the slot from a string.
+			reply = redis.NewIntCmd(ctx, command, chunk[0])
+		} else {
+			reply = redis.NewIntCmd(ctx, appendItems(append(make([]any, 0, 1+len(chunk)), command), chunk)...)
+		}
+		_ = pipe.Process(ctx, reply) // It only queues the command.
+		replies = append(replies, reply)
+	}
+	return replies
+}
+
+func sum(replies []*redis.IntCmd) (n int) {
+	for _, reply := range replies {
+		n += int(reply.Val())
+	}
+	return n
+}
+
+// unlinkOnOneServer removes locks and keys, and counts the keys that were there.
+//
+// Redis seeks a missing name in two tables for UNLINK, and in one for EXISTS. So the locks of many keys are only counted, unless the last such keys had some.
+// The count shares a pipeline with the removal, so that both reach the same server. If there is a lock, its load may store just after that, and all is done again.
+func (s *Rule) unlinkOnOneServer(ctx context.Context, locks, keys []string) (found int, err error) {
+	many, counted := len(keys) >= keysPerUnlink, 0
+	if many && !s.metLocks.Load() {
+		counted, found, err = s.unlink(ctx, cmdExists, locks, keys)
+		if refused := keyspace.IsWithheld(err); !refused && (counted == 0 || err != nil) {
+			return found, err
+		}
+	}
+	revoked, again, err := s.unlink(ctx, cmdUnlink, locks, keys)
+	if many {
+		s.metLocks.Store(counted+revoked > 0)
+	}
+	return max(found, again), err
+}
+
+// pairs is one master's part of some keys: a command for each, which removes the key and its lock at once.
+type pairs struct {
+	redis.Pipeliner
+	// places are those of its keys among all.
+	places  []int
+	replies []redis.Cmder
+	err     error
+}
+
+// unlinkPairs sends each master of a cluster its [pairs], and counts the keys that had a value or a lock. It follows no redirection.
+// It returns the keys, with their locks, of each master where a command failed, and all of them if it cannot address the masters.
+func (s *Store) unlinkPairs(ctx context.Context, locks, keys []string) (found int, locksLeft, keysLeft []string) {
+	cluster, ok := s.rdb.(*redis.ClusterClient)
+	if !ok {
+		return 0, locks, keys
+	}
+	// A proxy may take a command apart.
+	if hidden, err := s.shards.Hidden(ctx); hidden || err != nil {
+		return 0, locks, keys
+	}
+	byMaster, args := map[*redis.Client]*pairs{}, make([]any, 0, 3*len(keys))
+	for i, key := range keys {
+		master, err := cluster.MasterForKey(ctx, key)
+		if err != nil {
+			return 0, locks, keys
+		}
+		p := byMaster[master]
+		if p == nil {
+			p = &pairs{Pipeliner: master.Pipeline()}
+			byMaster[master] = p
+		}
+		p.places, args = append(p.places, i), append(args, cmdUnlink, &locks[i], &keys[i])
+		_ = p.Process(ctx, redis.NewIntCmd(ctx, args[3*i:]...)) // It only queues the command.
+	}
+	var sent sync.WaitGroup
+	for _, p := range byMaster {
+		sent.Go(func() { p.replies, p.err = p.Exec(ctx) })
+	}
+	sent.Wait()
+	for _, p := range byMaster {
+		for n, i := range p.places {
+			found += int(min(1, p.replies[n].(*redis.IntCmd).Val()))
+			if p.err != nil {
+				locksLeft, keysLeft = append(locksLeft, locks[i]), append(keysLeft, keys[i])
+			}
+		}
+	}
+	return found, locksLeft, keysLeft
+}

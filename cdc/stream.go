@@ -18,7 +18,7 @@ type Source interface {
 // Sink receives changes.
 type Sink interface {
 	// Apply returns once the batch has taken effect, waiting out any outage. A part
-	// of it that is held up may be finished later, before its Ack. An error ends the source.
+	// of it that is held up, or belongs to a backlog, may be finished later, before its Ack. An error ends the source.
 	// Calls for one partition come one at a time and in order; calls for different partitions overlap.
 	Apply(ctx context.Context, batch Batch) error
 }

@@ -46,8 +46,10 @@ type firstPass struct {
 	room int64
 	// hurried says that it found no room and its rule has a loader. It then only deletes, which takes the stream no longer than any rule does.
 	hurried bool
-	// awaited says that the stream waits for it.
-	awaited bool
+	// over is closed once the stream need not wait for it. awaited is what the stream waits for when it has begun: that, the one of the pass before, or nil.
+	over, awaited chan struct{}
+	// overlaps says that the stream waits for it only after beginning the next, so that Redis is busy while a backlog's next keys are found.
+	overlaps bool
 	// slowAt is when it will have taken long for its size, or zero for one that is large.
 	slowAt time.Time
 	// marks wait for it.
@@ -55,12 +57,15 @@ type firstPass struct {
 	timing timing
 }
 
-// begin starts the first pass over some work. The channel is closed once the stream need not wait for it.
+// begin starts the first pass over some work. The channel, unless it is nil, is what the stream is to wait for.
 func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) (<-chan struct{}, error) {
-	p := &firstPass{stage: s, ticket: t, timing: l.beginTiming(work)}
+	p := &firstPass{stage: s, ticket: t, timing: l.beginTiming(work), over: make(chan struct{})}
 	units := unitsOf(work)
 	if units < steadyKeys {
 		p.slowAt = time.Now().Add(patience / 2)
+	} else {
+		// Two rebuilds of one key would wait for each other's lock.
+		p.overlaps = s == &l.known && !work.Rule.Rebuilds() && !t.since.IsZero() && time.Since(t.since) > backlogLag
 	}
 	admitted, err := l.admit(ctx, p, passUnits+units+int64(work.Commits.Len()/commitsPerUnit), work.Rule.Loader != nil)
 	if err != nil {
@@ -75,8 +80,7 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 		return nil, nil
 	}
 	t.hold()
-	over := make(chan struct{})
-	letGo := sync.OnceFunc(func() { close(over) })
+	letGo := sync.OnceFunc(func() { close(p.over) })
 	l.router.start(func(ctx context.Context) error {
 		defer letGo()
 		if work.Rule.Loader != nil && !p.hurried {
@@ -95,10 +99,7 @@ func (l *Lane) begin(ctx context.Context, s *stage, t *ticket, work *plan.Work) 
 		l.end(p)
 		return nil
 	})
-	if !p.awaited {
-		return nil, nil
-	}
-	return over, nil
+	return p.awaited, nil
 }
 
 // admit lists a pass as open. Where it needs room, that is waited for as long as the lane is only busy, as with a backlog.
@@ -110,15 +111,21 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64, hasLoader b
 		defer l.mu.Unlock()
 		now := time.Now()
 		precedes := func(o *firstPass) bool { return o.stage == s && o.ticket.partition == p.ticket.partition }
-		first := !slices.ContainsFunc(l.open, precedes)
+		at := slices.IndexFunc(l.open, precedes)
+		first := at < 0
 		if !first && s.late.take(units) {
 			p.room = units
 		} else if !first && hasLoader && s == &l.known {
 			p.hurried = !slices.ContainsFunc(l.open, func(o *firstPass) bool { return precedes(o) && o.hurried })
 		}
 		if admitted = first || p.room > 0 || p.hurried; admitted {
+			var overlapped *firstPass
+			if !first && l.open[at].overlaps && !slices.ContainsFunc(l.open[at+1:], precedes) {
+				overlapped = l.open[at]
+			}
+			keepsUp := (first || overlapped != nil) && now.Sub(s.slowAt) > waryFor && (s == &l.known || now.Sub(l.troubledAt) > waryFor)
+			p.pace(keepsUp || p.hurried, overlapped)
 			l.open, l.busyAt = append(l.open, p), now
-			p.awaited = p.hurried || first && now.Sub(s.slowAt) > waryFor && (s == &l.known || now.Sub(l.troubledAt) > waryFor)
 			return true, nil
 		}
 		if l.progress.Handled()-handled >= steadyKeys {
@@ -131,6 +138,18 @@ func (l *Lane) admit(ctx context.Context, p *firstPass, units int64, hasLoader b
 		return true, nil
 	})
 	return admitted, err
+}
+
+// pace settles what the stream waits for. It waits for no pass twice, and for none of a lane that does not keep up. The caller has the lane's lock.
+func (p *firstPass) pace(keepsUp bool, overlapped *firstPass) {
+	switch {
+	case !keepsUp:
+		p.overlaps = false
+	case !p.overlaps:
+		p.awaited = p.over
+	case overlapped != nil:
+		p.awaited, overlapped.overlaps = overlapped.over, false
+	}
 }
 
 func (l *Lane) firstPass(ctx context.Context, p *firstPass, work *plan.Work, troubled func()) (*unconfirmed, error) {

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -19,4 +20,14 @@ func TestPackedKeysComeBackAsTheyWere(t *testing.T) {
 		assert.Equal(t, keys, packKeys(keys[n:]).appendTo(keys[:n:n]))
 	}
 	assert.Empty(t, packKeys(nil).appendTo(nil))
+}
+
+func TestKeysThatCountUpwardsTakeUnderAByteEach(t *testing.T) {
+	keys := make([]plan.Key, 8000)
+	for i := range keys {
+		keys[i].Name = fmt.Sprint("item:", 995_000+i, ":detail")
+	}
+	packed := packKeys(keys)
+	assert.Less(t, len(packed.data), len(keys))
+	assert.Equal(t, keys, packed.appendTo(nil))
 }

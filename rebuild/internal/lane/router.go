@@ -120,8 +120,8 @@ func (r *Router) Late() (passes int) {
 	return passes
 }
 
-// Apply returns after the first pass over a batch's keys, except in lanes that are slow or in trouble. It acknowledges the
-// batch after the second pass, or once a catch-up is stored in its place. While the whole of Redis is down, it waits.
+// Apply returns after the first pass over a batch's keys, except in lanes that are slow or in trouble, and one batch sooner where a backlog's keys are only deleted.
+// It acknowledges the batch after the second pass, or once a catch-up is stored in its place. While the whole of Redis is down, it waits.
 func (r *Router) Apply(ctx context.Context, batch cdc.Batch) error {
 	if err := outage.Poll(ctx, 20*time.Millisecond, func() (bool, error) { return !r.redis.Down(), nil }); err != nil {
 		return err

@@ -29,24 +29,23 @@ type Rows struct {
 // KeySet gathers dirty keys, each once.
 type KeySet struct {
 	Keys  []Key
-	index map[string]int
+	index *keyIndex
 	// Merged counts the keys that were added again.
 	Merged int
 }
 
 // expect makes room in a new set.
 func (s *KeySet) expect(keys int) {
-	s.Keys, s.index = make([]Key, 0, keys), make(map[string]int, keys)
+	s.Keys, s.index = make([]Key, 0, keys), newKeyIndex(keys)
 }
 
 // Add adds a key, or widens what is dirty of one that is there.
 func (s *KeySet) Add(k Key) {
-	at, seen := s.index[k.Name]
-	if !seen {
-		if s.index == nil {
-			s.index = map[string]int{}
-		}
-		s.index[k.Name] = len(s.Keys)
+	if s.index == nil {
+		s.index = newKeyIndex(0)
+	}
+	at := s.index.place(s.Keys, k.Name)
+	if at == len(s.Keys) {
 		s.Keys = append(s.Keys, k)
 		return
 	}

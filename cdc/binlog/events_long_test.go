@@ -29,3 +29,14 @@ func TestEventsAroundTheSizeOfTheBufferAndOfAPacketComeWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestMariaDBsCompressedEventsAreDecodedAsGoMySQLDecodesThem(t *testing.T) {
+	t.Parallel()
+	args := []string{"--log-bin-compress", "--log-bin-compress-min-len=100", "--binlog-row-metadata=FULL"}
+	s := newShop(t, testenv.StartMySQL(t, testenv.MySQLOptions{Version: "mariadb", Args: args}).Database(t))
+	r := s.start(t)
+	decodesAsGoMySQL(t, s)
+	s.catchUp(t, r)
+	assert.Empty(t, r.unknowns("decoded"))
+	assert.Greater(t, len(r.rows()), 10)
+}

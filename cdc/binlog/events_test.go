@@ -59,7 +59,7 @@ func parse(t *testing.T, p *dump.Parser, raw []byte, look func(dump.Event)) {
 	clear(e.RawData)
 }
 
-func mixedStatements(seed uint64, mariaDB, old bool) string {
+func mixedStatements(partialJSON bool) string {
 	kinds := []string{
 		"INSERT INTO items (id, note) VALUES (%[1]d, REPEAT('x', %[1]d * %[1]d)), (-%[1]d, NULL)",
 		"INSERT INTO parted (id, doc) VALUES (%d, JSON_OBJECT('a', 1, 'b', REPEAT('y', 50)))",
@@ -70,10 +70,10 @@ func mixedStatements(seed uint64, mariaDB, old bool) string {
 		"ALTER TABLE parted ADD c%d INT",
 	}
 	statements := []string{"CREATE TABLE parted (id INT PRIMARY KEY, v INT, doc JSON) PARTITION BY HASH (id) PARTITIONS 2", "INSERT INTO items (id) VALUES (0)"}
-	if !mariaDB && !old {
+	if partialJSON {
 		statements = append(statements, "SET binlog_row_value_options = PARTIAL_JSON")
 	}
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := rand.New(rand.NewPCG(1, 0))
 	for i := range 5 {
 		for j, kind := range random.Perm(len(kinds)) {
 			statements = append(statements, fmt.Sprintf(kinds[kind], 1+i*71+j))
@@ -84,8 +84,11 @@ func mixedStatements(seed uint64, mariaDB, old bool) string {
 
 func TestEventsAreDecodedAsGoMySQLDecodesThem(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, testenv.MySQL(t))
-	from, events := s.record(t, mixedStatements(1, s.Server.MariaDB, s.Server.MySQL57))
+	decodesAsGoMySQL(t, newShop(t, testenv.MySQL(t)))
+}
+
+func decodesAsGoMySQL(t *testing.T, s *shop) {
+	from, events := s.record(t, mixedStatements(!s.Server.MariaDB && !s.Server.MySQL57))
 	var wantImages []byte
 	theirs := replication.NewBinlogParser()
 	if theirs.SetFlavor("mysql"); from.MariaDB {
@@ -148,7 +151,7 @@ func TestRowsAreReadOnlyByTheTableMapOfTheirOwnStatement(t *testing.T) {
 	assert.Equal(t, "other", tableOf(events[0], tableMap, rows))
 	assert.Empty(t, tableOf(rows), "the statement has ended")
 	assert.Equal(t, "again", tableOf(bytes.Replace(tableMap, []byte("other"), []byte("again"), 1), rows), "the id has been given to another table")
-	assert.Empty(t, tableOf(tableMap, rows[:replication.EventHeaderSize+12]), "the event is cut short")
+	assert.Empty(t, tableOf(tableMap, rows[:replication.EventHeaderSize+11]), "the event is cut short")
 
 	// These are more maps than are kept.
 	long := slices.Concat(tableMap[:len(tableMap)-4], []byte{0xf0, 0xfc, 0, 0xf0}, make([]byte, 0xf000+4))

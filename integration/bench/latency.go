@@ -170,6 +170,14 @@ func (b *bench) commitSteadily(ctx context.Context, commits int, gap time.Durati
 
 // timeDeletions returns, for each commit, the milliseconds from sending it until Redis announced that the last of its row's keys was gone.
 func (b *bench) timeDeletions(ctx context.Context, commits int, gap time.Duration, keysOf func(id int) []string) ([]float64, error) {
+	return b.timeDeletionsOf(ctx, commits, keysOf, func() ([]time.Time, error) {
+		sent, _, err := b.commitSteadily(ctx, commits, gap)
+		return sent, err
+	})
+}
+
+// timeDeletionsOf is timeDeletions for any load that changes each of the first rows once, and returns when it sent each.
+func (b *bench) timeDeletionsOf(ctx context.Context, commits int, keysOf func(id int) []string, load func() ([]time.Time, error)) ([]float64, error) {
 	rows := map[string]int{}
 	for id := range commits {
 		for _, name := range keysOf(id) {
@@ -202,7 +210,8 @@ func (b *bench) timeDeletions(ctx context.Context, commits int, gap time.Duratio
 		}
 		heard <- nil
 	}()
-	sent, delays, err := b.commitSteadily(ctx, commits, gap)
+	delays := make([]float64, commits)
+	sent, err := load()
 	if err == nil {
 		err = <-heard
 	}

@@ -73,6 +73,8 @@ func (c *cost) add(spent cpuTimes, changes int) {
 type results struct {
 	comparisons []*comparison
 	costs       []*cost
+	// shares is nil unless consistency was measured.
+	shares *shares
 }
 
 func (r *results) compare(work, beside, unit string, goal target) *comparison {
@@ -97,6 +99,9 @@ func (r *results) tables() string {
 		s := c.ratio()
 		row(c.work, c.beside, c.unit, figure(median(c.ours)), figure(median(c.theirs)),
 			fmt.Sprintf("**%s** (%s–%s)", figure(s.median), figure(s.least), figure(s.most)), c.verdict())
+	}
+	if r.shares != nil {
+		out.WriteString(r.shares.table())
 	}
 	if len(r.costs) == 0 {
 		return out.String()

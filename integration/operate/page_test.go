@@ -116,6 +116,7 @@ func TestTheStatusPageInABrowser(t *testing.T) {
 	testenv.Eventually(t, "the charts to show the load", func() bool {
 		return b.eval(`[...document.querySelectorAll("path.line")].every(line => line.getBBox().width > 0 && line.getBBox().y < 100)`) == "true"
 	})
+	b.await("#consistency", "%")
 	if *screenshots != "" {
 		time.Sleep(time.Minute)
 		b.await("h1", "The cache is up to date")

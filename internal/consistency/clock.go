@@ -22,7 +22,7 @@ type clock struct {
 	server string
 	// fine says that their times have fractions of a second. whole is the last that had none, if none with one has followed.
 	fine  bool
-	whole time.Time
+	whole int64
 	// doubted has it read again soon.
 	doubted chan struct{}
 }
@@ -37,9 +37,10 @@ func (c *clock) follow(cs Commits) {
 	}
 	// An exact time now and then falls on a whole second, but hardly two in a row.
 	if cs.fine {
-		c.fine, c.whole = true, time.Time{}
+		c.fine, c.whole = true, 0
 	} else {
-		c.fine, c.whole = c.fine && (c.whole.IsZero() || c.whole.Equal(cs.at)), cs.at
+		last := cs.micros(cs.list[len(cs.list)-1])
+		c.fine, c.whole = c.fine && (c.whole == 0 || c.whole == last), last
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -131,6 +132,14 @@ func TestCommitsAreTimedByMySQLsClock(t *testing.T) {
 	}
 }
 
+func TestCommitsFarApartInOneBatchNeverLookSoonerThanTheyWere(t *testing.T) {
+	deploy(t, &deployment{}, func(t *testing.T, d *deployment) {
+		d.right(0, d.change(1, time.Millisecond), d.change(2, 1<<32*time.Microsecond))
+		assert.Equal(t, [4]int64{1, 1, 1, 1}, d.counts().Late)
+		assert.Equal(t, 1, commitsOf(d.change(1, time.Hour), d.change(2, 0)).Since(time.Now()).Len())
+	})
+}
+
 func TestASlowAnswerFromTheClockNeverShortensADelay(t *testing.T) {
 	deploy(t, &deployment{trip: 20 * time.Millisecond}, func(t *testing.T, d *deployment) {
 		d.right(0, d.change(1, 101*time.Millisecond), d.change(2, 79*time.Millisecond))
@@ -169,7 +178,6 @@ func TestACommitCountsOnceAndAsLateAsItsLastKey(t *testing.T) {
 		d.right(1, small)
 		assert.Equal(t, Counts{Commits: 3, Samples: 3}, d.counts())
 
-		large.Origin.Offset++ // A producer gives each statement's.
 		d.right(1, large)
 		d.workers[0].Late(commitsOf(swept))
 		d.workers[1].Late(commitsOf(swept))
@@ -188,13 +196,14 @@ func TestCommitsAreToldApartByWhateverTheSourceGives(t *testing.T) {
 		cs := Commits{Source: source}
 		for _, c := range []cdc.Change{
 			{Origin: cdc.Origin{GTID: "0-1-7", Time: at}}, {Origin: cdc.Origin{GTID: "0-1-8", Time: at}},
-			{Origin: cdc.Origin{Offset: 4, Time: at}}, {Origin: cdc.Origin{Offset: 5, Time: at}}, {Origin: cdc.Origin{Offset: 5, Time: at.Add(time.Minute)}},
+			{Origin: cdc.Origin{Offset: 4, Time: at}}, {Origin: cdc.Origin{Offset: 5, Time: at}}, {Origin: cdc.Origin{File: "next", Offset: 5, Time: at.Add(time.Minute)}},
 			{Origin: cdc.Origin{Time: at}, After: row("1")}, {Origin: cdc.Origin{Time: at}, After: row("2")},
 		} {
 			cs.Note(&c)
 			cs.Note(&c)
 		}
 		require.Equal(t, 7, cs.Len())
+		cs.Note(&cdc.Change{Origin: cdc.Origin{GTID: "0-1-7", Offset: 9, Time: at}}) // A producer gives each statement's offset.
 		assert.Equal(t, 1, cs.Since(at.Add(time.Minute+time.Second/2)).Len())
 		for _, c := range cs.list {
 			hashes[c.hash] = true
@@ -353,6 +362,12 @@ func (m *memory) UpdateWindow(_ context.Context, edit func(*Window, time.Time)) 
 	return nil
 }
 
+func cpuTime(b *testing.B) int64 {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return usage.Utime.Nano() + usage.Stime.Nano()
+}
+
 // BenchmarkMeter gives the cost for a change, where the sample is stored after every 200,000 of them.
 func BenchmarkMeter(b *testing.B) {
 	const batch, perSave = 2000, 200_000
@@ -362,13 +377,13 @@ func BenchmarkMeter(b *testing.B) {
 			m.clockOf("").asked, m.clockOf("").answer = now, now
 			for i := range changes {
 				changes[i].Origin = cdc.Origin{
-					Offset: uint64(4 + i/rows), GTID: fmt.Sprint("3e11fa47-71ca-11e1-9e33-c80aa9429562:", i/rows), Time: now.Add(-time.Duration(i/rows*rows) * 10 * time.Microsecond),
+					File: "binlog.000001", Offset: uint64(4 + i/rows), GTID: fmt.Sprint("3e11fa47-71ca-11e1-9e33-c80aa9429562:", i/rows), Time: now.Add(-time.Duration(i/rows*rows) * 11 * time.Microsecond),
 				}
 			}
-			done := 0
+			done, began := 0, cpuTime(b)
 			for b.Loop() {
 				cs := commitsOf(changes...)
-				for i := range cs.list { // New GTIDs would cost more to make than to measure.
+				for i := range cs.list { // Each batch has new commits.
 					cs.list[i].hash += uint32(scramble(uint64(done)))
 				}
 				m.Right(cs, now)
@@ -376,7 +391,7 @@ func BenchmarkMeter(b *testing.B) {
 					m.save(b.Context(), store)
 				}
 			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(done), "ns/change")
+			b.ReportMetric(float64(cpuTime(b)-began)/float64(done), "cpu-ns/change")
 		})
 	}
 }

@@ -68,7 +68,7 @@ func (m *Meter) Right(cs Commits, at time.Time) {
 	}
 	limits, now := Limits(), c.latest(at)
 	for _, commit := range cs.list {
-		class, micros := 0, now-commit.micros
+		class, micros := 0, now-cs.micros(commit)
 		if micros < 0 {
 			class = Classes - 1
 			outage.Signal(c.doubted)

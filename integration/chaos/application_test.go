@@ -22,6 +22,13 @@ import (
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
+const (
+	// A writer makes a few writes in a row and then pauses, since rebuilder's cost is mostly for each batch.
+	writesInARow, stepPause = 2, 200 * time.Millisecond
+	// Each write keeps some rows busy with so many commits.
+	busyCommits, hurriedCommits = 6, 28
+)
+
 // application writes to MySQL and reads through Redis. It never invalidates, and it shrugs off errors.
 type application struct {
 	redis redis.UniversalClient
@@ -34,6 +41,8 @@ type application struct {
 	loader *testenv.Proxy
 	// first is where the window of ids begins. steps numbers the values, and writes counts those that succeeded.
 	first, steps, writes atomic.Int64
+	// hurried has each write make more commits.
+	hurried atomic.Bool
 
 	// working is read-locked by each step.
 	working sync.RWMutex
@@ -57,7 +66,7 @@ func startApplication(t *testing.T, name string, shop shop, rdb redis.UniversalC
 	var running sync.WaitGroup
 	for i, step := range []func(context.Context, *rand.Rand){a.write, a.write, a.readLeased, a.readLeased, a.readPlainly} {
 		running.Go(func() {
-			for random := rand.New(rand.NewPCG(seed, uint64(i))); t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+			for random := rand.New(rand.NewPCG(seed, uint64(i))); t.Context().Err() == nil; time.Sleep(stepPause) {
 				a.working.RLock()
 				step(t.Context(), random)
 				a.working.RUnlock()
@@ -119,14 +128,20 @@ func (a *application) advance(t *testing.T, n int64) {
 
 // write has no timeout: a statement that was given up on could still commit during a comparison.
 func (a *application) write(ctx context.Context, random *rand.Rand) {
-	if a.shop.write(ctx, writer{random, &a.first, &a.steps}) == nil {
-		a.writes.Add(1)
+	w := writer{random, &a.first, &a.steps, busyCommits}
+	if a.hurried.Load() {
+		w.busy = hurriedCommits
+	}
+	for range writesInARow {
+		if a.shop.write(ctx, w) == nil {
+			a.writes.Add(1)
+		}
 	}
 }
 
 // someKeys makes keys from ids in the window, and from a few just past it, which will soon have a row.
 func (a *application) someKeys(random *rand.Rand, key func(id int) string) []string {
-	keys := make([]string, 25)
+	keys := make([]string, 100)
 	for i := range keys {
 		keys[i] = key(int(a.first.Load()) + random.IntN(window+20))
 	}
@@ -181,17 +196,23 @@ func (a *application) readPlainly(ctx context.Context, random *rand.Rand) {
 	deadline := time.Now().Add(plainRecheck)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
+	keys, pipe := a.someKeys(random, prefixed("plain:")), a.redis.Pipeline()
+	for _, key := range keys {
+		pipe.Get(ctx, key)
+	}
+	replies, _ := pipe.Exec(ctx)
 	var missed []string
-	for _, key := range a.someKeys(random, prefixed("plain:")) {
-		if a.redis.Get(ctx, key).Err() != nil {
-			missed = append(missed, key)
+	for i, reply := range replies {
+		if reply.Err() != nil {
+			missed = append(missed, keys[i])
 		}
 	}
 	values, _ := a.load(ctx, plainRows, missed)
 	time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
 	for key, value := range values {
-		a.redis.Eval(ctx, setInTime, []string{key}, value, deadline.UnixMilli())
+		pipe.Eval(ctx, setInTime, []string{key}, value, deadline.UnixMilli())
 	}
+	_, _ = pipe.Exec(ctx)
 }
 
 func (a *application) load(ctx context.Context, all string, keys []string) (map[string]string, error) {

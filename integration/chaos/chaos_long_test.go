@@ -73,6 +73,7 @@ func TestChaos(t *testing.T) {
 			r := newWorld(t, l, seed).beginRun()
 			d := dealer{all: r.faults(), random: rand.New(rand.NewPCG(seed, 1))}
 			for !whole.Failed() && c.goesOn(name, r.totals()) {
+				r.keepPace()
 				r.round(d.deal(2 + d.random.IntN(3)))
 			}
 			if !whole.Failed() {
@@ -91,8 +92,20 @@ func untilInterrupt(t *testing.T, duration time.Duration) context.Context {
 	return ctx
 }
 
+// A soak has so many faults, and so many commits and checked reads for each.
+const soakFaults, commitsEach, readsEach = 1000, 1000, 100_000
+
 func soaked(t totals) bool {
-	return t.Faults >= 1000 && t.Commits >= 1_000_000 && t.Reads.Checked >= 100_000_000
+	return t.Faults >= soakFaults && t.Commits >= soakFaults*commitsEach && t.Reads.Checked >= soakFaults*readsEach
+}
+
+// keepPace hurries the writers or the readers for a round if they are behind the faults. So the totals are reached
+// together on any machine, and the servers get no more load than that takes.
+func (r *run) keepPace() {
+	t := r.totals()
+	due := t.Faults + 2
+	r.app.hurried.Store(t.Commits < due*commitsEach)
+	r.readers.hurried.Store(t.Reads.Checked < due*readsEach)
 }
 
 // campaign adds up the layouts' runs, and says when they are to end.

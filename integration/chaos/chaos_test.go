@@ -99,7 +99,7 @@ func (r *run) round(faults []fault) time.Duration {
 	healed := time.Now()
 	// The recovery begins under writes. That of a lone fault is timed, and so is left in peace.
 	for len(faults) > 1 && !r.readers.passed(healed) && time.Since(healed) < writesInRecovery {
-		time.Sleep(readPace)
+		time.Sleep(watchPace)
 	}
 	r.app.hold()
 	r.redises.awaitWhole(r.t, r.Redis)

@@ -55,8 +55,11 @@ func (r *run) compare(lost func() bool) (right int, since time.Time) {
 		} else if since.IsZero() {
 			since = began
 		}
-		right = v.right
-		return slices.Concat(v.wrong, v.lacking, r.notEvicted(v.missing))
+		lacking := append(v.lacking, r.notEvicted(v.missing)...)
+		if right = v.right; len(v.wrong) == 0 && len(lacking) > 0 {
+			time.Sleep(500 * time.Millisecond) // This is not timed, and asking takes the processor from the work that it waits for.
+		}
+		return append(v.wrong, lacking...)
 	})
 	r.evicted = false
 	return right, since

@@ -114,7 +114,7 @@ func TestTheReadersFindARowThatTheFilterDenies(t *testing.T) {
 	b.do("SET", filter+":list", `{"version": 1, "current": {"id": "K3QZ7MW2XB5A", "shards": 1, "bits": 9592, "hashes": 7}}`)
 	seen, stale := b.read("SETBIT", filter+":K3QZ7MW2XB5A:0", 0, 1)
 	assert.Equal(t, reads{Lookups: 1}, seen, "only the id just past the window has no row")
-	assert.Equal(t, idsAtOnce/2-1, stale)
+	assert.Equal(t, 2*lookups-1, stale)
 }
 
 func TestTheReadersExcuseOnlyAnUnnoticedLossAndAPendingRecheck(t *testing.T) {

@@ -193,26 +193,42 @@ func addsUp(p past, n int, got []item) bool {
 	return err == nil && least <= sum && sum <= most
 }
 
-// ask queues the read of a key.
-func (p *probe) ask(ctx context.Context, pipe redis.Pipeliner, key string) redis.Cmder {
-	switch p.kind {
-	case "hash":
-		return pipe.HGetAll(ctx, key)
-	case "set":
-		return pipe.SMembers(ctx, key)
-	case "zset":
-		return pipe.ZRangeWithScores(ctx, key, 0, -1)
-	case "list":
-		return pipe.LRange(ctx, key, 0, -1)
+// ask queues the reads of some keys.
+func (p *probe) ask(ctx context.Context, pipe redis.Pipeliner, keys []string, oneByOne bool) {
+	if p.kind == "string" && !oneByOne {
+		pipe.MGet(ctx, keys...)
+		return
 	}
-	return pipe.Get(ctx, key)
+	for _, key := range keys {
+		switch p.kind {
+		case "string":
+			pipe.Get(ctx, key)
+		case "hash":
+			pipe.HGetAll(ctx, key)
+		case "set":
+			pipe.SMembers(ctx, key)
+		case "zset":
+			pipe.ZRangeWithScores(ctx, key, 0, -1)
+		case "list":
+			pipe.LRange(ctx, key, 0, -1)
+		}
+	}
 }
 
-// items returns a reply, which is empty for a miss.
-func (p *probe) items(reply redis.Cmder) (got []item) {
+// itemsOf returns what a reply has for each key that was asked for, also if it is an error. A miss has no items.
+func itemsOf(reply redis.Cmder) [][]item {
+	var got []item
 	switch reply := reply.(type) {
+	case *redis.SliceCmd:
+		each := make([][]item, len(reply.Args())-1)
+		for i, value := range reply.Val() {
+			if text, found := value.(string); found {
+				each[i] = []item{{value: text}}
+			}
+		}
+		return each
 	case *redis.StringCmd:
-		if reply.Err() == nil && (p.only == "" || reply.Val() == p.only) {
+		if reply.Err() == nil {
 			got = []item{{value: reply.Val()}}
 		}
 	case *redis.MapStringStringCmd:
@@ -228,5 +244,5 @@ func (p *probe) items(reply redis.Cmder) (got []item) {
 			got = append(got, item{z.Member.(string), strconv.FormatFloat(z.Score, 'f', -1, 64)})
 		}
 	}
-	return got
+	return [][]item{got}
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,9 +19,13 @@ import (
 )
 
 const (
-	// Each of so many readers reads the keys of idsAtOnce ids, at most once in readPace.
-	checkedReaders, idsAtOnce = 2, 80
-	readPace                  = 100 * time.Millisecond
+	// A reader reads the keys of idsAtOnce ids, at most once in readPace.
+	idsAtOnce = 200
+	readPace  = 200 * time.Millisecond
+	// watchPace is that of the looks at the canaries.
+	watchPace = 100 * time.Millisecond
+	// lookups is how many ids the filter is asked for each time, and again as many of the newest.
+	lookups = 20
 	// recheckMoves is how often a watermark moves, at twice a second, before a recheck is surely done. That allows for
 	// plainRecheck, and for a worker that is behind. Time does not count while the watermark stands, since a worker may be frozen.
 	recheckMoves = 12
@@ -57,6 +62,8 @@ type readers struct {
 	probes []probe
 	// report is told of each stale read.
 	report func(string)
+	// hurried sets a second and faster reader to work.
+	hurried atomic.Bool
 
 	mu sync.Mutex
 	// highest has the last watermarks of each rule that were higher than all before. The promise holds for them ever after.
@@ -78,14 +85,22 @@ func newReaders(w *world, report func(string)) *readers {
 // run reads until the context ends.
 func (r *readers) run(ctx context.Context) {
 	var running sync.WaitGroup
-	for _, step := range append(slices.Repeat([]func(context.Context){r.readSome}, checkedReaders), r.losses.watch) {
-		running.Go(func() {
-			for pace := time.Tick(readPace); ctx.Err() == nil; <-pace {
-				step(ctx)
+	running.Go(func() { repeat(ctx, readPace, r.readSome) })
+	running.Go(func() {
+		repeat(ctx, readPace/2, func(ctx context.Context) {
+			if r.hurried.Load() {
+				r.readSome(ctx)
 			}
 		})
-	}
+	})
+	repeat(ctx, watchPace, r.losses.watch)
 	running.Wait()
+}
+
+func repeat(ctx context.Context, pace time.Duration, step func(context.Context)) {
+	for ticks := time.Tick(pace); ctx.Err() == nil; <-ticks {
+		step(ctx)
+	}
 }
 
 func (r *readers) counts() reads {
@@ -193,24 +208,32 @@ func (r *readers) readBounds(ctx context.Context, masters redis.UniversalClient,
 	return all
 }
 
-func (r *readers) readKeys(ctx context.Context, masters redis.UniversalClient, first int, seen *reads, checked []int64) []read {
+func (r *readers) readKeys(ctx context.Context, masters redis.UniversalClient, first int, seen *reads, checked []int64) (found []read) {
+	_, oneByOne := masters.(*redis.ClusterClient)
 	pipe, asked := masters.Pipeline(), make([]read, 0, len(r.probes)*idsAtOnce)
 	for i := range r.probes {
 		p := &r.probes[i]
+		var keys []string
 		for n := first / p.ids; n <= (first+idsAtOnce-1)/p.ids; n++ {
-			asked = append(asked, read{probe: p, n: n, key: p.key(n), count: &seen.Checked, ofProbe: &checked[i]})
-			p.ask(ctx, pipe, asked[len(asked)-1].key)
+			keys = append(keys, p.key(n))
+			asked = append(asked, read{probe: p, n: n, key: keys[len(keys)-1], count: &seen.Checked, ofProbe: &checked[i]})
 		}
+		p.ask(ctx, pipe, keys, oneByOne)
 	}
 	replies, _ := pipe.Exec(ctx) // Each has its own error.
-	found := asked[:0]
-	for i, reply := range replies {
-		if err := reply.Err(); err != nil && !errors.Is(err, redis.Nil) {
-			seen.Failed++
-		} else if asked[i].got = asked[i].items(reply); len(asked[i].got) == 0 {
-			seen.Missed++
-		} else {
-			found = append(found, asked[i])
+	found = asked[:0]
+	for _, reply := range replies {
+		err := reply.Err()
+		for _, got := range itemsOf(reply) {
+			next := asked[0]
+			switch asked, next.got = asked[1:], got; {
+			case err != nil && !errors.Is(err, redis.Nil):
+				seen.Failed++
+			case len(got) == 0 || next.only != "" && got[0].value != next.only:
+				seen.Missed++
+			default:
+				found = append(found, next)
+			}
 		}
 	}
 	return found
@@ -220,8 +243,8 @@ func (r *readers) readKeys(ctx context.Context, masters redis.UniversalClient, f
 func (r *readers) askFilter(ctx context.Context, masters redis.UniversalClient, first int, seen *reads) (found []read) {
 	var ids []int
 	var keys []string
-	for i := range idsAtOnce / 4 {
-		ids = append(ids, first+4*i, int(r.app.first.Load())+window-i)
+	for i := range lookups {
+		ids = append(ids, first+i*idsAtOnce/lookups, int(r.app.first.Load())+window-i)
 	}
 	for _, id := range ids {
 		keys = append(keys, fmt.Sprint(filteredRule, ":", id))

@@ -12,19 +12,16 @@ import (
 	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
-const (
-	// busyCommits is how many commits each write adds to the rows of one group. They race with the loads of its keys,
-	// and leave the other rows alone for long enough that a lost change shows.
-	busyCommits = 10
-	// strays is how many ids behind the window may still have a row. A fault slides it by a group or two, and an outage further.
-	strays = window
-)
+// strays is how many ids behind the window may still have a row. A fault slides it by a group or two, and an outage further.
+const strays = window
 
 // writer makes the changes of one step.
 type writer struct {
 	*rand.Rand
 	// first is where the window begins, and steps numbers the values.
 	first, steps *atomic.Int64
+	// busy is how many commits keepBusy makes.
+	busy int
 }
 
 // value never repeats, so an old one never looks right.
@@ -66,7 +63,8 @@ func (w writer) changeEntry(d *draft, at place, id int) {
 	}
 }
 
-// keepBusy updates those rows of the window's middle group that a server has.
+// keepBusy updates those rows of the window's middle group that a server has. These commits race with the loads of
+// its keys, and leave the other rows alone for long enough that a lost change shows.
 func (w writer) keepBusy(d *draft, server *mysql) {
 	var ids []int
 	for i := range groupSize {
@@ -77,7 +75,7 @@ func (w writer) keepBusy(d *draft, server *mysql) {
 		}
 	}
 	w.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
-	for i := 0; i < busyCommits && len(ids) > 0; i++ {
+	for i := 0; i < w.busy && len(ids) > 0; i++ {
 		id := ids[i%min(2, len(ids))]
 		r := d.row(entryID(id))
 		r.points = w.value()

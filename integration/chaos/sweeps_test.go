@@ -23,7 +23,7 @@ func sweepKinds() []sweepKind {
 		{"some changes were not applied|could not be replayed|were not published", "Missed changes could not be replayed", "Their start was unknown, or their server was down"},
 		{unseenByReader, "MySQL failed over while no reader kept up", "The old primary's last transactions are unknown"},
 		{"lacks transactions|failover lost transactions", "A MySQL failover lost transactions", "Redis may hold rows that no longer exist"},
-		{"not log|not in its binlog|binlog file", "MySQL took writes that its binlog lacks", "No change names their rows"},
+		{"binlog never showed|binlog file", "MySQL took writes that its binlog lacks", "No change names their rows"},
 		{"saved position|position (is|was)", "The reader's position was lost", "Without Kafka it is kept in Redis"},
 		{"was (renamed|dropped|truncated|created)|took its name|is gone|has appeared|can be read now", "A table came, went or was emptied", "The statement names no rows"},
 		{"were altered|rule is broken|works again|does not fit", "A rule's columns changed, or could not be read", "Any value may differ"},

@@ -18,7 +18,7 @@ type Commits struct {
 	list []commit
 	// first is the time of the one that was noted first, in Unix microseconds.
 	first int64
-	// server, file and offset are from the origin of the latest change.
+	// file and offset are from the origin of the latest change, and server from the first in that file.
 	server, file string
 	offset       uint64
 	// fine says that some time has a fraction of a second, untimed that one is missing, and gap that commits could not be read.
@@ -43,7 +43,9 @@ func (cs *Commits) Note(c *cdc.Change) {
 
 func (cs *Commits) add(c *cdc.Change) {
 	o := &c.Origin
-	cs.server, cs.file, cs.offset = o.Server, o.File, o.Offset
+	if cs.offset = o.Offset; len(cs.list) == 0 || o.File != cs.file {
+		cs.server, cs.file = o.Server, o.File
+	}
 	if o.Time.Nanosecond() != 0 {
 		cs.fine = true
 	} else if o.Time.IsZero() {

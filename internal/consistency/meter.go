@@ -66,14 +66,17 @@ func (m *Meter) Right(cs Commits, at time.Time) {
 	} else if !c.fine {
 		m.fresh.Resolution = max(m.fresh.Resolution, time.Second)
 	}
-	limits, now := Limits(), c.latest(at)
+	now, limits := c.latest(at), [Classes - 1]int64{}
+	for i, limit := range Limits() {
+		limits[i] = limit.Microseconds()
+	}
 	for _, commit := range cs.list {
 		class, micros := 0, now-cs.micros(commit)
 		if micros < 0 {
 			class = Classes - 1
 			outage.Signal(c.doubted)
 		}
-		for class < len(limits) && micros > limits[class].Microseconds() {
+		for class < len(limits) && micros > limits[class] {
 			class++
 		}
 		m.fresh.Sets[class].add(commit.hash)

@@ -23,7 +23,7 @@ type clock struct {
 	// fine says that their times have fractions of a second. whole is the last that had none, if none with one has followed.
 	fine  bool
 	whole int64
-	// doubted has it read again soon.
+	// doubted has it read again soon. It is nil while nothing reads it.
 	doubted chan struct{}
 }
 
@@ -72,14 +72,16 @@ func readClock(ctx context.Context, now func(context.Context) (time.Time, error)
 
 // watchClock reads a server's clock until ctx ends. While the server does not answer, the last reading stands.
 func (m *Meter) watchClock(ctx context.Context, source string, now func(context.Context) (time.Time, error)) {
+	m.mu.Lock()
+	c := m.clockOf(source)
+	c.doubted = make(chan struct{}, 1)
+	m.mu.Unlock()
 	for ctx.Err() == nil {
-		asked, answer, err := readClock(ctx, now)
-		m.mu.Lock()
-		c := m.clockOf(source)
-		if err == nil {
+		if asked, answer, err := readClock(ctx, now); err == nil {
+			m.mu.Lock()
 			c.asked, c.answer = asked, answer
+			m.mu.Unlock()
 		}
-		m.mu.Unlock()
 		_ = outage.Sleep(ctx, shortestClockPause) // The loop sees that ctx has ended.
 		select {
 		case <-time.After(clockPause):

@@ -157,7 +157,9 @@ func TestACommitThatTheClockCannotTimeIsLateUntilThatIsReadAgain(t *testing.T) {
 		"another server": {nil, func(_ *deployment, c *cdc.Change) { c.Origin.Server = "b" }},
 	} {
 		deploy(t, &deployment{mysqlErr: c.before}, func(t *testing.T, d *deployment) {
-			d.workers[0].clocks[""].server = "a"
+			d.workers[0].mu.Lock()
+			d.workers[0].clockOf("").server = "a"
+			d.workers[0].mu.Unlock()
 			first := d.change(1, time.Millisecond)
 			d.set(func() { c.disturb(d, &first) })
 			d.right(0, first)

@@ -34,6 +34,7 @@ type Meter struct {
 	// stalling says that the commits which were last taken to be stored showed a stall.
 	stalling bool
 	// due has the first commits after a stall stored at once, since the watermark is about to say that the figure is current.
+	// It is nil until Run.
 	due chan struct{}
 
 	// unsaved is in the metrics, and may not be in the store. It is Run's.
@@ -42,13 +43,13 @@ type Meter struct {
 
 // NewMeter returns an empty one.
 func NewMeter() *Meter {
-	return &Meter{Metrics: newMetrics(), clocks: map[string]*clock{}, due: make(chan struct{}, 1)}
+	return &Meter{Metrics: newMetrics(), clocks: map[string]*clock{}}
 }
 
 // clockOf needs the lock.
 func (m *Meter) clockOf(source string) *clock {
 	if m.clocks[source] == nil {
-		m.clocks[source] = &clock{doubted: make(chan struct{}, 1)}
+		m.clocks[source] = &clock{}
 	}
 	return m.clocks[source]
 }
@@ -109,6 +110,9 @@ func (m *Meter) showsStall() bool {
 
 // Run reads the clocks and stores the commits until ctx ends. With no commits it sends nothing to the store.
 func (m *Meter) Run(ctx context.Context, store Store, clocks Clocks) error {
+	m.mu.Lock()
+	m.due = make(chan struct{}, 1)
+	m.mu.Unlock()
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	for source, now := range clocks {

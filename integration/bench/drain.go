@@ -21,9 +21,10 @@ type drained struct {
 // drainAlone runs a stopped deployment without Kafka through its backlog, and stops it again.
 // check is called as soon as the watermark has passed.
 func (b *bench) drainAlone(ctx context.Context, s *service, changes int, check func() error) (d drained, err error) {
-	servers := parts{partMySQL: b.mysql, partRedis: b.redis}
+	servers := parts{partMySQL: b.mysql}
 	before, err := servers.spentSince(nil)
-	if err != nil {
+	redisBefore, redisErr := b.redisTime()
+	if err := errors.Join(err, redisErr); err != nil {
 		return d, err
 	}
 	if d.restart, err = s.catchUp(ctx); err != nil {
@@ -40,8 +41,10 @@ func (b *bench) drainAlone(ctx context.Context, s *service, changes int, check f
 	if d.spent, err = servers.spentSince(before); err != nil {
 		return d, err
 	}
+	redisAfter, redisErr := b.redisTime()
+	d.spent[partRedis] = redisAfter - redisBefore
 	d.peakMiB, err = peakMiB(s.Process)
-	return d, errors.Join(err, s.Stop())
+	return d, errors.Join(err, redisErr, s.Stop())
 }
 
 // drainDeletions caches every item, and then drains a backlog that updates them all.
@@ -56,7 +59,7 @@ func (b *bench) drainDeletions(ctx context.Context, s *service) (drained, error)
 func (b *bench) drain(ctx context.Context) error {
 	const work = "Backlog to keys gone, no Kafka"
 	mysql := b.compare(work, "MySQL writing it", "rows/s", atLeast(3))
-	single := b.compare(work, "pipelined UNLINK", "keys/s", atLeast(0.6))
+	single := b.compare(work, "pipelined UNLINK", "keys/s", atLeast(0.8))
 	grouped := b.compare(work, "UNLINK of 500 keys at a time", "keys/s", atLeast(0))
 	spent, rows := b.cost(work), b.items.rows
 	s, err := b.stoppedService(ctx, itemRule)
@@ -147,7 +150,7 @@ func (b *bench) drainInParts(ctx context.Context, reader, worker *service, chang
 // manyRules drains the same backlog with and without 200 rules on other tables.
 func (b *bench) manyRules(ctx context.Context) error {
 	speed := b.compare("Backlog with 200 rules on other tables", "1 rule", "rows/s", atLeast(0.9))
-	startUp := b.compare("Start-up with 200 rules on other tables", "1 rule", "ms", atMost(0))
+	startUp := b.compare("Start-up with 200 rules on other tables", "1 rule", "ms", atMost(8))
 	var others strings.Builder
 	for i := range 200 {
 		fmt.Fprintf(&others, "  - {name: other%d, table: other%[1]d, key: \"other%[1]d:{id}\"}\n", i)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
 const (
@@ -152,9 +154,13 @@ func (b *bench) pipelined(ctx context.Context, n int, queue func(p redis.Pipelin
 
 // requireEmpty fails if Redis holds an item. With all of them gone, the walk is too short to add to Redis's cost.
 func (b *bench) requireEmpty(ctx context.Context) error {
-	left := b.rdb.Scan(ctx, 0, keyPrefix+"*", 10_000).Iterator()
-	for name := range left.Vals(ctx) {
-		return fmt.Errorf("%s was not deleted", name)
+	masters, err := keyspace.Masters(ctx, b.rdb)
+	for i := 0; i < len(masters) && err == nil; i++ {
+		left := masters[i].Scan(ctx, 0, keyPrefix+"*", 10_000).Iterator()
+		for name := range left.Vals(ctx) {
+			return fmt.Errorf("%s was not deleted", name)
+		}
+		err = left.Err()
 	}
-	return left.Err()
+	return err
 }

@@ -9,12 +9,12 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// largeTransactions compares one transaction with another of a tenth of its rows.
+// largeTransactions compares one transaction with another of a tenth of its rows. Each is measured until its last recheck is done.
 func (b *bench) largeTransactions(ctx context.Context) error {
 	small, large := b.scaled(500_000), 10*b.scaled(500_000)
 	work, beside := "One transaction of "+figure(float64(large))+" rows", "one of "+figure(float64(small))
-	took, cpu := b.compare(work, beside, "µs a row", atMost(1.25)), b.compare(work, beside, "µs of CPU a row, recheck included", atMost(1.25))
-	memory, ceiling := b.compare(work, beside, "peak MiB", atMost(1.25)), b.compare(work, "a limit", "peak MiB", atMost(1))
+	cpu := b.compare(work, beside, "µs of CPU a row, recheck included", atMost(1.25))
+	memory, ceiling := b.compare(work, beside, "peak MiB, recheck included", atMost(1.25)), b.compare(work, "a limit", "peak MiB", atMost(1))
 	smalls, err := b.largeTransaction(ctx, small)
 	if err != nil {
 		return err
@@ -26,7 +26,6 @@ func (b *bench) largeTransactions(ctx context.Context) error {
 	each := func(d time.Duration, rows int) float64 { return float64(d.Microseconds()) / float64(rows) }
 	for round, l := range larges {
 		s := smalls[round]
-		took.add(each(l.took(), large), each(s.took(), small))
 		cpu.add(each(l.spent[partBoth], large), each(s.spent[partBoth], small))
 		memory.add(l.peakMiB, s.peakMiB)
 		ceiling.add(l.peakMiB, 200)

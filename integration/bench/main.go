@@ -33,6 +33,7 @@ func allLines() []line {
 		{name: "drain-debezium", run: (*bench).drainDebezium, debezium: true, kafka: true},
 		{name: "drain-kafka", run: (*bench).drainThroughKafka, kafka: true},
 		{name: "drain", run: (*bench).drain},
+		{name: "drain-cluster", run: (*bench).drainCluster},
 		{name: "idle", run: (*bench).idle},
 		{name: "rebuild", run: (*bench).rebuild},
 		{name: "backfill", run: (*bench).backfill},

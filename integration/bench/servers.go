@@ -27,8 +27,10 @@ type bench struct {
 
 	mysql, redis *localserver.Process
 	db           *sql.DB
-	rdb          *redis.Client
+	rdb          redis.UniversalClient
 	items        *items
+	// cluster is nil unless the current line uses one in place of redis.
+	cluster []*localserver.Process
 	// kafka and connect are nil while no line needs them.
 	kafka   *localserver.Kafka
 	connect *localserver.Process

@@ -28,7 +28,7 @@ rules:
 type service struct {
 	*localserver.Process
 	name string
-	rdb  *redis.Client
+	rdb  redis.UniversalClient
 }
 
 func freshName() string { return "bench-" + strings.ToLower(rand.Text()[:8]) }
@@ -41,8 +41,8 @@ func (b *bench) newService(name, config string, command ...string) (*service, er
 	}
 	b.atEnd = append(b.atEnd, p.Close)
 	s := &service{Process: p, name: name, rdb: b.rdb}
-	config = fmt.Sprintf("name: %s\nlisten: %s\nlog: {format: json}\nredis: {url: \"redis://%s\"}\nmysql:\n  url: \"mysql://root@%s/bench\"\n%s",
-		name, p.Addr(), b.redis.Addr(), b.mysql.Addr(), config)
+	config = fmt.Sprintf("name: %s\nlisten: %s\nlog: {format: json}\nredis: {url: \"redis://%s\", cluster: %t}\nmysql:\n  url: \"mysql://root@%s/bench\"\n%s",
+		name, p.Addr(), b.masters()[0].Addr(), b.cluster != nil, b.mysql.Addr(), config)
 	return s, os.WriteFile(p.Path(localserver.ConfigFile), []byte(config), 0o600)
 }
 

@@ -35,6 +35,7 @@ func allLines() []line {
 		{name: "drain", run: (*bench).drain},
 		{name: "drain-cluster", run: (*bench).drainCluster},
 		{name: "idle", run: (*bench).idle},
+		{name: "consistency", run: (*bench).consistency},
 		{name: "rebuild", run: (*bench).rebuild},
 		{name: "backfill", run: (*bench).backfill},
 		{name: "burst", run: (*bench).burst},

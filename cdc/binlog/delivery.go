@@ -80,7 +80,8 @@ func apply(ctx context.Context, sink cdc.Sink, p fencedBatch, m *reader.Monitor)
 		return nil
 	}
 	m.Metrics.Count(p.changes)
-	if err := sink.Apply(ctx, cdc.Batch{Changes: slices.Clip(p.changes), Mark: p.mark, Ack: ack, Run: p.tracker.Run()}); err != nil {
+	routine := !m.Status().Mark.IsZero()
+	if err := sink.Apply(ctx, cdc.Batch{Changes: slices.Clip(p.changes), Mark: p.mark, Routine: routine, Ack: ack, Run: p.tracker.Run()}); err != nil {
 		return err
 	}
 	if p.mark != nil {

@@ -17,7 +17,7 @@ func (k *Key) Spellings(values []cdc.Value) (keys []string) {
 	if !k.padded {
 		return nil
 	}
-	rows := [][]cdc.Value{values}
+	rows := [][]cdc.Value{slices.Clone(values)} // Listing the original would move every caller's values to the heap.
 	for i, c := range k.columns {
 		if zeros := c.Zerofill - len(values[i].Data); zeros > 0 {
 			for _, row := range rows {

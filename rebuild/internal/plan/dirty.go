@@ -228,9 +228,9 @@ func (w *Work) addKeys(t *Template, from *Shard, values []cdc.Value, member cdc.
 	if !ok {
 		return
 	}
-	w.addKey(t, key, Rows{Values: values, From: from}, member, isNew)
+	w.addKey(t, key, values, from, member, isNew)
 	for _, other := range t.Spellings(values) {
-		w.addKey(t, other, Rows{}, member, isNew)
+		w.addKey(t, other, nil, nil, member, isNew)
 	}
 }
 
@@ -243,12 +243,12 @@ func (b *Rule) anyKeyOf(t *Template, rendered string) string {
 }
 
 // addKey dirties one spelling of a key. Without its values it is only deleted.
-func (w *Work) addKey(t *Template, key string, rows Rows, member cdc.Value, isNew bool) {
+func (w *Work) addKey(t *Template, key string, values []cdc.Value, from *Shard, member cdc.Value, isNew bool) {
 	if t.Text.Wildcard() {
 		w.Patterns.Add(Key{Name: key})
 		return
 	}
-	w.addRows(w.Rule, key, rows, member, w.Rule.Rebuilds() && len(rows.Values) == len(t.Columns))
+	w.addRows(w.Rule, key, values, from, member, w.Rule.Rebuilds() && len(values) == len(t.Columns))
 	if isNew && w.Rule.Bloom != nil {
 		w.Added = append(w.Added, key)
 	}

@@ -75,16 +75,16 @@ func (r *Rows) with(members []cdc.Value) *Rows {
 
 // AddRow adds the keys of a row whose template gave key. The values are copied. From is the row's table, or nil.
 func (s *KeySet) AddRow(b *Rule, key string, values []cdc.Value, from *Shard) {
-	s.addRows(b, key, Rows{Values: values, From: from}, cdc.Value{}, true)
+	s.addRows(b, key, values, from, cdc.Value{}, true)
 }
 
 // addRows keeps the rows only if withRows is set. The member is Absent if it is not known, and then every part of a split key is dirty.
-func (s *KeySet) addRows(b *Rule, key string, given Rows, member cdc.Value, withRows bool) {
+func (s *KeySet) addRows(b *Rule, key string, values []cdc.Value, from *Shard, member cdc.Value, withRows bool) {
 	var rows *Rows
 	if withRows {
-		rows = &Rows{Values: slices.Clone(given.Values)}
+		rows = &Rows{Values: slices.Clone(values)}
 		if b.Sharded && !b.IsGroup() {
-			rows.From = given.From
+			rows.From = from
 		}
 	}
 	switch {

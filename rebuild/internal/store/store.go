@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"unicode"
 
@@ -49,6 +50,8 @@ type Store struct {
 	scans     *rate.Limiter
 	// slowWalks are for the scans that have too many keys to keep up with the others.
 	walks, slowWalks walks
+	// sparePairs holds *pairs.
+	sparePairs sync.Pool
 }
 
 // New returns the store of a Redis.

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -68,54 +67,4 @@ func (s *Rule) unlinkOnOneServer(ctx context.Context, locks, keys []string) (fou
 		s.metLocks.Store(counted+revoked > 0)
 	}
 	return max(found, again), err
-}
-
-// pairs is one master's part of some keys: a command for each, which removes the key and its lock at once.
-type pairs struct {
-	redis.Pipeliner
-	// places are those of its keys among all.
-	places  []int
-	replies []redis.Cmder
-	err     error
-}
-
-// unlinkPairs sends each master of a cluster its [pairs], and counts the keys that had a value or a lock. It follows no redirection.
-// It returns the keys, with their locks, of each master where a command failed, and all of them if it cannot address the masters.
-func (s *Store) unlinkPairs(ctx context.Context, locks, keys []string) (found int, locksLeft, keysLeft []string) {
-	cluster, ok := s.rdb.(*redis.ClusterClient)
-	if !ok {
-		return 0, locks, keys
-	}
-	// A proxy may take a command apart.
-	if hidden, err := s.shards.Hidden(ctx); hidden || err != nil {
-		return 0, locks, keys
-	}
-	byMaster, args := map[*redis.Client]*pairs{}, make([]any, 0, 3*len(keys))
-	for i, key := range keys {
-		master, err := cluster.MasterForKey(ctx, key)
-		if err != nil {
-			return 0, locks, keys
-		}
-		p := byMaster[master]
-		if p == nil {
-			p = &pairs{Pipeliner: master.Pipeline()}
-			byMaster[master] = p
-		}
-		p.places, args = append(p.places, i), append(args, cmdUnlink, &locks[i], &keys[i])
-		_ = p.Process(ctx, redis.NewIntCmd(ctx, args[3*i:]...)) // It only queues the command.
-	}
-	var sent sync.WaitGroup
-	for _, p := range byMaster {
-		sent.Go(func() { p.replies, p.err = p.Exec(ctx) })
-	}
-	sent.Wait()
-	for _, p := range byMaster {
-		for n, i := range p.places {
-			found += int(min(1, p.replies[n].(*redis.IntCmd).Val()))
-			if p.err != nil {
-				locksLeft, keysLeft = append(locksLeft, locks[i]), append(keysLeft, keys[i])
-			}
-		}
-	}
-	return found, locksLeft, keysLeft
 }

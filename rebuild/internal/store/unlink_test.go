@@ -125,5 +125,8 @@ func TestAKeyOfAClusterDoesNotGoBeforeItsLock(t *testing.T) {
 			migration.Finish(t)
 		}
 		require.Empty(t, f.keys(), name)
+		// The commands are used again.
+		assert.Equal(t, 20, must(f.Invalidate(t.Context(), append(cacheMany(t, rdb, 20), keys[30:]...))), name)
+		require.Empty(t, f.keys(), name)
 	}
 }

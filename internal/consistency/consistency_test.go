@@ -243,10 +243,19 @@ func TestBusyTimesWeighAsMuchAsTheirCommits(t *testing.T) {
 		assert.InDelta(t, 0.2, share, 0.03)
 		assert.EqualValues(t, 7, c.Late[1], "rare ones are counted exactly")
 		assert.Equal(t, 2*SetSize+7, c.Samples)
+		assert.True(t, c.Estimated)
 		commits, late := d.exported()
 		assert.Equal(t, c.Commits, commits)
 		assert.Equal(t, c.Late, late)
 	})
+}
+
+func TestCountsAreExactUntilAClassIsFull(t *testing.T) {
+	var s Sample
+	for hash := range uint32(3000) {
+		s.Sets[hash%2].add(hash)
+	}
+	assert.Equal(t, Counts{Commits: 3000, Samples: 3000, Late: [4]int64{1500}}, s.counts())
 }
 
 func TestEstimatesAreUnbiasedAndAsCloseAsTheManualSays(t *testing.T) {

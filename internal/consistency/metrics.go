@@ -38,7 +38,7 @@ func (m *Metrics) observe(before, after Counts) {
 		late = max(late, after.Late[limit]-before.Late[limit])
 		m.total.Late[limit] += late
 	}
-	added := after.Commits - before.Commits
+	added := max(0, after.Commits-before.Commits)
 	m.total.Commits += added
 	m.observed += max(added, late)
 	m.total.Resolution = after.Resolution

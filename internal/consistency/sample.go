@@ -61,7 +61,7 @@ func (s Set) count() int64 {
 	if len(s) < SetSize {
 		return int64(len(s))
 	}
-	return max(SetSize, (SetSize-1)<<32/(int64(s[SetSize-1])+1))
+	return max(int64(len(s)), (SetSize-1)<<32/(int64(s[SetSize-1])+1))
 }
 
 // Encode returns the stored form, four big-endian bytes for each hash.
@@ -105,11 +105,12 @@ func (s *Sample) merge(other Sample) {
 
 // Counts is what a sample says of all commits.
 type Counts struct {
-	// Commits counts them all, and Late those that took longer than each limit. A count from SetSize up is an estimate.
+	// Commits counts them all, and Late those that took longer than each limit.
 	Commits int64
 	Late    [Classes - 1]int64
-	// Samples counts the commits that are kept.
+	// Samples counts the commits that are kept. Estimated says that those may not be all.
 	Samples    int
+	Estimated  bool
 	Resolution time.Duration
 }
 
@@ -117,11 +118,15 @@ func (s *Sample) counts() Counts {
 	c := Counts{Resolution: s.Resolution}
 	var slower Set
 	for class := Classes - 1; class >= 0; class-- {
-		if slower = union(slower, s.Sets[class], math.MaxInt); class > 0 {
-			c.Late[class-1] = slower.count()
+		slower = union(slower, s.Sets[class], math.MaxInt)
+		c.Commits, c.Samples = int64(len(slower)), len(slower)
+		if c.Estimated = c.Estimated || len(s.Sets[class]) == SetSize; c.Estimated {
+			c.Commits = slower.count()
+		}
+		if class > 0 {
+			c.Late[class-1] = c.Commits
 		}
 	}
-	c.Commits, c.Samples = slower.count(), len(slower)
 	return c
 }
 

@@ -55,7 +55,7 @@ func askSample(ctx context.Context, store *state.Store) (f sampleFacts) {
 
 func (j *judgement) consistency(r Report) Consistency {
 	f := j.sample
-	c := Consistency{Commits: f.Commits, Estimated: f.Commits >= consistency.SetSize, Samples: f.Samples, Period: *seconds(f.period)}
+	c := Consistency{Commits: f.Commits, Estimated: f.Estimated, Samples: f.Samples, Period: *seconds(f.period)}
 	waited, why := j.waited(r)
 	for i, limit := range consistency.Limits() {
 		s := Share{Within: *seconds(limit)}

@@ -36,7 +36,7 @@ func TestAShareIsShownOnlyWhileItIsKnownAndCurrent(t *testing.T) {
 			"0.00% 66.66% 100% 100% 3 commits in the last 4m10s, all sampled."},
 	} {
 		f := healthy()
-		f.sample = sampleFacts{Counts: consistency.Counts{Commits: 1_000_000, Late: [4]int64{26_801, 100, 1, 0}, Samples: 4097}, period: 250 * time.Second}
+		f.sample = sampleFacts{Counts: consistency.Counts{Commits: 1_000_000, Late: [4]int64{26_801, 100, 1, 0}, Samples: 4097, Estimated: true}, period: 250 * time.Second}
 		c.change(&f)
 		var text strings.Builder
 		judge(&config.Config{MySQL: []config.MySQL{{}}, Rules: []rebuild.Rule{{Name: "item"}}}, time.Hour, f).Print(&text)

@@ -3,7 +3,10 @@
 package evidence_test
 
 import (
+	"net"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/testenv"
@@ -44,4 +47,32 @@ func TestARuleThatIsAwayWhileTheMarksStandStillMissesNothing(t *testing.T) {
 			r.NeverSwept(t)
 		})
 	}
+}
+
+func TestAPartitionThatVisitsAWorkerWithoutTheRuleWhileTheMarksStandStill(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartMySQL(t, testenv.MySQLOptions{})
+	r := rig.New(t, rig.Options{MySQL: server.Database(t), Kafka: true, Schema: items, Rules: deleting + mirroring})
+	r.Start(t, "--role", "reader")
+	r.Start(t, "--role", "worker")
+	r.Settle(t)
+	host, port, err := net.SplitHostPort(testenv.FreeAddr(t))
+	require.NoError(t, err)
+	server.Exec(t, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '"+host+"', SOURCE_PORT = "+port)
+	testenv.Eventually(t, "a doubt", func() bool { return r.State(t, "item").Held() })
+	r.Plant(t, append(each("item:%d"), "item:0")...)
+
+	r.Config.Rules = mirroring
+	visitor := r.Start(t, "--role", "worker")
+	r.Config.Rules = deleting + mirroring
+	r.MySQL.Exec(t, "REPLACE INTO items SELECT n + 1, 1 FROM "+testenv.Numbers(proxiedRows)+" numbers")
+	for _, key := range each("copy:%d") {
+		r.Await(t, key, "1")
+	}
+	visitor.Stop(t)
+	require.Contains(t, r.Values(t, each("item:%d")...), rig.Planted, "the visitor took no change")
+	server.Promote(t)
+	r.CatchUp(t)
+	r.Gone(t, each("item:%d")...)
+	r.Kept(t, "item:0")
 }

@@ -32,6 +32,8 @@ type Deployment struct {
 	Templates []Template `json:"templates,omitempty"`
 	// Rules has the Unix milliseconds at which a worker last announced each. An announcement fills them in. Older releases list none.
 	Rules map[string]int64 `json:"rules,omitempty"`
+	// LeftOut has the same for the last announcement that lacked each of those.
+	LeftOut map[string]int64 `json:"left_out,omitempty"`
 
 	// Live says that it was announced within the last [Lapse].
 	Live bool `json:"-"`
@@ -107,18 +109,18 @@ func (s *Store) Announce(ctx context.Context, decide func(listed []Deployment) A
 func (a Announcement) list(f fields, listed []Deployment, now time.Time) {
 	own := *a.Own
 	own.id = fmt.Sprintf("%s:%.8x", own.Name, sha256.Sum256(fmt.Append(nil, own.MySQL)))
-	var rules map[string]int64
+	var last Deployment
 	for _, d := range listed {
 		if d.Is(own) {
 			delete(f, "is:"+d.id)
 			delete(f, "seen:"+d.id)
-			own.id, own.MySQL, rules = d.id, d.MySQL.Then(own.MySQL), d.Rules
+			own.id, own.MySQL, last = d.id, d.MySQL.Then(own.MySQL), d
 		}
 	}
 	if a.Dead {
 		now = now.Add(-Lapse)
 	}
-	own.Rules = stampRules(own.Rules, rules, now)
+	own.Rules, own.LeftOut = stampRules(own.Rules, last, now)
 	text, _ := json.Marshal(own) // It cannot fail for this type.
 	f["v"], f["is:"+own.id], f["seen:"+own.id] = strconv.Itoa(formatVersion), string(text), millis(now)
 }

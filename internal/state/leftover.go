@@ -123,19 +123,6 @@ func (s *Store) LastRun(ctx context.Context, rule string) (last, now time.Time, 
 	return last, status.ReadAt, err
 }
 
-// WasLeftOut reports whether the deployment was last announced without a rule. An older release does not show that.
-func (s *Store) WasLeftOut(ctx context.Context, rule string) (bool, error) {
-	listed, err := s.ownEntries(ctx)
-	var own, latest int64
-	for _, d := range listed {
-		own = max(own, d.Rules[rule])
-		for _, announced := range d.Rules {
-			latest = max(latest, announced)
-		}
-	}
-	return own < latest, err
-}
-
 // Erase removes a rule's state. It is safe to repeat, and works on a full Redis. A worker that still has the rule takes that for a loss, and sweeps it.
 func (s *Store) Erase(ctx context.Context, t Trace) error {
 	for _, key := range append(slices.Clone(t.backfills), keyspace.RuleState(s.name, t.Rule)) {
@@ -162,24 +149,11 @@ func (s *Store) unlist(ctx context.Context, rule string) error {
 		for _, d := range decodeDeployments(f, now) {
 			if _, has := d.Rules[rule]; has && d.Name == s.name {
 				delete(d.Rules, rule)
+				delete(d.LeftOut, rule)
 				text, _ := json.Marshal(d) // It cannot fail for this type.
 				after["is:"+d.id] = string(text)
 			}
 		}
 		return patch{before: f, after: after}, nil
 	})
-}
-
-// stampRules returns [Deployment.Rules] for an announcement. It keeps those that another worker, with other rules, has announced lately.
-func stampRules(own, listed map[string]int64, now time.Time) map[string]int64 {
-	rules := map[string]int64{}
-	for rule, at := range listed {
-		if now.Sub(time.UnixMilli(at)) < Lapse {
-			rules[rule] = at
-		}
-	}
-	for rule := range own {
-		rules[rule] = now.UnixMilli()
-	}
-	return rules
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -16,6 +17,8 @@ type Mark struct {
 	// Interrupted says that changes since the partition's last stored mark may have gone to a worker without this version of the rule.
 	// The times need not show that: they stand still while there are doubts, and a huge transaction has no marks.
 	Interrupted bool
+	// Resumed says that the partition may have been with another process since this one's last mark. It is then interrupted if a worker has run without the rule.
+	Resumed bool
 	// Indexing is the state of the worker's index.
 	Indexing Indexing
 }
@@ -26,7 +29,7 @@ func (m *Mark) Absorb(next Mark) bool {
 		next.Covered != m.Covered || next.Unproven != m.Unproven || next.Partitions != m.Partitions || len(next.Doubts) != len(m.Doubts) {
 		return false
 	}
-	next.Since, next.Interrupted = m.Since, m.Interrupted || next.Interrupted
+	next.Since, next.Interrupted, next.Resumed = m.Since, m.Interrupted || next.Interrupted, m.Resumed || next.Resumed
 	*m = next
 	return true
 }
@@ -44,6 +47,10 @@ type Report struct {
 
 // Record stores reports, each in one step, and returns the error of each.
 func (s *Store) Record(ctx context.Context, reports []Report) []error {
+	absences, err := s.readAbsences(ctx, reports)
+	if err != nil {
+		return slices.Repeat([]error{err}, len(reports))
+	}
 	changes := make([]change, len(reports))
 	for i, r := range reports {
 		changes[i] = change{rule: r.Rule, routine: true, apply: func(s *Status) {
@@ -55,6 +62,7 @@ func (s *Store) Record(ctx context.Context, reports []Report) []error {
 				s.submit(q)
 			}
 			for _, m := range r.Marks {
+				m.Interrupted = m.Interrupted || m.Resumed && absences.since(r.Rule.name, s.lastMarkOf(m.Partition))
 				s.recordMark(m, version, r.Rule.Version)
 			}
 			if s.Fingerprint.Values == version.Values {

@@ -99,6 +99,7 @@ func (s *Status) recordMark(m Mark, by Fingerprint, v Version) {
 		from.uncovered[partition] = true
 		return
 	}
+	interrupted := m.Interrupted || from.uncovered[partition]
 	delete(from.uncovered, partition)
 	if from.partitions == 0 && len(m.Doubts) > 0 && !m.Unproven { // A new rule's watermark would begin at its registration, unearned.
 		return
@@ -110,7 +111,7 @@ func (s *Status) recordMark(m Mark, by Fingerprint, v Version) {
 	}
 	s.resize(from, max(m.Partitions, partition+1), start, until)
 	last := from.marks[partition]
-	gap := since.After(last.time) || m.Interrupted && last.by != Fingerprint{}
+	gap := since.After(last.time) || interrupted && last.by != Fingerprint{}
 	switch missed := "some changes were not applied to the rule"; {
 	case gap && from.unproven[partition]: // Earlier commits may have been missing too.
 		s.ask(Sweep, missed, unknown)

@@ -67,6 +67,8 @@ type Lane struct {
 	covered map[state.Partition]bool
 	// interrupted holds those whose next such mark is [state.Mark.Interrupted].
 	interrupted map[state.Partition]bool
+	// runs has the [cdc.Batch.Run] of each partition's last such mark. A partition that has been with another process comes in a new one.
+	runs map[state.Partition]uint64
 	// trouble is the last that it was set aside for, at troubledAt.
 	trouble    outage.Trouble
 	troubledAt time.Time
@@ -77,6 +79,7 @@ func New(writer Writer, stored *state.Rule, t *telemetry.Rule, patterns Patterns
 	return &Lane{
 		writer: writer, stored: stored, telemetry: t, patterns: patterns,
 		rechecks: recheckQueue{sooner: make(chan struct{}, 1)}, covered: map[state.Partition]bool{}, interrupted: map[state.Partition]bool{},
+		runs: map[state.Partition]uint64{},
 	}
 }
 
@@ -174,7 +177,8 @@ func (l *Lane) mark(t *ticket, m state.Mark) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if m.Covered {
-		m.Interrupted = l.interrupted[m.Partition]
+		m.Interrupted, m.Resumed = l.interrupted[m.Partition], l.runs[m.Partition] != t.run
+		l.runs[m.Partition] = t.run
 		delete(l.interrupted, m.Partition)
 	}
 	entry := ledger{marks: []state.Mark{m}, held: tickets{t.hold()}, urgent: time.Since(l.busyAt) < time.Second || !l.covered[m.Partition]}

@@ -46,10 +46,6 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 	if err != nil {
 		return err
 	}
-	returned, err := s.returnedInDoubt(ctx, statuses)
-	if err != nil {
-		return err
-	}
 	rivals, err := s.owner.claim(ctx)
 	if err != nil && !outage.IsTrouble(err) { // Run claims again every second.
 		return err
@@ -63,12 +59,6 @@ func (s *Scheduler) Prepare(ctx context.Context, check func(context.Context, []s
 	}
 	if err != nil {
 		return err
-	}
-	for _, r := range returned {
-		missed := state.Request{Kind: state.Catchup, Reason: "the rule was out of the config", From: statuses[r.Index].Stream}
-		if err := s.State.Outage.Insist(ctx, func() error { return r.Stored.AskOnce(ctx, missed) }); err != nil {
-			return err
-		}
 	}
 	if slices.ContainsFunc(s.DB.Plan().Rules, func(r *plan.Rule) bool { return r.Rebuild == plan.Hot }) {
 		s.Store.WarnUnlessHotWorks(ctx, s.Log)
@@ -94,26 +84,6 @@ func (s *Scheduler) firstLook(ctx context.Context) (statuses []state.Status, deg
 		return statuses, true, nil
 	}
 	return statuses, false, troubles.End(err)
-}
-
-// returnedInDoubt returns the rules that a worker has run without, and whose marks stood still. No gap between marks may show what they missed.
-func (s *Scheduler) returnedInDoubt(ctx context.Context, statuses []state.Status) (returned []*scheduled, _ error) {
-	for i, r := range s.rules {
-		if statuses[i].ActiveSince.IsZero() || len(statuses[i].Doubts()) == 0 {
-			continue
-		}
-		var leftOut bool
-		err := s.State.Outage.Retry(ctx, func() (err error) {
-			leftOut, err = s.State.WasLeftOut(ctx, r.rule().Name)
-			return err
-		})
-		if leftOut || outage.IsTrouble(err) { // The master that would tell is down.
-			returned = append(returned, r)
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return returned, nil
 }
 
 // isUnread reports whether a status is on a master that is down.

@@ -116,7 +116,7 @@ func (w *world) startWorker(name string) *worker {
 			group.Go(func() error { return router.Run(ctx) })
 			group.Go(func() error { return scheduler.Run(ctx) })
 			for _, p := range w.partitions() {
-				group.Go(func() error { return w.consume(ctx, k.process, p, cdc.Named(p.server, router)) })
+				group.Go(func() error { return w.consume(ctx, k.process, p, cdc.Named(p.server, w.inRuns(p, router))) })
 			}
 			err = group.Wait()
 		}

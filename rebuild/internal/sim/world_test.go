@@ -43,6 +43,10 @@ type world struct {
 	// onlyStalls says that the run has two rules, of which the first stalls, and no other fault.
 	onlyStalls bool
 	stall      atomic.Pointer[stall]
+	// visits, unless it is zero, says that the run's only fault is a worker without the rules.
+	visits visits
+	// runs has, for each partition that has come back from a visit, a number of its own for the last time.
+	runs sync.Map
 
 	// plan has the tables that the run begins with, and grown the one that is created later too.
 	layout      *layout
@@ -71,8 +75,9 @@ type simulator struct {
 	redis   *memoryRedis
 	metrics *telemetry.Metrics
 	without safeguards
-	// onlyStalls is that of its runs.
+	// onlyStalls and visits are those of its runs.
 	onlyStalls bool
+	visits     visits
 }
 
 func newSimulator(t *testing.T, without safeguards) simulator {
@@ -84,7 +89,7 @@ func (s simulator) run(seed uint64, trace *strings.Builder) (err error) {
 	synctest.Test(s.t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		w := &world{
-			scheduler: newScheduler(seed), ctx: ctx, without: s.without, metrics: s.metrics, redis: s.redis, onlyStalls: s.onlyStalls,
+			scheduler: newScheduler(seed), ctx: ctx, without: s.without, metrics: s.metrics, redis: s.redis, onlyStalls: s.onlyStalls, visits: s.visits,
 			aside: map[string]string{}, evicted: map[string]bool{}, copies: subscriber{}, promise: promise{passed: map[string]time.Time{}},
 		}
 		if w.trace, w.layout = trace, oneTable(); seed%shardedEvery == 0 {
@@ -167,6 +172,9 @@ func (w *world) play() error {
 	}
 	if w.onlyStalls {
 		return w.playStall()
+	}
+	if w.visits != 0 {
+		return w.playVisits()
 	}
 	w.failures, w.stalls = []float64{0, 0.01, 0.08}[w.IntN(3)], []float64{0, 0.01, 0.05}[w.IntN(3)]
 	w.scatter(4+w.IntN(10), func() { w.write(false) })

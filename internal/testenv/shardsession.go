@@ -15,7 +15,7 @@ import (
 
 const proxyUser, shardDown = "proxy", "ERR redis temporary failure"
 
-// session is one client of a [ShardProxy]. It has a connection to each shard, and sends one command at a time.
+// session is one client of a [ShardProxy]. It has a connection to each shard. As in a cluster, a pipeline keeps its order only within a shard.
 type session struct {
 	*ShardProxy
 	links []*shardLink
@@ -38,7 +38,14 @@ func (p *ShardProxy) serve(ctx context.Context, client net.Conn) {
 			s.drop(shard)
 		}
 	}()
-	in, out := bufio.NewReader(client), bufio.NewWriter(client)
+	in, out := bufio.NewReaderSize(client, 64<<10), bufio.NewWriter(client)
+	var pipeline []routed
+	pass := func() {
+		for _, reply := range s.sendAll(pipeline) {
+			_, _ = out.WriteString(reply.raw) // Flush has the error.
+		}
+		pipeline = nil
+	}
 	for {
 		request, err := readValue(in)
 		if err != nil || len(request.items) == 0 {
@@ -49,10 +56,47 @@ func (p *ShardProxy) serve(ctx context.Context, client net.Conn) {
 			command = append(command, item.text)
 		}
 		command[0] = strings.ToUpper(command[0])
-		if _, _ = out.WriteString(s.answer(command)); in.Buffered() == 0 && out.Flush() != nil {
-			return
+		if s.isPlain(command) {
+			pipeline = append(pipeline, routed{s.ShardOf(keysOf(command)[0]), command})
+		} else {
+			pass()
+			_, _ = out.WriteString(s.answer(command))
+		}
+		if in.Buffered() == 0 || len(pipeline) >= longestPipeline {
+			if pass(); out.Flush() != nil {
+				return
+			}
 		}
 	}
+}
+
+const longestPipeline = 1000
+
+// routed is a command for one shard.
+type routed struct {
+	shard   int
+	command []string
+}
+
+// isPlain reports whether a command only needs passing on to the shard of its keys.
+func (s *session) isPlain(command []string) bool {
+	sharding, keys, name := s.sharding.Load(), keysOf(command), command[0]
+	return len(keys) > 0 && name != "SCAN" && !sharding.ChecksScripts && !slices.Contains(sharding.Withheld, name) &&
+		s.targets[s.ShardOf(keys[0])].Load() != nil && sharding.inOneSlot(keys)
+}
+
+func (p *Sharding) inOneSlot(keys []string) bool {
+	slot := p.slot(keys[0])
+	return !slices.ContainsFunc(keys[1:], func(key string) bool { return p.slot(key) != slot })
+}
+
+// forEachKey sends a command once for each of some keys.
+func (s *session) forEachKey(name string, keys []string) []value {
+	commands := make([]routed, len(keys))
+	for i, key := range keys {
+		commands[i] = routed{s.ShardOf(key), []string{name, key}}
+	}
+	return s.sendAll(commands)
 }
 
 func errorReply(text string) string { return "-" + text + "\r\n" }
@@ -95,16 +139,17 @@ func (s *session) route(sharding *Sharding, command []string) string {
 		return s.send(0, command).raw
 	case s.targets[s.ShardOf(keys[0])].Load() == nil:
 		return s.refuse(keys[0], shardDown)
-	case sharding.CrossSlot == "" || !slices.ContainsFunc(keys, func(key string) bool { return sharding.slot(key) != sharding.slot(keys[0]) }):
+	case sharding.CrossSlot == "" || sharding.inOneSlot(keys):
 		return s.send(s.ShardOf(keys[0]), command).raw
 	case sharding.Splits && name == "MGET":
 		reply := fmt.Sprintf("*%d\r\n", len(keys))
-		for _, key := range keys {
-			reply += s.send(s.ShardOf(key), []string{"GET", key}).raw
+		for _, got := range s.forEachKey("GET", keys) {
+			reply += got.raw
 		}
 		return reply
 	case sharding.Splits && slices.Contains(counting, name):
-		return sum(len(keys), func(i int) value { return s.send(s.ShardOf(keys[i]), []string{name, keys[i]}) })
+		counts := s.forEachKey(name, keys)
+		return sum(len(counts), func(i int) value { return counts[i] })
 	}
 	return s.refuse(keys[0], sharding.CrossSlot)
 }
@@ -164,16 +209,39 @@ func (s *session) scan(command []string) string {
 }
 
 func (s *session) send(shard int, command []string) value {
-	link, err := s.link(shard)
-	var reply value
-	if err == nil {
-		reply, err = link.call(command)
+	return s.sendAll([]routed{{shard, command}})[0]
+}
+
+// sendAll writes to every shard before it reads from any.
+func (s *session) sendAll(commands []routed) []value {
+	requests := make([][]byte, len(s.links))
+	for _, c := range commands {
+		requests[c.shard] = appendRequest(requests[c.shard], c.command)
 	}
-	if err != nil {
-		s.drop(shard)
-		return value{raw: errorReply(shardDown)}
+	for shard, request := range requests {
+		if request == nil {
+			continue
+		}
+		link, err := s.link(shard)
+		if err == nil {
+			_, err = link.Write(request)
+		}
+		if err != nil {
+			s.drop(shard)
+		}
 	}
-	return reply
+	replies := make([]value, len(commands))
+	for i, c := range commands {
+		err := net.ErrClosed
+		if link := s.links[c.shard]; link != nil {
+			replies[i], err = link.reply()
+		}
+		if err != nil {
+			s.drop(c.shard)
+			replies[i] = value{raw: errorReply(shardDown)}
+		}
+	}
+	return replies
 }
 
 func (s *session) link(shard int) (*shardLink, error) {
@@ -191,8 +259,8 @@ func (s *session) link(shard int) (*shardLink, error) {
 	}
 	link := &shardLink{conn, bufio.NewReader(conn), target}
 	s.links[shard] = link
-	if _, err = link.call([]string{"AUTH", proxyUser, "any"}); err == nil && s.hello != nil {
-		_, err = link.call(s.hello)
+	if err = link.call("AUTH", proxyUser, "any"); err == nil && s.hello != nil {
+		err = link.call(s.hello...)
 	}
 	return link, err
 }
@@ -204,14 +272,24 @@ func (s *session) drop(shard int) {
 	}
 }
 
-// call returns a command's reply. Its raw form begins with the notices that came before it.
-func (l *shardLink) call(command []string) (reply value, err error) {
-	var request strings.Builder
-	fmt.Fprintf(&request, "*%d\r\n", len(command))
+func appendRequest(request []byte, command []string) []byte {
+	request = fmt.Appendf(request, "*%d\r\n", len(command))
 	for _, word := range command {
-		request.WriteString(bulk(word))
+		request = append(request, bulk(word)...)
 	}
-	_, err = io.WriteString(l, request.String())
+	return request
+}
+
+func (l *shardLink) call(command ...string) error {
+	_, err := l.Write(appendRequest(nil, command))
+	if err == nil {
+		_, err = l.reply()
+	}
+	return err
+}
+
+// reply returns the next one. Its raw form begins with the notices that came before it.
+func (l *shardLink) reply() (reply value, err error) {
 	for notices := ""; err == nil; notices = reply.raw {
 		reply, err = readValue(l.replies)
 		notice := strings.HasPrefix(reply.raw, ">") && reply.items[0].text == "invalidate"

@@ -25,7 +25,7 @@ func documentedUser(t *testing.T) []string {
 	require.True(t, found)
 	user, _, _ = strings.Cut(user, "```")
 	const ourKeys = "~leased:* ~plain:* ~page:* ~card:* ~hashed:* ~total ~hot:* ~cached:* ~row:* ~set:* ~zset:* ~list:* ~split:* ~join:* ~item:* ~copy:*" +
-		" ~served:* ~t:* ~???????java:* +publish &evictions"
+		" ~served:* ~t:* ~part:* ~kit:* ~sku:* ~product:* ~added:* ~???????java:* +publish &evictions"
 	user = strings.NewReplacer("PASSWORD", rig.Password, "~shop:*", ourKeys).Replace(user)
 	if testenv.RedisVersion() == "7.0" { // It refuses a subcommand that it lacks, where 6.2 takes any.
 		user = strings.Replace(user, "+client|no-touch", "", 1)
@@ -40,6 +40,9 @@ func redisURL(addrs ...string) string {
 }
 
 func (s redises) checkNothingDenied(t *testing.T) {
+	if s.hidden != nil { // It has no users.
+		return
+	}
 	for _, node := range s.nodes {
 		entries, err := node.Client.ACLLog(t.Context(), 100).Result()
 		require.NoError(t, err)

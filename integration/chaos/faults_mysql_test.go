@@ -38,20 +38,24 @@ func (w *world) mysqlFaults() []fault {
 func (w *world) ownMySQLFaults() []fault {
 	faults := []fault{
 		{name: "MySQL crashes and restarts", longest: briefly, strike: atOneOf(w.mysqls, crashMySQL)},
-		{name: "MySQL freezes", longest: pastTimeouts, strike: atOneOf(w.mysqls, func(w *world, s *mysql) func() {
-			s.source().Server.Pause(w.t)
-			return func() { s.source().Server.Resume(w.t) }
-		})},
-		{name: "MySQL is made a replica that is stopped", longest: briefly, strike: atOneOf(w.mysqls, func(w *world, s *mysql) func() {
-			s.source().Server.Exec(w.t, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1")
-			return func() { s.source().Server.Promote(w.t) }
-		})},
+		{name: "MySQL freezes", longest: pastTimeouts, strike: atOneOf(w.mysqls, func(w *world, s *mysql) func() { return w.pause(s.source().Server) })},
+		{name: "MySQL has no connection to spare", longest: 2 * briefly, strike: atOneOf(w.mysqls, limitConnections)},
 	}
-	lone := slices.DeleteFunc(slices.Clone(w.mysqls), func(s *mysql) bool { return s.standby != nil })
+	if s := w.mysqls[0]; s.shown != nil {
+		return append(faults, replicaFaults(s.shown.Server)...)
+	}
+	if w.producer != nil { // Its topics show none of what follows.
+		return faults
+	}
+	faults = append(faults, fault{name: "MySQL is made a replica that is stopped", longest: briefly, strike: atOneOf(w.mysqls, func(w *world, s *mysql) func() {
+		s.source().Server.Exec(w.t, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1")
+		return func() { s.source().Server.Promote(w.t) }
+	})})
+	lone := slices.DeleteFunc(slices.Clone(w.mysqls), func(s *mysql) bool { return s.standby })
 	if len(lone) > 0 { // A replica would stop at the transactions that it cannot be sent.
 		faults = append(faults, fault{name: "a dump is restored past the binlog", longest: briefly, alone: true, loses: true, strike: atOneOf(lone, restoreDump)})
 	}
-	if paired := slices.DeleteFunc(slices.Clone(w.mysqls), func(s *mysql) bool { return s.standby == nil }); len(paired) > 0 {
+	if paired := slices.DeleteFunc(slices.Clone(w.mysqls), func(s *mysql) bool { return !s.standby }); len(paired) > 0 {
 		faults = append(faults,
 			fault{name: "MySQL fails over", longest: briefly, ridden: true, strike: atOneOf(paired, func(w *world, s *mysql) func() {
 				w.detachStandby(s)
@@ -65,6 +69,38 @@ func (w *world) ownMySQLFaults() []fault {
 			fault{name: "one MySQL is down, and the other is watched", longest: pastTimeouts, alone: true, strike: atOneOf(w.mysqls, watchOutage)})
 	}
 	return faults
+}
+
+// replicaFaults last long enough, at times, for a replica in mysql.replicas to be passed over.
+func replicaFaults(replica *testenv.MySQLServer) []fault {
+	const pastPatience = 9 * time.Second
+	return []fault{
+		{name: "the replica stops applying", longest: pastPatience, strike: func(w *world) func() {
+			replica.Exec(w.t, "STOP REPLICA SQL_THREAD")
+			return func() { replica.Exec(w.t, "START REPLICA") }
+		}},
+		{name: "the replica freezes", longest: pastPatience, strike: func(w *world) func() { return w.pause(replica) }},
+		{name: "the replica restarts", longest: briefly, strike: func(w *world) func() {
+			replica.Stop(w.t)
+			return func() { replica.Start(w.t) }
+		}},
+	}
+}
+
+func (w *world) pause(server *testenv.MySQLServer) (heal func()) {
+	server.Pause(w.t)
+	return func() { server.Resume(w.t) }
+}
+
+// limitConnections ends those of rebuilder, and lets it have one again.
+func limitConnections(w *world, s *mysql) func() {
+	limit := func(n int) { s.source().Exec(w.t, fmt.Sprint("ALTER USER ", w.Name, " WITH MAX_USER_CONNECTIONS ", n)) }
+	limit(1)
+	for _, m := range w.members {
+		m.toMySQL[s].Cut()
+		m.toMySQL[s].Restore()
+	}
+	return func() { limit(0) }
 }
 
 // atOneOf aims a fault at a server, which it draws anew each time.
@@ -96,7 +132,7 @@ func watchOutage(w *world, down *mysql) func() {
 		other.source().Exec(w.t, w.deleteMarker(other, -3))
 		w.Await(w.t, "row:-3", rig.Missing)
 		for _, rule := range w.Config.RuleNames(w.t) {
-			if rule == firstServersRule && down != w.mysqls[0] {
+			if (rule == firstServersRule || slices.Contains(catalogRuleNames(), rule)) && down != w.mysqls[0] {
 				w.CatchUp(w.t, rule)
 			} else {
 				assert.False(w.t, w.State(w.t, rule).Watermark.After(killed), "the watermark of %s went on without %s", rule, down.name)
@@ -138,20 +174,20 @@ func (w *world) detachStandby(s *mysql) {
 	var executed string
 	require.NoError(w.t, s.source().DB.QueryRow("SELECT @@gtid_executed").Scan(&executed))
 	var timedOut bool
-	require.NoError(w.t, s.standby.DB.QueryRow("SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 120)", executed).Scan(&timedOut))
+	require.NoError(w.t, s.next.DB.QueryRow("SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 120)", executed).Scan(&timedOut))
 	require.False(w.t, timedOut, "the standby does not catch up")
-	s.standby.Server.Promote(w.t)
+	s.next.Server.Promote(w.t)
 }
 
 // switchMySQL moves the address and the writes to the standby. The old source stays up, and keeps its connections.
 func (w *world) switchMySQL(s *mysql) (heal func()) {
-	s.standby = s.current.Swap(s.standby)
+	s.next = s.current.Swap(s.next)
 	w.MySQL = w.mysqls[0].source()
 	for _, m := range w.members {
 		m.toMySQL[s].SetTarget(s.source().Server.Addr)
 	}
 	w.app.release()
-	return func() { s.standby.Server.Replicate(w.t, s.source().Server) }
+	return func() { s.next.Server.Replicate(w.t, s.source().Server) }
 }
 
 // loseTransaction has a row cached that the next source never sees. Nothing else touches that row, so
@@ -168,7 +204,7 @@ func loseTransaction(w *world, s *mysql) func() {
 			query := fmt.Sprintf("SELECT COUNT(*) FROM performance_schema.processlist WHERE user = '%s' AND command LIKE 'Binlog%%'", w.Name)
 			return s.source().DB.QueryRow(query).Scan(&dumps) == nil && dumps > 0
 		})
-		s.standby.Exec(w.t, w.deleteMarker(s, -1))
+		s.next.Exec(w.t, w.deleteMarker(s, -1))
 		rejoin()
 	}
 }

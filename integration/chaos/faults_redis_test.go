@@ -13,7 +13,31 @@ import (
 )
 
 func (w *world) redisFaults() []fault {
+	faults := []fault{loseRuleState("leased"), loseRuleState("set")}
+	if link := func(m *member) *testenv.Proxy { return m.toRedis }; w.redises.single() {
+		faults = append(faults,
+			fault{name: "links to Redis are cut", longest: briefly, strike: disturb(link, (*testenv.Proxy).Cut)},
+			fault{name: "links to Redis go silent", longest: pastTimeouts, strike: disturb(link, (*testenv.Proxy).Stall)})
+	}
+	if w.redises.hidden != nil {
+		faults = append(faults, w.hiddenShardFaults()...)
+	} else {
+		faults = append(faults, w.masterFaults()...)
+	}
+	for i := range faults {
+		faults[i].target = ofRedis
+	}
+	return faults
+}
+
+// masterFaults need servers that the test can reach.
+func (w *world) masterFaults() []fault {
 	faults := []fault{
+		{name: "Redis refuses writes", longest: 2 * briefly, strike: func(w *world) func() {
+			master := w.someMaster()
+			master.Configure(w.t, "min-replicas-to-write", 9)
+			return func() { master.Configure(w.t, "min-replicas-to-write", 0) }
+		}},
 		{name: "Redis freezes", longest: pastTimeouts, strike: func(w *world) func() {
 			master := w.someMaster()
 			master.Pause(w.t)
@@ -35,7 +59,6 @@ func (w *world) redisFaults() []fault {
 		}},
 		{name: "Redis is full, and evicts", longest: briefly, loses: true, strike: evict},
 	}
-	link := func(m *member) *testenv.Proxy { return m.toRedis }
 	switch {
 	case w.redises.sentinel != nil:
 		faults = append(faults,
@@ -44,18 +67,16 @@ func (w *world) redisFaults() []fault {
 	case w.redises.cluster != nil:
 		faults = append(faults,
 			fault{name: "a cluster's master crashes, losing writes", loses: true, strike: crashMaster},
+			fault{name: "a cluster's shard is dead", longest: briefly, spares: []target{ofReaders, ofRules, ofMySQL, ofWorkers, ofKafka}, strike: killShard},
 			fault{name: "slots migrate", longest: briefly, strike: migrate})
 	default:
 		faults = append(faults,
-			fault{name: "links to Redis are cut", longest: briefly, strike: disturb(link, (*testenv.Proxy).Cut)},
-			fault{name: "links to Redis go silent", longest: pastTimeouts, strike: disturb(link, (*testenv.Proxy).Stall)},
+			// After two moves in a row, no canary may say how far back to replay.
+			fault{name: "Redis's address moves", longest: briefly, sweeps: w.Config.RuleNames(w.t), strike: moveRedisAddress},
 			fault{name: "Redis is flushed", loses: true, strike: func(w *world) func() {
 				do(w.t, w.someMaster(), "FLUSHALL")
 				return func() {}
 			}})
-	}
-	for i := range faults {
-		faults[i].target = ofRedis
 	}
 	return faults
 }

@@ -18,7 +18,8 @@ type target int
 
 const (
 	// The order is that of striking: some faults need the later targets to be sound as they begin.
-	ofReaders target = iota
+	ofRules target = iota
+	ofReaders
 	ofTables
 	ofMySQL
 	ofWorkers
@@ -59,7 +60,11 @@ const (
 
 // faults returns those that the layout has room for.
 func (w *world) faults() []fault {
-	return slices.Concat(w.processFaults(), w.shop.faults(), w.mysqlFaults(), w.loaderFaults(), w.kafkaFaults(), w.redisFaults())
+	faults := slices.Concat(w.processFaults(), w.shop.faults(), w.mysqlFaults(), w.loaderFaults(), w.kafkaFaults(), w.producerFaults(), w.redisFaults())
+	if w.hasCatalog() {
+		faults = slices.Concat(faults, w.troubleFaults(), w.catalogFaults(), w.reloadFaults())
+	}
+	return faults
 }
 
 func (w *world) processFaults() []fault {
@@ -80,7 +85,7 @@ func (w *world) processFaults() []fault {
 		fault{name: "worker leaves and joins", target: ofWorkers, longest: briefly, ridden: true, strike: func(w *world) func() {
 			m := w.mortalWorker()
 			m.Stop(w.t)
-			m.down = true
+			m.down, m.dead = true, true
 			return func() { w.launch(m) }
 		}})
 }
@@ -104,7 +109,7 @@ func (w *world) mortalReader() *member {
 
 func (w *world) crash(m *member) func() {
 	m.Kill()
-	m.down = true
+	m.down, m.dead = true, true
 	return func() { w.launch(m) }
 }
 

@@ -92,6 +92,9 @@ func (l *losses) noticedBy(ctx context.Context, key string) (latest time.Time) {
 }
 
 func (l *losses) replicationIDs(ctx context.Context, key string) (ids []string, err error) {
+	if l.redises.hidden != nil {
+		return []string{l.redises.histories()}, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	var mu sync.Mutex

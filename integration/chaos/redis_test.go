@@ -4,11 +4,13 @@ package chaos_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,11 +21,19 @@ import (
 	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
-// redises is a Redis of any topology: a single server, or one of sentinel and cluster.
+// redises is a Redis of any topology: a single server, or one of sentinel, cluster and hidden.
 type redises struct {
 	nodes    []*testenv.RedisServer
 	sentinel *testenv.Sentinel
 	cluster  *testenv.RedisCluster
+	// hidden is the only node, and has shards behind it.
+	hidden *hiddenShards
+}
+
+// hiddenShards show no replication id, so the test counts their failovers in its place.
+type hiddenShards struct {
+	*testenv.ShardProxy
+	failovers atomic.Int64
 }
 
 func singleRedis(t *testing.T) redises {
@@ -40,7 +50,21 @@ func clusterRedis(t *testing.T) redises {
 	return redises{nodes: c.Nodes, cluster: c}
 }
 
+// hiddenRedis is an imitation of Redis Enterprise, in front of real servers.
+func hiddenRedis(t *testing.T) redises {
+	p := testenv.StartShardProxy(t, testenv.RedisEnterprise(), 3)
+	return redises{nodes: []*testenv.RedisServer{p.RedisServer}, hidden: &hiddenShards{ShardProxy: p}}
+}
+
 func (s redises) single() bool { return len(s.nodes) == 1 }
+
+// urlAt is for a Redis with one address.
+func (s redises) urlAt(addr string) string {
+	if s.hidden != nil {
+		return "redis://" + addr
+	}
+	return redisURL(addr)
+}
 
 // serve points a rig at the servers.
 func (s redises) serve(t *testing.T, r *rig.Rig) {
@@ -55,7 +79,7 @@ func (s redises) serve(t *testing.T, r *rig.Rig) {
 		t.Cleanup(func() { _ = r.Redis.Close() })
 		r.Config.Redis = rig.Fields{"url": redisURL(s.cluster.Addrs...), "cluster": "true"}
 	default:
-		r.Config.Redis = rig.Fields{"url": redisURL(s.nodes[0].Addr)}
+		r.Config.Redis = rig.Fields{"url": s.urlAt(s.nodes[0].Addr)}
 	}
 }
 
@@ -73,11 +97,16 @@ func (s redises) master(t *testing.T, key string) *testenv.RedisServer {
 func replication(node *testenv.RedisServer, field string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	return node.Client.InfoMap(ctx, "replication").Item("Replication", field)
+	_, rest, _ := strings.Cut(node.Client.Info(ctx, "replication").Val(), "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\r\n")
+	return value
 }
 
 // histories changes whenever a master may have lost writes.
 func (s redises) histories() string {
+	if s.hidden != nil {
+		return fmt.Sprint("failovers=", s.hidden.failovers.Load())
+	}
 	var ids []string
 	for _, node := range s.nodes {
 		ids = append(ids, replication(node, "master_replid"))

@@ -22,6 +22,8 @@ type layout struct {
 	brokers int
 	// mysqls are the test's own. With several, the shop is sharded.
 	mysqls []mysqlLayout
+	// debezium has the changes come through its topics.
+	debezium bool
 }
 
 // world is a deployment with its servers and an application.
@@ -35,6 +37,9 @@ type world struct {
 	brokers []*testenv.KafkaBroker
 	// mysqls has first the one whose source is Rig.MySQL.
 	mysqls []*mysql
+	// producer is nil unless the layout has Debezium, and spareRedis until a fault needs it.
+	producer   *producer
+	spareRedis *testenv.RedisServer
 
 	shop    shop
 	members []*member
@@ -43,6 +48,8 @@ type world struct {
 	evicted bool
 	// witnesses are keys that nothing in this round makes dirty.
 	witnesses []string
+	// added numbers the rules that a reload has added.
+	added int
 }
 
 // member is one of rebuilder's processes, across its restarts.
@@ -52,7 +59,9 @@ type member struct {
 	// veteran says that no fault ends the process, so that any growth adds up.
 	veteran bool
 	// down says that the process is dead or frozen.
-	down bool
+	down, dead bool
+	// reloadingFrom is how long its log was at a SIGHUP that it has yet to answer, or 0.
+	reloadingFrom int
 	// toMySQL and toRedis carry its connections. The second is nil unless Redis is a single server.
 	toMySQL map[*mysql]*testenv.Proxy
 	toRedis *testenv.Proxy
@@ -61,8 +70,13 @@ type member struct {
 func newWorld(t *testing.T, l layout, seed uint64) *world {
 	w := &world{t: t, layout: l, random: rand.New(rand.NewPCG(seed, 0)), redises: l.redis(t)}
 	o := rig.Options{Kafka: l.kafka, Redis: w.redises.nodes[0]}
+	var replica *testenv.MySQLServer
 	if len(l.mysqls) > 0 {
-		o.MySQL = l.mysqls[0].start(t, nil).Database(t)
+		first := l.mysqls[0].start(t, nil)
+		if l.mysqls[0].replica != noReplica { // The source may wait for it at every commit.
+			replica = l.mysqls[0].start(t, first)
+		}
+		o.MySQL = first.Database(t)
 	}
 	if l.brokers > 0 {
 		// A broker that has crashed cannot start again until its session has ended.
@@ -73,13 +87,21 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 	w.Env = []string{fmt.Sprint("GOGC=", gcPercent)}
 	w.redises.serve(t, w.Rig)
 	w.Config.Top["bigkeys"] = bigkeyLimits
-	w.startMySQLs()
+	w.startMySQLs(replica)
 	if len(w.mysqls) > 1 {
 		w.shop = newShardedShop(t, w.Name, w.mysqls)
 	} else {
 		w.shop = newPlainShop(t, w.mysqls[0])
 	}
 	w.app = startApplication(t, w.Name, w.shop, w.Redis, seed)
+	if w.hasCatalog() {
+		w.shop = w.withCatalog(w.shop)
+		w.mysqls[0].awaitReplica(t)
+		w.changeCatalog(seed)
+	}
+	if l.debezium {
+		w.startProducer()
+	}
 	w.Config.Rules = strings.ReplaceAll(w.shop.rules(), "LOADER", fmt.Sprintf("{url: 'http://%s/', token: %q}", w.app.loader.Addr, rig.Password))
 
 	roles := []string{"all", "all"}
@@ -89,7 +111,7 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 	for i, role := range roles {
 		m := &member{role: role, veteran: slices.Index(roles, role) == i, toMySQL: map[*mysql]*testenv.Proxy{}}
 		for _, s := range w.mysqls {
-			m.toMySQL[s] = testenv.NewProxy(t, s.source().Server.Addr)
+			m.toMySQL[s] = testenv.NewProxy(t, s.followed().Server.Addr)
 		}
 		if w.redises.single() {
 			m.toRedis = testenv.NewProxy(t, w.redises.nodes[0].Addr)
@@ -102,17 +124,23 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 	return w
 }
 
-func (w *world) launch(m *member) {
+// configureFor has the config lead through a member's own links.
+func (w *world) configureFor(m *member) {
 	for s, proxy := range m.toMySQL {
 		s.fields["url"] = w.MySQLURL(proxy.Addr)
 	}
 	if m.toRedis != nil {
-		w.Config.Redis["url"] = redisURL(m.toRedis.Addr)
+		w.Config.Redis["url"] = w.redises.urlAt(m.toRedis.Addr)
 	}
-	m.Process, m.down = w.Launch(w.t, "run", "--role", m.role), false
+}
+
+func (w *world) launch(m *member) {
+	w.configureFor(m)
+	m.Process, m.down, m.dead, m.reloadingFrom = w.Launch(w.t, "run", "--role", m.role), false, false, 0
 }
 
 func (w *world) awaitMembers() {
+	w.awaitReloads()
 	for _, m := range w.members {
 		m.AwaitReady(w.t)
 	}

@@ -87,6 +87,9 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 	w.Env = []string{fmt.Sprint("GOGC=", gcPercent)}
 	w.redises.serve(t, w.Rig)
 	w.Config.Top["bigkeys"] = bigkeyLimits
+	if w.redises.hidden != nil { // A bigkey takes many round trips, and each passes two proxies here.
+		w.Config.Top["bigkeys"] = fmt.Sprintf("{members: %d}", groupSize)
+	}
 	w.startMySQLs(replica)
 	if len(w.mysqls) > 1 {
 		w.shop = newShardedShop(t, w.Name, w.mysqls)

@@ -8,6 +8,9 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const connectMain = "org.apache.kafka.connect.cli.ConnectStandalone"
@@ -39,8 +42,10 @@ func DebeziumConfig(o ProducerOptions) map[string]string {
 
 func prepareDebezium(p *Process, o ProducerOptions) ([]string, error) {
 	connected := logsAgain(p, "Connected to binlog at")
+	seldom := rate.Sometimes{Interval: 2 * time.Second} // Each question slows the worker's start.
 	p.Ready = func(ctx context.Context) error {
-		_, status, _ := Call(ctx, http.MethodGet, "http://"+p.Addr()+"/connectors/"+o.Topic+"/status", "") // There is none at first.
+		var status string // There is none at first.
+		seldom.Do(func() { _, status, _ = Call(ctx, http.MethodGet, "http://"+p.Addr()+"/connectors/"+o.Topic+"/status", "") })
 		if strings.Contains(status, `"FAILED"`) {
 			// The worker outlives its connector. Start gives up once it has ended, and shows the end of the log.
 			p.Kill()

@@ -55,6 +55,7 @@ func (s *Store) Record(ctx context.Context, reports []Report) []error {
 	for i, r := range reports {
 		changes[i] = change{rule: r.Rule, routine: true, apply: func(s *Status) {
 			version := r.Rule.Fingerprint()
+			s.settling.follow(r.Rule.LooksUp, s.Watermark)
 			for _, seen := range r.Sightings {
 				s.recordSighting(seen)
 			}

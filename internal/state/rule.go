@@ -18,6 +18,8 @@ type Rule struct {
 	Version Version
 	// Pattern matches the keys that this version would rebuild. It is set before Register, which stores it.
 	Pattern string
+	// LooksUp says that it finds some keys by a query. It is set before any mark is recorded.
+	LooksUp bool
 
 	store     *Store
 	name, key string

@@ -48,6 +48,7 @@ type Status struct {
 	streams map[string]*stream
 	// disputedAt is since when marks have come from another version of the rule.
 	disputedAt time.Time
+	settling   settling
 }
 
 // JobStatus is the state of one kind of request.
@@ -97,7 +98,7 @@ func decodeStatus(f fields, now time.Time) Status {
 		RegisteredAt: f.time("registered"), ActiveSince: f.time("born"), Broken: f["broken"], Hidden: decodeHidden(f["hidden"]),
 		Watermark: f.time(keyspace.WatermarkField), Stream: f.time("stream"), MarkedAt: f.time("marked_at"), ReadAt: now, Jobs: map[Kind]JobStatus{},
 		Tally: Tally{f.number("dirty"), f.number("found")}, meaning: decodeMeaning(f["meaning"]), disputedAt: f.time("disputed_at"),
-		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]}, swept: f["swept"],
+		trouble: outage.Trouble{Problem: f["trouble"], Fix: f["trouble_fix"]}, swept: f["swept"], settling: decodeSettling(f["settling"]),
 		servers: decodeServers(f["servers"], f["identity"]), streams: map[string]*stream{},
 	}
 	s.decodeStreams(f)
@@ -141,6 +142,7 @@ func (s Status) encode() fields {
 	f.set("trouble", s.trouble.Problem)
 	f.set("trouble_fix", s.trouble.Fix)
 	f.set("swept", s.swept)
+	f.set("settling", s.settling.encode())
 	f.set("dirty", strconv.FormatInt(s.Tally.Dirty, 10))
 	f.set("found", strconv.FormatInt(s.Tally.Found, 10))
 	f.set("servers", s.servers.encode(s.Fingerprint.Identity))

@@ -39,14 +39,14 @@ func (s *Status) oldestMark() (oldest time.Time) {
 // setWatermark ends every change of the status.
 func (s *Status) setWatermark() {
 	s.Stream = s.oldestMark()
-	if s.Watermark = s.heldBack(); s.Unproven() {
+	if s.Watermark = s.settling.advance(s.heldBack(), s.Stream, s.ReadAt); s.Unproven() {
 		s.Watermark = unknown
 	}
 }
 
-// Reached is what jobs wait for: the watermark or, where marks are unproven, what that would be if they were not.
+// Reached is what jobs wait for: the watermark or, where marks are unproven or lookups delay it, what that would be otherwise.
 func (s Status) Reached() time.Time {
-	if s.Unproven() {
+	if s.Unproven() || s.settling.on {
 		return s.heldBack()
 	}
 	return s.Watermark

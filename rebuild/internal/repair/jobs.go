@@ -5,6 +5,7 @@ package repair
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -96,6 +97,7 @@ func OpenState(all *state.Store, rule *plan.Rule) *state.Rule {
 	stored := all.Rule(rule.Name, state.Version{
 		Text: state.Fingerprint{Values: values, Identity: identity}, Meaning: state.Meaning(rule.Meaning()), Servers: rule.ServerIDs(), Databases: rule.Databases(),
 	})
+	stored.LooksUp = slices.ContainsFunc(rule.DependsOn, func(d plan.Dependency) bool { return d.Keys != "" })
 	if rule.Loader != nil { // No key's format is checked, so it must be if the loader is taken away.
 		stored.Pattern = "none"
 	} else if rule.HasTemplates() {

@@ -19,6 +19,8 @@ type losses struct {
 	name    string
 	redises redises
 	client  redis.UniversalClient
+	// nodes has clients of its own, by address. One that has often failed to connect refuses for a while, which would fail a fault.
+	nodes map[string]*redis.Client
 	// sentinel is nil unless there is one.
 	sentinel *redis.SentinelClient
 
@@ -28,7 +30,14 @@ type losses struct {
 }
 
 func newLosses(w *world) *losses {
-	l := &losses{name: w.Name, redises: w.redises, client: w.Redis, noticed: map[string]time.Time{}}
+	l := &losses{name: w.Name, redises: w.redises, client: w.Redis, nodes: map[string]*redis.Client{}, noticed: map[string]time.Time{}}
+	for _, node := range w.redises.nodes {
+		own := redis.NewClient(&redis.Options{Addr: node.Addr, ContextTimeoutEnabled: true})
+		w.t.Cleanup(func() { _ = own.Close() })
+		if l.nodes[node.Addr] = own; l.client == node.Client {
+			l.client = own
+		}
+	}
 	if s := w.redises.sentinel; s != nil {
 		l.sentinel = redis.NewSentinelClient(&redis.Options{Addr: s.Addrs[0], ContextTimeoutEnabled: true})
 		w.t.Cleanup(func() { _ = l.sentinel.Close() })
@@ -42,12 +51,10 @@ func (l *losses) masters(ctx context.Context) (redis.UniversalClient, error) {
 		return l.client, nil
 	}
 	addr, err := l.sentinel.GetMasterAddrByName(ctx, l.redises.sentinel.MasterName).Result()
-	for _, node := range l.redises.nodes {
-		if err == nil && node.Addr == addr[0]+":"+addr[1] {
-			return node.Client, nil
-		}
+	if err != nil {
+		return nil, err
 	}
-	return nil, errors.Join(errors.New("no master is named by Sentinel"), err)
+	return l.nodes[addr[0]+":"+addr[1]], nil
 }
 
 // watch looks at the canaries. A worker writes an id there only once it has asked for what undoes the loss.
@@ -118,8 +125,8 @@ func (l *losses) replicationIDs(ctx context.Context, key string) (ids []string, 
 	case isCluster:
 		err = cluster.ForEachMaster(ctx, ask)
 	default:
-		for _, node := range l.redises.nodes {
-			err = errors.Join(err, ask(ctx, node.Client))
+		for _, node := range l.nodes {
+			err = errors.Join(err, ask(ctx, node))
 		}
 	}
 	return ids, err

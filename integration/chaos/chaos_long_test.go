@@ -66,11 +66,11 @@ func TestChaos(t *testing.T) {
 		}
 		fmt.Printf("\n%s\n", all.tables())
 	})
-	whole := t
+	whole, turn := t, make(chan struct{}, 1)
 	for name, l := range layouts() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newWorld(t, l, seed).beginRun()
+			r := startInTurn(t, turn, l, seed).beginRun()
 			d := dealer{all: r.faults(), random: rand.New(rand.NewPCG(seed, 1))}
 			for !whole.Failed() && c.goesOn(name, r.totals()) {
 				r.keepPace()
@@ -81,6 +81,18 @@ func TestChaos(t *testing.T) {
 			}
 		})
 	}
+}
+
+// startInTurn starts one layout at a time, and then waits for those in line. Side by side, their servers would miss their deadlines.
+func startInTurn(t *testing.T, turn chan struct{}, l layout, seed uint64) *world {
+	turn <- struct{}{}
+	w := func() *world {
+		defer func() { <-turn }()
+		return newWorld(t, l, seed)
+	}()
+	turn <- struct{}{}
+	<-turn
+	return w
 }
 
 // untilInterrupt returns a context that the first interrupt ends, or else a duration if there is one. A second interrupt ends the process.

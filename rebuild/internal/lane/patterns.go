@@ -16,6 +16,8 @@ var errTooManyPatterns = outage.Trouble{
 	Fix:     "wait for it to catch up. If this lasts, run rebuilder doctor to learn why it has to scan",
 }
 
+var errScanFailed = outage.Trouble{Problem: "a SCAN of Redis for its patterns failed", Fix: "wait for it to catch up. If this lasts, run rebuilder doctor"}
+
 // Patterns removes the keys of a rule's patterns. Package repair documents the methods.
 type Patterns interface {
 	Indexing() state.Indexing
@@ -67,5 +69,9 @@ func (l *Lane) postpone(ctx context.Context, patterns []string, spilled bool, tr
 		return err
 	}
 	troubled()
-	return cmp.Or(l.patterns.RemoveMatching(ctx, patterns, write.Pass{}), err)
+	failure := l.patterns.RemoveMatching(ctx, patterns, write.Pass{})
+	if failure != nil && !outage.IsTrouble(failure) && ctx.Err() == nil { // A scan does not wait for Redis, as a write does.
+		return errScanFailed.Of(failure)
+	}
+	return cmp.Or(failure, err)
 }

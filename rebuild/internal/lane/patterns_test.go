@@ -3,11 +3,13 @@ package lane
 import (
 	"context"
 	"fmt"
+	"net"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/rebuilder/rebuilder/internal/outage"
 	"github.com/rebuilder/rebuilder/internal/state"
 	"github.com/rebuilder/rebuilder/rebuild/internal/plan"
 	"github.com/rebuilder/rebuilder/rebuild/internal/write"
@@ -69,4 +71,17 @@ func TestPassesThatWaitForRoomForTheirRecheckHoldTheStreamBack(t *testing.T) {
 			assert.LessOrEqual(t, f.Late(), 5, "one pass, and the four that there is room for")
 		}
 	})
+}
+
+// cutOff loses its connection in every scan.
+type cutOff struct{ Patterns }
+
+func (cutOff) IsWorthWaiting(bool) bool                                   { return true }
+func (cutOff) RemoveMatching(context.Context, []string, write.Pass) error { return net.ErrClosed }
+
+func TestAScanThatFailsInALaneIsATroubleAndDoesNotEndTheWorker(t *testing.T) {
+	l, tooManyToQueue := New(nil, new(state.Rule), nil, cutOff{}), make([]string, 10_000)
+	err := l.postpone(t.Context(), tooManyToQueue, true, func() {})
+	assert.ErrorIs(t, err, net.ErrClosed)
+	assert.True(t, outage.IsTrouble(err))
 }

@@ -96,4 +96,6 @@ type Origin struct {
 	GTID string
 	// Time is when the transaction committed, by the server's clock.
 	Time time.Time
+	// Exact says that the fence has shown the transaction to be readable, and has not only waited a while.
+	Exact bool
 }

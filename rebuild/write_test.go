@@ -3,6 +3,7 @@ package rebuild
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,41 @@ func TestABatchIsAcknowledgedOnlyAfterItsLongestRecheck(t *testing.T) {
 	case <-acked:
 		t.Error("the batch was acknowledged with a recheck to come")
 	default:
+	}
+}
+
+func TestARecheckLoadsOnlyWhatRedisNoLongerHolds(t *testing.T) {
+	rule := nameRule(Always)
+	rule.Recheck = time.Millisecond
+	b := newFixture(t, itemsTable+", (3, 7, ''), (4, 7, 'd'), (5, 7, 'e'), (6, 7, 'f')", rule)
+	exact := plan.Map([]string{"id=1", "id=2", "id=3", "id=4", "id=6"}, func(row string) cdc.Change {
+		c := b.updated("items", row)
+		c.Origin.Exact = true
+		return c
+	})
+	var w *Worker
+	var first, second <-chan struct{}
+	testenv.Eventually(t, "first passes that meet their deadline", func() bool {
+		w = b.idle(Options{})
+		b.ok(w.Prepare(t.Context()))
+		// Row 6 changes again, behind a fence that may have let its old name through.
+		first, second = b.apply(w, exact...), b.apply(w, b.updated("items", "id=5"), b.updated("items", "id=6"))
+		testenv.Eventually(t, "their end", func() bool { return w.router.Late() == 0 })
+		return fallbacks(w, "slow") == 0
+	})
+	b.plant("item:2")
+	b.rdb.Unlink(t.Context(), "item:3", "item:4")
+	b.rdb.SAdd(t.Context(), "item:4", "d")
+	// No change tells of this, so it shows which keys are loaded again.
+	_, err := b.db.DB.ExecContext(t.Context(), "UPDATE items SET name = 'loaded'")
+	b.ok(err)
+	b.start(w)
+	<-first
+	<-second
+	testenv.Eventually(t, "the rechecks' loads", func() bool { return b.count("item:*") == 6 })
+	got := plan.Map([]string{"item:1", "item:2", "item:3", "item:4", "item:5", "item:6"}, b.get)
+	if want := []string{"a", "loaded", "loaded", "loaded", "loaded", "loaded"}; !slices.Equal(got, want) {
+		t.Errorf("the keys hold %q, want %q", got, want)
 	}
 }
 

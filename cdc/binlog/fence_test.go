@@ -128,6 +128,7 @@ func TestChangesAreReadableWhenPassedOn(t *testing.T) {
 				assert.Equal(t, 1, s.log.count("cannot always tell when a SELECT"))
 				s.insert(t, 6)
 				r.awaitID(t, 6)
+				assert.False(t, slices.ContainsFunc(r.rows(), func(c cdc.Change) bool { return c.Origin.Exact }))
 			})
 		}
 		t.Run("or an XA commit is delayed, with a warning, where that needs a missing grant", func(t *testing.T) {

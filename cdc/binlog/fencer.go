@@ -42,6 +42,10 @@ func (f *fencer) send(ctx context.Context, b batch) error {
 	if err := f.fence(ctx, b.target); err != nil {
 		return err
 	}
+	exact := f.source.IsExact(b.target)
+	for i := range b.changes {
+		b.changes[i].Origin.Exact = exact
+	}
 	if f.held != nil && b.position.Unlogged {
 		f.held = f.held.unlogged()
 	}

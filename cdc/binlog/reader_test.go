@@ -46,6 +46,7 @@ func TestFirstStartPassesOnLaterChangesToWatchedTables(t *testing.T) {
 	assert.Equal(t, s.items(), update.Table)
 	assert.Equal(t, "5", update.After[update.Index("v")].Data)
 	assert.Equal(t, r.Status().Server, update.Origin.Server)
+	assert.True(t, update.Origin.Exact)
 	assert.WithinRange(t, update.Origin.Time, before.Truncate(time.Second), s.now(t))
 	var name, kind string
 	var ignored any

@@ -127,6 +127,7 @@ func TestAReplicaRefusesTheScriptsThatFindNothingToDo(t *testing.T) {
 			{"rebuild/internal/store/claim", "free gone", "W 9000 cached 0 steal string -1 9 1"},
 			{"rebuild/internal/store/claim", "free text", "W 9000 missing 0 steal string -1 9 1"},
 			{"rebuild/internal/store/discard", "gone", "9"},
+			{"rebuild/internal/store/read", "text gone", ""},
 			{"bloomsync/add", "gone", "70"},
 			{"bloomsync/swap", "text", "older old"},
 			{"internal/state/swap", "hash", "2 0 0 0 0 f v"},

@@ -98,6 +98,11 @@ func (f *Source) KindWithoutGTIDs() string {
 	return Delay
 }
 
+// IsExact reports whether Wait can tell that a target is readable. The wait for an XID may give up, so it does not count.
+func (f *Source) IsExact(t Target) bool {
+	return len(t.XIDs) == 0 && (t.HasGTIDs && !f.server.MariaDB || f.KindWithoutGTIDs() != Delay)
+}
+
 // Wait returns once the target is readable, however long that takes.
 func (f *Source) Wait(ctx context.Context, t Target) error {
 	switch err := f.waitForCommits(ctx, t); {

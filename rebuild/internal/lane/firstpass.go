@@ -154,7 +154,11 @@ func (p *firstPass) pace(keepsUp bool, overlapped *firstPass) {
 
 func (l *Lane) firstPass(ctx context.Context, p *firstPass, work *plan.Work, troubled func()) (*unconfirmed, error) {
 	t := p.ticket
-	left, err := l.pass(ctx, work, write.Pass{Priority: write.Live, Hurried: p.hurried, Tallied: true, Progress: &l.progress}, troubled)
+	pass := write.Pass{Priority: write.Live, Hurried: p.hurried, Tallied: true, Progress: &l.progress}
+	if t.exact {
+		pass.Receipts = write.ReceiptsFor(work)
+	}
+	left, err := l.pass(ctx, work, pass, troubled)
 	if err == nil && len(work.Requests) == 0 {
 		p.timing.written = time.Now()
 	}
@@ -170,7 +174,7 @@ func (l *Lane) firstPass(ctx context.Context, p *firstPass, work *plan.Work, tro
 	if work.Rule.Loads() && work.Rule.Compares() && len(work.Keys) > 0 && l.recent.Load() == nil {
 		l.recent.Store(new(slices.Clone(work.Keys[:min(len(work.Keys), recentSample)])))
 	}
-	return left, l.scheduleRecheck(ctx, t, work)
+	return left, l.scheduleRecheck(ctx, t, work, pass.Receipts)
 }
 
 // leaveStage frees a pass's place for the next.

@@ -29,6 +29,7 @@ const (
 // Writer is the write path for one rule.
 type Writer interface {
 	Apply(ctx context.Context, work *plan.Work, p write.Pass, handle func(patterns []string, spilled bool) error) error
+	Spare(ctx context.Context, receipts []*write.Receipts)
 	TakeTally() (dirty, found int64)
 }
 

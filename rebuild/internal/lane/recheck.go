@@ -24,7 +24,9 @@ type recheck struct {
 	work *plan.Work
 	// packed has the work's keys in its place, if the rule only deletes.
 	packed packedKeys
-	due    time.Time
+	// receipts may be nil.
+	receipts *write.Receipts
+	due      time.Time
 	// room is the memory that it takes.
 	room int64
 	// weight is its part in the gauge of waiting keys, where work with none, such as a sweep, counts as one.
@@ -34,8 +36,8 @@ type recheck struct {
 	held  tickets
 }
 
-func newRecheck(t *ticket, work *plan.Work, due time.Time) recheck {
-	r := recheck{work: work, due: due, weight: float64(max(1, len(work.Keys))), since: t.since, held: tickets{t.hold()}}
+func newRecheck(t *ticket, work *plan.Work, receipts *write.Receipts, due time.Time) recheck {
+	r := recheck{work: work, receipts: receipts, due: due, weight: float64(max(1, len(work.Keys))), since: t.since, held: tickets{t.hold()}}
 	// Requests alone need no room. A catch-up skips what their first sweep has covered, so it could not stand in for the second.
 	if unitsOf(work) == 0 {
 		return r
@@ -46,6 +48,9 @@ func newRecheck(t *ticket, work *plan.Work, due time.Time) recheck {
 	work.Shrink()
 	// A packed key is charged more than it takes, which bounds a round once it is unpacked.
 	r.room = 8 + unitsOf(work) + int64(r.packed.count/4+len(r.packed.data)/60)
+	if receipts != nil {
+		r.room += int64(len(work.Keys))
+	}
 	return r
 }
 
@@ -65,7 +70,7 @@ func unitsOf(work *plan.Work) int64 {
 }
 
 // scheduleRecheck queues the second pass over some work. It waits for room only while the lane is working off rechecks that are due.
-func (l *Lane) scheduleRecheck(ctx context.Context, t *ticket, work *plan.Work) error {
+func (l *Lane) scheduleRecheck(ctx context.Context, t *ticket, work *plan.Work, receipts *write.Receipts) error {
 	now := time.Now()
 	due := now.Add(work.Rule.Recheck)
 	// Just after a failover, another process may still load a key from the old server, and store it over ours.
@@ -79,7 +84,7 @@ func (l *Lane) scheduleRecheck(ctx context.Context, t *ticket, work *plan.Work) 
 	if due.Equal(now) {
 		return nil
 	}
-	item, q := newRecheck(t, work, due), &l.rechecks
+	item, q := newRecheck(t, work, receipts, due), &l.rechecks
 	return outage.Poll(ctx, 2*time.Millisecond, func() (bool, error) {
 		switch {
 		case item.room == 0 || q.room.take(item.room):
@@ -130,6 +135,7 @@ func (l *Lane) recheck(ctx context.Context, due []recheck) error {
 			l.ask(item.held[0], q)
 		}
 	}
+	l.spare(ctx, due)
 	works := merge(due)
 	if l.isWary() { // The keys that are known do not wait for a query that is likely to fail.
 		var known, asked []*plan.Work
@@ -166,6 +172,19 @@ func (l *Lane) recheck(ctx context.Context, due []recheck) error {
 	}
 	l.router.start(end)
 	return nil
+}
+
+// spare takes out the keys that have nothing to load. After a failover of MySQL, what was stored may be from the old server.
+func (l *Lane) spare(ctx context.Context, due []recheck) {
+	var receipts []*write.Receipts
+	for _, item := range due {
+		if r := item.receipts; r != nil && r.Began.After(l.router.db.Settled(item.work.Rule)) {
+			receipts = append(receipts, r)
+		}
+	}
+	if len(receipts) > 0 && !l.isWary() {
+		l.writer.Spare(ctx, receipts)
+	}
 }
 
 func (l *Lane) endRound(due []recheck) {

@@ -188,7 +188,7 @@ func (r *Router) firstPasses(ctx context.Context, t *ticket, works []*plan.Work)
 		if len(work.Requests) > 0 {
 			l.ask(t, work.Requests...)
 			r.metrics.Consistency.Late(work.Commits)
-			if err := l.scheduleRecheck(ctx, t, &plan.Work{Rule: work.Rule, Requests: work.Requests}); err != nil {
+			if err := l.scheduleRecheck(ctx, t, &plan.Work{Rule: work.Rule, Requests: work.Requests}, nil); err != nil {
 				return err
 			}
 		}

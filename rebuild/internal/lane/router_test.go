@@ -38,6 +38,8 @@ type fixture struct {
 	rules    map[*state.Rule]string
 	// confirming, if set, has every key stand for a pattern too, and is how long the index takes to be confirmed.
 	confirming time.Duration
+	// exact, if set, says whether a row's fence was.
+	exact func(row string) bool
 	// run is that of the batches.
 	run     uint64
 	rereads atomic.Int32
@@ -89,6 +91,10 @@ func (w writer) Apply(_ context.Context, work *plan.Work, p write.Pass, handle f
 	return handle(plan.Names(work.Keys), false)
 }
 
+func (w writer) Spare(_ context.Context, receipts []*write.Receipts) {
+	w.record("spare", len(receipts))
+}
+
 // follow runs a test with a rule, named a, b and so on, for each recheck, and returns what happened within an hour.
 func follow(t *testing.T, rechecks []time.Duration, test func(*fixture)) (events []string) {
 	synctest.Test(t, func(t *testing.T) {
@@ -127,7 +133,7 @@ func (f *fixture) send(rows ...string) {
 	for _, row := range rows {
 		batch.Changes = append(batch.Changes, cdc.Change{
 			Op: cdc.OpDelete, Table: cdc.Table{Database: "shop", Name: row[:1]}, Columns: []string{"id"}, Before: []cdc.Value{{Kind: cdc.Number, Data: row[1:]}},
-			Origin: cdc.Origin{Time: time.Now()},
+			Origin: cdc.Origin{Time: time.Now(), Exact: f.exact != nil && f.exact(row)},
 		})
 	}
 	if err := f.Apply(context.Background(), batch); err != nil {
@@ -161,6 +167,33 @@ func TestRechecksThatAreDueTogetherShareAPass(t *testing.T) {
 		time.Sleep(recheckSlack / 2)
 		f.send("a1", "a2")
 	}))
+}
+
+func TestARecheckIsSparedOnlyBehindAnExactFenceAndWithNoFailoverSince(t *testing.T) {
+	for name, c := range map[string]struct {
+		inexact string
+		// settles is when the last failover is over, counted from the change.
+		settles time.Duration
+		spared  bool
+	}{
+		"as a rule":              {"", -time.Second, true},
+		"one change is inexact":  {"a2", -time.Second, false},
+		"a failover is settling": {"", time.Millisecond, false},
+		"a failover follows":     {"", time.Minute, false},
+	} {
+		events := follow(t, []time.Duration{time.Second}, func(f *fixture) {
+			f.exact = func(row string) bool { return row != c.inexact }
+			f.write = func(_ *plan.Work, p write.Pass) error {
+				if !p.Revoked {
+					f.settled = f.began.Add(c.settles)
+				}
+				return nil
+			}
+			f.send("a1", "a2")
+		})
+		assert.Equal(t, c.spared, slices.Contains(events, "1.1s spare 1"), "%s: %q", name, events)
+		assert.Equal(t, c.spared, len(events) == 4, "%s: %q", name, events)
+	}
 }
 
 func TestOneLanesRecheckDoesNotWaitForAnothers(t *testing.T) {

@@ -17,6 +17,8 @@ type ticket struct {
 	run, number uint64
 	// since is no later than any of its changes. It is zero if that is not known.
 	since time.Time
+	// exact says that all its changes were behind an exact fence.
+	exact bool
 	holds atomic.Int32
 	// asked says that it has led to a request.
 	asked atomic.Bool
@@ -24,12 +26,13 @@ type ticket struct {
 
 // newTicket returns one that the caller holds.
 func newTicket(batch cdc.Batch, partition state.Partition, number uint64) *ticket {
-	t := &ticket{ack: batch.Ack, partition: partition, run: batch.Run, number: number}
+	t := &ticket{ack: batch.Ack, partition: partition, run: batch.Run, number: number, exact: true}
 	if batch.Mark != nil {
 		t.since = batch.Mark.Since
 	}
 	for i := range batch.Changes {
-		t.since = earlierKnown(t.since, batch.Changes[i].Origin.Time)
+		origin := &batch.Changes[i].Origin
+		t.since, t.exact = earlierKnown(t.since, origin.Time), t.exact && origin.Exact
 	}
 	return t.hold()
 }

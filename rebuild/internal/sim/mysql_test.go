@@ -75,7 +75,7 @@ func (t *table) selected() (found []row) {
 }
 
 func (w *world) origin(in plan.Place) cdc.Origin {
-	return cdc.Origin{Server: "mysql" + in.Server, File: "binlog", Offset: uint64(w.table.version), Time: time.Now()}
+	return cdc.Origin{Server: "mysql" + in.Server, File: "binlog", Offset: uint64(w.table.version), Time: time.Now(), Exact: w.table.version%8 > 0}
 }
 
 func (w *world) isLocked(r row) bool { return r.by != nil && !r.by.visible || w.isDown(r.place.Server) }

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,6 +14,8 @@ import (
 // safeguards are the steps of the protocol that a run takes out. Their zero value takes out none.
 type safeguards struct {
 	fence, revoke, deleteInDoubt, replay, evidence, firstStart, notify bool
+	// compare is the recheck's look at what Redis holds.
+	compare bool
 	// These are the index's: the PING before each look, the confirming of the masters, and the tracking of locks.
 	sync, confirm, locks bool
 	// These are for shards: that a table which fails has not said "no row", and the wait after a table has joined.
@@ -28,11 +31,30 @@ func (s safeguards) edit(source string) string {
 	return strings.Replace(source, s.tokenCheck, s.always, 1)
 }
 
-func (s safeguards) from(cache write.Cache) write.Cache { return weakened{cache, s} }
+func (s safeguards) from(cache write.Cache) write.Cache { return weakened{cache, s, new(sync.Map)} }
 
 type weakened struct {
 	write.Cache
 	without safeguards
+	stored  *sync.Map
+}
+
+func (c weakened) Put(ctx context.Context, token string, values []write.Value) ([]write.Outcome, error) {
+	for _, v := range values {
+		c.stored.Store(v.Key, strings.Join(v.Items, ""))
+	}
+	return c.Cache.Put(ctx, token, values)
+}
+
+func (c weakened) Read(ctx context.Context, keys []string, visit func(at int, value string)) error {
+	if !c.without.compare {
+		return c.Cache.Read(ctx, keys, visit)
+	}
+	for at, key := range keys {
+		value, _ := c.stored.Load(key)
+		visit(at, value.(string))
+	}
+	return nil
 }
 
 func (c weakened) Invalidate(ctx context.Context, keys []string) (int, error) {
@@ -76,6 +98,7 @@ func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 		"the message to subscribers":    {safeguards{notify: true}, 1},
 		"the answer of every table":     {safeguards{everyTable: true}, 304},
 		"the wait for a new table":      {safeguards{joinWait: true}, 4368},
+		"the recheck's comparison":      {safeguards{compare: true}, 0},
 		"the tracking of locks":         {safeguards{locks: true}, 709},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -29,6 +29,9 @@ type Cache interface {
 	// Stage begins a big collection for a key whose lock token holds.
 	Stage(token, key string) Stage
 
+	// Read calls visit with the place and the value of each key that holds a string on its master.
+	Read(ctx context.Context, keys []string, visit func(at int, value string)) error
+
 	// AddToFilter adds keys to the rule's bloom filter.
 	AddToFilter(ctx context.Context, keys []string) error
 	// Publish sends a message on a channel. Its error may be [ErrNoChannel].

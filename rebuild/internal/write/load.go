@@ -149,6 +149,7 @@ func (a *attempt) put(ctx context.Context, token string, places []int, partials 
 		}
 	}
 	outcomes, err := a.w.cache.Put(ctx, token, small)
+	a.w.note(a.pass.Receipts, small, outcomes)
 	a.record(smallPlaces, outcomes, false)
 	return err
 }

@@ -4,6 +4,7 @@ package write
 
 import (
 	"context"
+	"hash/maphash"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,8 @@ type Path struct {
 	limiter *rate.Limiter
 	// step is the most keys that background work handles at once: a tenth of a second's.
 	step int
+	// seed is that of the digests in [Receipts].
+	seed maphash.Seed
 
 	// life is the context of loads, which may outlast the call that began them. late counts those that have, and lateQueries those of them that MySQL is asked for.
 	life        context.Context
@@ -52,7 +55,7 @@ func (l *lateLoads) on(server string) *atomic.Int32 {
 
 // NewPath returns a path, which the caller closes.
 func NewPath(o Options) *Path {
-	p := &Path{Options: o, limiter: rate.NewLimiter(rate.Inf, 0), step: 2000}
+	p := &Path{Options: o, limiter: rate.NewLimiter(rate.Inf, 0), step: 2000, seed: maphash.MakeSeed()}
 	if o.BackgroundRate > 0 {
 		p.step = min(max(o.BackgroundRate/10, 1), p.step)
 		p.limiter = rate.NewLimiter(rate.Limit(o.BackgroundRate), p.step)

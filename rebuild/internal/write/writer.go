@@ -36,7 +36,8 @@ type Pass struct {
 	Reload bool
 	// Tallied adds the keys that were in Redis to the rule's tally.
 	Tallied bool
-	// Progress may be nil.
+	// Receipts and Progress may be nil.
+	Receipts *Receipts
 	Progress *telemetry.Progress
 }
 

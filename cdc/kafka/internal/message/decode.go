@@ -116,6 +116,8 @@ func (d *Decoder) sourceField(j *jx.Decoder, name []byte) (err error) {
 		c.Origin.File, err = readRepeated(j, &d.origin.File)
 	case "gtid":
 		c.Origin.GTID, err = readRepeated(j, &d.origin.GTID)
+	case "exact":
+		c.Origin.Exact, err = j.Bool()
 	case "pos":
 		c.Origin.Offset, err = j.UInt64()
 	case "ts_ns":

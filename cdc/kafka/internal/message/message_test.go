@@ -209,7 +209,7 @@ func anyChange(t *rapid.T) cdc.Change {
 		Columns: names.Draw(t, "columns"), PrimaryKey: names.Draw(t, "key"), Changed: names.Draw(t, "changed"),
 		Reason: text.Draw(t, "reason"), UnloggedCascades: rapid.Bool().Draw(t, "cascades"), Empty: rapid.Bool().Draw(t, "empty"),
 		Gone:   rapid.Bool().Draw(t, "gone"),
-		Origin: cdc.Origin{Server: text.Draw(t, "server"), File: text.Draw(t, "file"), GTID: text.Draw(t, "gtid"), Offset: rapid.Uint64().Draw(t, "offset")},
+		Origin: cdc.Origin{Server: text.Draw(t, "server"), File: text.Draw(t, "file"), GTID: text.Draw(t, "gtid"), Offset: rapid.Uint64().Draw(t, "offset"), Exact: rapid.Bool().Draw(t, "exact")},
 	}
 	if rapid.Bool().Draw(t, "timed") {
 		c.Origin.Time = time.Unix(0, rapid.Int64().Draw(t, "time")).UTC()

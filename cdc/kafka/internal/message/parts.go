@@ -46,6 +46,9 @@ func (p *sourcePart) set(o cdc.Origin, now time.Time) {
 		text = strconv.AppendUint(append(text, `,"pos":`...), o.Offset, 10)
 	}
 	text = appendOptional(text, `,"gtid":`, o.GTID)
+	if o.Exact {
+		text = append(text, `,"exact":true`...)
+	}
 	if !o.Time.IsZero() {
 		text = strconv.AppendInt(append(text, `,"ts_ms":`...), o.Time.UnixMilli(), 10)
 		text = strconv.AppendInt(append(text, `,"ts_ns":`...), o.Time.UnixNano(), 10)

@@ -2,6 +2,12 @@
 
 package chaos_test
 
+import (
+	"testing"
+
+	"github.com/rebuilder/rebuilder/internal/testenv"
+)
+
 func layouts() map[string]layout {
 	return map[string]layout{
 		"sentinel": {redis: sentinelRedis, kafka: true, brokers: min(3, *brokersFlag), mysqls: []mysqlLayout{{standby: true}}},
@@ -17,4 +23,10 @@ func layouts() map[string]layout {
 		"hidden": {redis: hiddenRedis, mysqls: []mysqlLayout{{version: "mariadb", replica: followedReplica}}},
 		"topics": {redis: singleRedis, debezium: true, mysqls: []mysqlLayout{{}}},
 	}
+}
+
+// hiddenRedis is an imitation of Redis Enterprise, in front of real servers.
+func hiddenRedis(t *testing.T) redises {
+	p := testenv.StartShardProxy(t, testenv.RedisEnterprise(), 3)
+	return redises{nodes: []*testenv.RedisServer{p.RedisServer}, hidden: &hiddenShards{ShardProxy: p}}
 }

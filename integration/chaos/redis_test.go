@@ -50,12 +50,6 @@ func clusterRedis(t *testing.T) redises {
 	return redises{nodes: c.Nodes, cluster: c}
 }
 
-// hiddenRedis is an imitation of Redis Enterprise, in front of real servers.
-func hiddenRedis(t *testing.T) redises {
-	p := testenv.StartShardProxy(t, testenv.RedisEnterprise(), 3)
-	return redises{nodes: []*testenv.RedisServer{p.RedisServer}, hidden: &hiddenShards{ShardProxy: p}}
-}
-
 func (s redises) single() bool { return len(s.nodes) == 1 }
 
 // urlAt is for a Redis with one address.

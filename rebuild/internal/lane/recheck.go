@@ -47,7 +47,7 @@ func newRecheck(t *ticket, work *plan.Work, receipts *write.Receipts, due time.T
 	}
 	work.Shrink()
 	// A packed key is charged more than it takes, which bounds a round once it is unpacked.
-	r.room = 8 + unitsOf(work) + int64(r.packed.count/4+len(r.packed.data)/60)
+	r.room = 8 + unitsOf(work) + int64(r.packed.count/4+r.packed.size/60)
 	if receipts != nil {
 		r.room += int64(len(work.Keys))
 	}
@@ -198,17 +198,22 @@ func (l *Lane) endRound(due []recheck) {
 
 // merge joins work, so that a key which changed often is loaded once. Work from before the rule was bound again stays apart.
 func merge(due []recheck) (merged []*plan.Work) {
+	packed := 0
+	for _, item := range due {
+		packed += item.packed.count
+	}
 	for _, item := range due {
 		if item.work == nil {
 			continue
 		}
 		at := slices.IndexFunc(merged, func(w *plan.Work) bool { return w.Rule == item.work.Rule })
 		if at < 0 {
-			at, merged = len(merged), append(merged, &plan.Work{Rule: item.work.Rule})
+			at, merged = len(merged), append(merged, &plan.Work{Rule: item.work.Rule, KeySet: plan.KeySet{Keys: make([]plan.Key, 0, packed)}})
 		}
 		// Deleting a key twice costs less than finding that it is there twice.
 		merged[at].Keys = item.packed.appendTo(merged[at].Keys)
 		merged[at].Repeat(item.work)
+		packed -= item.packed.count
 	}
 	return merged
 }

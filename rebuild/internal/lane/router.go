@@ -144,15 +144,24 @@ func (r *Router) Apply(ctx context.Context, batch cdc.Batch) error {
 	r.count(batch.Changes)
 	r.mark(p, t, batch)
 	t.release()
-	if batch.Mark != nil || t.asked.Load() {
-		if err := r.await(ctx, r.recorder.Ask()); err != nil {
-			return err
-		}
+	if err := r.record(ctx, t, batch); err != nil {
+		return err
 	}
 	if pause == 0 {
 		return nil
 	}
 	return outage.Sleep(ctx, pause)
+}
+
+// record has a batch's mark and requests stored. It does not wait for a routine mark, which would hold up a live stream twice a second.
+func (r *Router) record(ctx context.Context, t *ticket, batch cdc.Batch) error {
+	switch {
+	case t.asked.Load(), batch.Mark != nil && !batch.Routine:
+		return r.await(ctx, r.recorder.Ask())
+	case batch.Mark != nil:
+		r.recorder.Ask()
+	}
+	return nil
 }
 
 // mark ends a batch in the lanes of the rules on its server.

@@ -122,6 +122,7 @@ func (w *world) consume(ctx context.Context, worker *process, p *partition, sink
 				entries := p.entries[first : first+1+w.IntN(len(p.entries)-first)]
 				batch, taken = batchOf(p.number, entries)
 				p.next += taken
+				batch.Routine = first > 0
 				batch.Ack = func() { p.ack(first, entries[:taken]) }
 				return fmt.Sprintf("offset %d, %d changes, mark: %t", first, len(batch.Changes), batch.Mark != nil)
 			},

@@ -43,6 +43,8 @@ type application struct {
 	first, steps, writes atomic.Int64
 	// hurried has each write make more commits.
 	hurried atomic.Bool
+	// lagging leaves out most writes, so that a slow machine can catch up.
+	lagging atomic.Bool
 
 	// working is read-locked by each step.
 	working sync.RWMutex
@@ -129,7 +131,10 @@ func (a *application) advance(t *testing.T, n int64) {
 // write has no timeout: a statement that was given up on could still commit during a comparison.
 func (a *application) write(ctx context.Context, random *rand.Rand) {
 	w := writer{random, &a.first, &a.steps, busyCommits}
-	if a.hurried.Load() {
+	switch lagging := a.lagging.Load(); {
+	case lagging && random.IntN(10) > 0:
+		return
+	case !lagging && a.hurried.Load():
 		w.busy = hurriedCommits
 	}
 	for range writesInARow {

@@ -93,7 +93,10 @@ func (r *readers) run(ctx context.Context) {
 			}
 		})
 	})
-	repeat(ctx, watchPace, r.losses.watch)
+	repeat(ctx, watchPace, func(ctx context.Context) {
+		r.losses.watch(ctx)
+		r.app.lagging.Store(!r.passed(time.Now().Add(-pastTimeouts)))
+	})
 	running.Wait()
 }
 

@@ -12,27 +12,28 @@ import (
 //  3. The lookup for 1 runs, and no longer finds that product.
 //
 // The product's key is older than 1 until 2 is applied, perhaps by another worker. So a time
-// counts only once every partition has passed the moment at which it was reached.
+// counts only once the rule has also reached the moment at which it first did.
 type settling struct {
 	on bool
 	// settled counts. next was reached at reachedAt, by Redis's clock.
 	settled, next, reachedAt time.Time
 }
 
-// follow starts or ends the delay. It takes back nothing that has been promised.
+// follow starts or ends the delay. It takes back nothing that has been promised, also by a release that knows no delay.
 func (d *settling) follow(looksUp bool, watermark time.Time) {
 	if looksUp != d.on {
-		*d = settling{on: looksUp, settled: watermark}
+		*d = settling{on: looksUp}
 	}
+	d.settled = later(d.settled, watermark)
 }
 
-// advance returns the watermark of a rule that has reached a time, and whose partitions have all passed stream.
-func (d *settling) advance(reached, stream, now time.Time) time.Time {
+// advance returns the watermark of a rule that has reached a time.
+func (d *settling) advance(reached, now time.Time) time.Time {
 	if !d.on {
 		return reached
 	}
 	d.settled, d.next = earlier(d.settled, reached), earlier(d.next, reached)
-	if stream.After(d.reachedAt) {
+	if reached.After(d.reachedAt) {
 		d.settled = later(d.settled, d.next)
 	}
 	if !d.next.After(d.settled) && reached.After(d.settled) {

@@ -29,8 +29,21 @@ func TestARuleWithLookupsWaitsForEveryPartitionToPassTheTimeOfTheLookups(t *test
 
 func TestTheLookupsOfACatchUpAreWaitedForToo(t *testing.T) {
 	d := settling{on: true, settled: at(10)}
-	assert.Zero(t, d.advance(unknown, at(20), at(20)))
-	assert.Zero(t, d.advance(at(21), at(21), at(22)), "the catch-up has just ended")
-	assert.Zero(t, d.advance(at(22), at(22), at(23)))
-	assert.Equal(t, at(21), d.advance(at(23), at(23), at(24)))
+	assert.Zero(t, d.advance(unknown, at(20)))
+	assert.Zero(t, d.advance(at(21), at(22)), "the catch-up has just ended")
+	assert.Zero(t, d.advance(at(22), at(23)))
+	assert.Equal(t, at(21), d.advance(at(23), at(24)))
+}
+
+func TestAChangeThatIsLeftToAJobHoldsBackTheLookupsBeforeIt(t *testing.T) {
+	d := settling{on: true, settled: at(10)}
+	d.advance(at(20), at(30))
+	assert.Equal(t, at(10), d.advance(at(25), at(60)), "a row may have moved at 27, and a job has that change")
+	assert.Equal(t, at(20), d.advance(at(61), at(62)))
+}
+
+func TestAWatermarkThatAnOlderReleaseMovedIsKept(t *testing.T) {
+	d := settling{on: true, settled: at(10)}
+	d.follow(true, at(500))
+	assert.Equal(t, at(500), d.advance(at(501), at(502)))
 }

@@ -39,7 +39,7 @@ func (s *Status) oldestMark() (oldest time.Time) {
 // setWatermark ends every change of the status.
 func (s *Status) setWatermark() {
 	s.Stream = s.oldestMark()
-	if s.Watermark = s.settling.advance(s.heldBack(), s.Stream, s.ReadAt); s.Unproven() {
+	if s.Watermark = s.settling.advance(s.heldBack(), s.ReadAt); s.Unproven() {
 		s.Watermark = unknown
 	}
 }

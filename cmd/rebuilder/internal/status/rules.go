@@ -151,7 +151,7 @@ func (j *judgement) trouble(rule int, doubted bool) (label, problem, fix string)
 		return "broken", f.Broken + ".", "Mend the table, or change the rule and reload the service. Until then its keys are deleted and not rebuilt."
 	case isAside:
 		return "set aside", aside.Problem + ".", sentence(aside.Fix) + " The rule then replays the changes that it missed."
-	case doubted || isRecent(f.Reached()):
+	case doubted || isRecent(f.Watermark) || f.Unproven() && isRecent(f.Reached()):
 		return "", "", ""
 	case holder != "" && isRecent(f.Stream):
 		problem, fix = f.WaitFor(holder)

@@ -222,7 +222,8 @@ func (b *batcher) take(ctx context.Context) (batch, error) {
 	next.position, next.target = b.progress.snapshot()
 	next.target.Backlog = b.full() || len(b.changes) >= maxBatchChanges
 	clear(b.tables)
-	b.changes, b.bytes, b.lastSize, b.progress.xids, b.looked = nil, 0, len(b.changes), nil, false
+	b.changes, b.bytes, b.lastSize, b.looked = nil, 0, len(b.changes), false
+	b.progress.xids, b.progress.xa = nil, false
 	select {
 	case <-b.due: // raised for what is in this batch
 	default:

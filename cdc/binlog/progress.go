@@ -24,6 +24,8 @@ type progress struct {
 	open      logpos.GTID // zero once it is in gtids
 	// xids are the XA commits that the next fence must cover.
 	xids []string
+	// xa says that the next batch has changes of such a commit, which an earlier batch may have begun.
+	xa bool
 }
 
 // enter notes that the fence must cover a transaction, which has been read up to at.
@@ -36,8 +38,9 @@ func (p *progress) enter(tx *transaction, at logpos.Coordinate) {
 		p.gtids = nil
 	}
 	if tx.committing != "" {
-		p.xids, tx.committing = append(p.xids, tx.committing), ""
+		p.xids, tx.committing, tx.toldXID = append(p.xids, tx.committing), "", true
 	}
+	p.xa = p.xa || tx.toldXID
 }
 
 // finish moves past a transaction that ends at at, in a file begun at created.
@@ -87,7 +90,7 @@ func (p *progress) begun() *logpos.Set {
 func (p *progress) snapshot() (*position, fence.Target) {
 	resume := new(p.position)
 	resume.setGTIDs(p.gtids)
-	target := fence.Target{At: p.reach, Committed: p.committed, XIDs: p.xids}
+	target := fence.Target{At: p.reach, Committed: p.committed, XIDs: p.xids, XA: p.xa}
 	target.GTIDs, target.HasGTIDs = resume.gtids()
 	if target.HasGTIDs && p.open.Number != 0 {
 		target.GTIDs = p.begun().String()

@@ -36,6 +36,8 @@ type transaction struct {
 	kept keptChanges
 	// committing is the XID of an XA COMMIT for which the fence has yet to be told.
 	committing string
+	// toldXID says that it has been.
+	toldXID bool
 }
 
 func (t *translator) begin(ctx context.Context, e dump.Event) error {

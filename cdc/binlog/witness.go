@@ -90,7 +90,11 @@ func (w *witness) look(ctx context.Context) error {
 		if doubts, err = w.awaitLogging(ctx, omits); err != nil {
 			return err
 		}
-	} else if inCharge && !earned.IsZero() && w.suspect == nil {
+	} else if !inCharge {
+		doubts = append(doubts, cdc.Doubt{
+			Missing: cdc.Applied, Problem: "the host that is being read has become read-only, so commits may be going to another", Fix: "make one of the listed hosts writable",
+		})
+	} else if !earned.IsZero() && w.suspect == nil {
 		w.out.addSample(sample{time: earned, end: end})
 	}
 	w.report(doubts)

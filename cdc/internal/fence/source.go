@@ -45,6 +45,8 @@ type Target struct {
 	Committed time.Time
 	// XIDs are the XA transactions committed since the last target, as the binlog writes them, on a server that needs a wait for them.
 	XIDs []string
+	// XA says that some of the changes are of such a transaction, even if an earlier target had its XID.
+	XA bool
 	// Backlog says that more of the log is waiting to be read.
 	Backlog bool
 }
@@ -100,7 +102,7 @@ func (f *Source) KindWithoutGTIDs() string {
 
 // IsExact reports whether Wait can tell that a target is readable. The wait for an XID may give up, so it does not count.
 func (f *Source) IsExact(t Target) bool {
-	return len(t.XIDs) == 0 && (t.HasGTIDs && !f.server.MariaDB || f.KindWithoutGTIDs() != Delay)
+	return !t.XA && (t.HasGTIDs && !f.server.MariaDB || f.KindWithoutGTIDs() != Delay)
 }
 
 // Wait returns once the target is readable, however long that takes.

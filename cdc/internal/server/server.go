@@ -119,7 +119,7 @@ func (s *Server) Watch(ctx context.Context) error {
 
 // CheckAddress returns ErrMoved if a new connection reaches another server now. It is cheaper than a look of [Server.Watch].
 func (s *Server) CheckAddress(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	ctx, cancel := context.WithTimeout(ctx, movePeriod) // The watermark waits for this.
 	defer cancel()
 	if err := s.fresh.QueryRowContext(ctx, "SELECT "+s.Guard()).Scan(new(int)); errors.Is(Explain(err), ErrMoved) {
 		return ErrMoved

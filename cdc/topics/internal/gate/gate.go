@@ -72,8 +72,7 @@ func (g *Gate) tryPlace(ctx context.Context, t Target) (reached bool, kind strin
 			g.replicated.Store(true)
 			return reached, fence.Position, err
 		}
-		var writable bool
-		if err := g.server.DB.QueryRowContext(ctx, "SELECT CAST(@@read_only AS CHAR) IN ('0', 'OFF')").Scan(&writable); err != nil || !writable || g.replicated.Load() {
+		if writable, err := g.server.Writable(ctx); err != nil || !writable || g.replicated.Load() {
 			return false, fence.Position, errors.Join(err, outage.Sleep(ctx, time.Second))
 		}
 		g.primaryAt.Store(new(time.Now()))

@@ -178,7 +178,8 @@ func (l *Lane) mark(t *ticket, m state.Mark) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if m.Covered {
-		m.Interrupted, m.Resumed = l.interrupted[m.Partition], l.runs[m.Partition] != t.run
+		run, seen := l.runs[m.Partition]
+		m.Interrupted, m.Resumed = l.interrupted[m.Partition], !seen || run != t.run
 		l.runs[m.Partition] = t.run
 		delete(l.interrupted, m.Partition)
 	}

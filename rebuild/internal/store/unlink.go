@@ -58,7 +58,7 @@ func (s *Rule) unlinkOnOneServer(ctx context.Context, locks, keys []string) (fou
 	many, counted := len(keys) >= keysPerUnlink, 0
 	if many && !s.metLocks.Load() {
 		counted, found, err = s.unlink(ctx, cmdExists, locks, keys)
-		if refused := keyspace.IsWithheld(err); !refused && (counted == 0 || err != nil) {
+		if refused := keyspace.IsWithheld(err) && !keyspace.IsCrossSlot(err); !refused && (counted == 0 || err != nil) {
 			return found, err
 		}
 	}

@@ -21,9 +21,9 @@ type Receipts struct {
 	digests map[string]uint64
 }
 
-// ReceiptsFor returns nil for a rule whose rechecks do more than load a whole string by SQL.
+// ReceiptsFor returns nil for work whose recheck does more than load whole strings by SQL.
 func ReceiptsFor(work *plan.Work) *Receipts {
-	if b := work.Rule; b.Recheck <= 0 || !b.Loads() || b.IsCollection() || b.Loader != nil || b.Notify != "" {
+	if b := work.Rule; b.Recheck <= 0 || !b.Loads() || b.IsCollection() || b.Loader != nil || b.Notify != "" || len(work.Lookups)+len(work.Unread) > 0 {
 		return nil
 	}
 	return &Receipts{Began: time.Now(), work: work}

@@ -94,7 +94,7 @@ func (j *judgement) waited(r Report) (time.Duration, string) {
 		lag = max(lag, *rule.Lag)
 	}
 	usual := usualLag
-	if slices.ContainsFunc(j.cfg.MySQL, func(m config.MySQL) bool { return m.Changes != nil }) {
+	if !slices.ContainsFunc(j.cfg.MySQL, func(m config.MySQL) bool { return m.Changes == nil }) {
 		usual = DefaultMaxLag // Only heartbeats move the watermark.
 	}
 	return lag.duration() - usual, fmt.Sprintf("Commits from the last %v may be waiting, and are not counted yet.", lag)

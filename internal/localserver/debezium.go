@@ -45,7 +45,9 @@ func prepareDebezium(p *Process, o ProducerOptions) ([]string, error) {
 	seldom := rate.Sometimes{Interval: 2 * time.Second} // Each question slows the worker's start.
 	p.Ready = func(ctx context.Context) error {
 		var status string // There is none at first.
-		seldom.Do(func() { _, status, _ = Call(ctx, http.MethodGet, "http://"+p.Addr()+"/connectors/"+o.Topic+"/status", "") })
+		seldom.Do(func() {
+			_, status, _ = Call(ctx, http.MethodGet, "http://"+p.Addr()+"/connectors/"+o.Topic+"/status", "")
+		})
 		if strings.Contains(status, `"FAILED"`) {
 			// The worker outlives its connector. Start gives up once it has ended, and shows the end of the log.
 			p.Kill()

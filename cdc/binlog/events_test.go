@@ -116,8 +116,8 @@ func decodesAsGoMySQL(t *testing.T, s *shop) {
 			}
 			got := e.Body.(*replication.RowsEvent)
 			require.Equal(t, want.Table, got.Table)
-			require.Equal(t, fmt.Sprint(want.Type(), want.Flags, want.ColumnCount, want.ColumnBitmap1, want.ColumnBitmap2),
-				fmt.Sprint(got.Type(), got.Flags, got.ColumnCount, got.ColumnBitmap1, got.ColumnBitmap2))
+			require.Equal(t, []any{want.Type(), want.Flags, want.ColumnCount, string(want.ColumnBitmap1), string(want.ColumnBitmap2)},
+				[]any{got.Type(), got.Flags, got.ColumnCount, string(got.ColumnBitmap1), string(got.ColumnBitmap2)})
 			require.True(t, bytes.Equal(wantImages, e.Images))
 			if string(got.Table.Schema) == s.Name {
 				rows++

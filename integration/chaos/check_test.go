@@ -55,7 +55,7 @@ func (r *run) compare(lost func() bool) (right int, since time.Time) {
 		} else if since.IsZero() {
 			since = began
 		}
-		lacking := append(v.lacking, r.notEvicted(v.missing)...)
+		lacking := slices.Concat(v.lacking, r.notEvicted(v.missing))
 		if right = v.right; len(v.wrong) == 0 && len(lacking) > 0 {
 			time.Sleep(500 * time.Millisecond) // This is not timed, and asking takes the processor from the work that it waits for.
 		}

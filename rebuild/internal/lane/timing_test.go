@@ -49,7 +49,7 @@ func TestACommitIsTimedByThePassesOfItsOwnRules(t *testing.T) {
 			defer cancel()
 			time.AfterFunc(time.Second/2, func() { f.send("a1", "b2") })
 			var w window
-			_ = f.metrics.Consistency.Run(ctx, &w, consistency.Clocks{"": func(context.Context) (time.Time, error) { return time.Now(), nil }})
+			_ = f.metrics.Consistency.Run(ctx, &w, consistency.Clocks{"": func(ctx context.Context) (time.Time, error) { return time.Now(), ctx.Err() }})
 			counts, _ := w.Counts(time.Now())
 			assert.Equal(t, consistency.Counts{Commits: 2, Samples: 2, Late: c.late}, counts, name)
 		})

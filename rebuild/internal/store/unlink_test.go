@@ -105,7 +105,7 @@ func TestAKeyOfAClusterDoesNotGoBeforeItsLock(t *testing.T) {
 	}
 	for name, disturb := range map[string]func() *testenv.Migration{
 		"at rest":            func() *testenv.Migration { return nil },
-		"the slot has moved": func() *testenv.Migration { cluster.MoveSlot(t, key); return nil },
+		"the slot has moved": func() *testenv.Migration { cluster.MoveSlot(t, key); return nil }, //nolint:unparam // The table needs this type.
 		"neither has moved":  moving(),
 		"the key has moved":  moving(key),
 		"the lock has moved": moving(lease.Lock(key)),

@@ -63,7 +63,8 @@ func (e *Encoder) Change(c *cdc.Change, now time.Time) (key, body []byte) {
 
 // keyOf returns ["database","table",primary key...], for the change whose body has just been written.
 func (e *Encoder) keyOf(c *cdc.Change) []byte {
-	key := append(e.key[:0], e.table.key...)
+	key := e.key[:0]
+	key = append(key, e.table.key...)
 	for _, column := range e.shape.keyColumns {
 		switch key = append(key, ','); {
 		case has(c.After, column):
@@ -74,8 +75,9 @@ func (e *Encoder) keyOf(c *cdc.Change) []byte {
 			key = append(key, "null"...)
 		}
 	}
-	e.key = append(key, ']')
-	return e.key
+	key = append(key, ']')
+	e.key = key
+	return key
 }
 
 func has(row []cdc.Value, column int) bool {

@@ -14,6 +14,7 @@ import (
 	"github.com/rebuilder/rebuilder/cdc/internal/fence"
 	"github.com/rebuilder/rebuilder/cdc/internal/logpos"
 	"github.com/rebuilder/rebuilder/cdc/internal/reader"
+	"github.com/rebuilder/rebuilder/cdc/internal/server"
 )
 
 // fenceSteadily returns the batches that come of some changes, which are so far apart and already readable. Each has a mark.
@@ -29,7 +30,9 @@ func fenceSteadily(t *testing.T, apart time.Duration, changes int) (batches []cd
 		out, err := newBatcher(p.sent, func(logpos.Coordinate) bool { return false })
 		require.NoError(t, err)
 		ctx, stop := context.WithCancel(t.Context())
-		f := &fencer{pipeline: p, passed: &fence.Target{At: at(100)}}
+		source, err := fence.NewSource(ctx, &server.Server{MariaDB: true}) // That needs no connection.
+		require.NoError(t, err)
+		f := &fencer{pipeline: p, source: source, passed: &fence.Target{At: at(100)}}
 		go func() { assert.ErrorIs(t, f.run(ctx, out), context.Canceled) }()
 		for range changes {
 			time.Sleep(apart)

@@ -24,7 +24,7 @@ type Pattern struct {
 	// database and table are the parts on either side of the dot, each with the dot, so that assertions beside it keep their meaning.
 	// They are nil unless every match has its dot in one place of the expression.
 	database, table *regexp.Regexp
-	// program is the whole, for an expression that has no such parts.
+	// program is the whole, for an expression that has no such parts and for a database with a dot in its name.
 	program *syntax.Prog
 	groups  []string
 }
@@ -51,9 +51,8 @@ func Compile(text string) (*Pattern, error) {
 		dot := &syntax.Regexp{Op: syntax.OpLiteral, Rune: []rune{'.'}}
 		p.database, _ = anchored(concat([]*syntax.Regexp{before, dot}))
 		p.table, _ = anchored(concat([]*syntax.Regexp{dot, after}))
-	} else {
-		p.program, _ = syntax.Compile(tree.Simplify())
 	}
+	p.program, _ = syntax.Compile(tree.Simplify())
 	return p, nil
 }
 
@@ -97,10 +96,8 @@ func (p *Pattern) MatchDatabase(name string) (Groups, bool) {
 	switch {
 	case IsSystem(name):
 		return nil, false
-	case p.database == nil:
+	case p.database == nil || strings.Contains(name, "."):
 		return nil, mayBegin(p.program, name+".")
-	case strings.Contains(name, "."):
-		return nil, true
 	}
 	groups, ok := match(p.database, name+".", nil)
 	maps.DeleteFunc(groups, func(group, text string) bool { return text == "" && p.table.SubexpIndex(group) >= 0 })

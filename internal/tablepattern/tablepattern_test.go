@@ -64,7 +64,8 @@ func TestMatchTakesTheWholeName(t *testing.T) {
 
 func TestMatchDatabaseRulesOutWhatItCan(t *testing.T) {
 	for text, databases := range map[string]map[string]bool{
-		`part_\d+\.order_\d+`: {"part_1": true, "part_": false, "part_1x": false},
+		`part_\d+\.order_\d+`: {"part_1": true, "part_": false, "part_1x": false, "blog.example": false},
+		`t_.+\.users`:         {"t_a.b": true, "u_a.b": false},
 		`shop.order_\d+`:      {"shop": true, "crm": false, "shops": false},
 		`(shop\.a|crm\.b)`:    {"shop": true, "crm": true, "sho": false, "other": false},
 		`.*`:                  {"any": true, "mysql": false},

@@ -142,6 +142,7 @@ func (n *names) takeCleared(most int) (taken []string) {
 			n.queue = n.queue[1:]
 		}
 	}
+	slices.Sort(taken) // Passes that one reply wakes come in any order, and a simulated run must repeat.
 	return n.forget(taken)
 }
 

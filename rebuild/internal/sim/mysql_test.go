@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -46,8 +47,9 @@ func (r row) values(columns ...string) (values []cdc.Value) {
 type commit struct {
 	change  cdc.Change
 	visible bool
-	// ackedAt is when a worker first acknowledged it.
+	// ackedAt is when a worker first acknowledged it, in any partition.
 	ackedAt time.Time
+	acked   sync.Once
 	// then, if set, happens once it is visible.
 	then func()
 }

@@ -40,7 +40,7 @@ type partition struct {
 	next      int
 	heldUntil time.Time
 
-	// mu guards acked, which has the offsets that a worker has acknowledged, and the ackedAt of their commits.
+	// mu guards acked, which has the offsets that a worker has acknowledged.
 	mu    sync.Mutex
 	acked map[int]bool
 }
@@ -140,8 +140,8 @@ func (p *partition) ack(first int, entries []entry) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, e := range entries {
-		if p.acked[first+i] = true; e.commit != nil && e.commit.ackedAt.IsZero() {
-			e.commit.ackedAt = time.Now()
+		if p.acked[first+i] = true; e.commit != nil {
+			e.commit.acked.Do(func() { e.commit.ackedAt = time.Now() })
 		}
 	}
 }

@@ -85,21 +85,21 @@ func TestEachSafeguardIsMissedWhenTakenOut(t *testing.T) {
 		without safeguards
 		from    uint64
 	}{
-		"the fence":                     {safeguards{fence: true}, 22},
-		"the revoke":                    {safeguards{revoke: true}, 137},
-		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 1179},
-		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 536},
-		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 62},
-		"the replay after a rewind":     {safeguards{replay: true}, 245},
-		"the evidence of the log":       {safeguards{evidence: true}, 15},
-		"the sweep of an evicted state": {safeguards{firstStart: true}, 1225},
-		"the ping for notices":          {safeguards{sync: true}, 59},
-		"the confirming of the masters": {safeguards{confirm: true}, 281},
+		"the fence":                     {safeguards{fence: true}, 28},
+		"the revoke":                    {safeguards{revoke: true}, 138},
+		"the worker's token check":      {safeguards{tokenCheck: "holders[i] == token", always: "true"}, 1251},
+		"the client's token check":      {safeguards{tokenCheck: "redis.call('GET', KEYS[1]) ~= ARGV[1] then\n  return 0", always: "false then\n  return 0"}, 627},
+		"delete when in doubt":          {safeguards{deleteInDoubt: true}, 68},
+		"the replay after a rewind":     {safeguards{replay: true}, 318},
+		"the evidence of the log":       {safeguards{evidence: true}, 22},
+		"the sweep of an evicted state": {safeguards{firstStart: true}, 1546},
+		"the ping for notices":          {safeguards{sync: true}, 96},
+		"the confirming of the masters": {safeguards{confirm: true}, 330},
 		"the message to subscribers":    {safeguards{notify: true}, 1},
-		"the answer of every table":     {safeguards{everyTable: true}, 304},
-		"the wait for a new table":      {safeguards{joinWait: true}, 4368},
-		"the recheck's comparison":      {safeguards{compare: true}, 0},
-		"the tracking of locks":         {safeguards{locks: true}, 709},
+		"the answer of every table":     {safeguards{everyTable: true}, 616},
+		"the wait for a new table":      {safeguards{joinWait: true}, 12096},
+		"the recheck's comparison":      {safeguards{compare: true}, 3002},
+		"the tracking of locks":         {safeguards{locks: true}, 946},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
@@ -48,8 +48,7 @@ type commit struct {
 	change  cdc.Change
 	visible bool
 	// ackedAt is when a worker first acknowledged it, in any partition.
-	ackedAt time.Time
-	acked   sync.Once
+	ackedAt atomic.Pointer[time.Time]
 	// then, if set, happens once it is visible.
 	then func()
 }

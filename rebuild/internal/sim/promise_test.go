@@ -122,7 +122,8 @@ func (w *world) mayShow(c cell, shown string, watermark time.Time) bool {
 // hasPassed goes by the commit's time. Where readers take no lease, all that is promised is the repair by the recheck.
 func hasPassed(watermark time.Time, c *commit, rule *plan.Rule) bool {
 	if isPlain(rule) {
-		return !c.ackedAt.IsZero() && watermark.After(c.ackedAt)
+		acked := c.ackedAt.Load()
+		return acked != nil && watermark.After(*acked)
 	}
 	return watermark.After(c.change.Origin.Time)
 }

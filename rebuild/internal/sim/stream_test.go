@@ -141,7 +141,7 @@ func (p *partition) ack(first int, entries []entry) {
 	defer p.mu.Unlock()
 	for i, e := range entries {
 		if p.acked[first+i] = true; e.commit != nil {
-			e.commit.acked.Do(func() { e.commit.ackedAt = time.Now() })
+			e.commit.ackedAt.CompareAndSwap(nil, new(time.Now()))
 		}
 	}
 }

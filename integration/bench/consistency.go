@@ -121,9 +121,10 @@ func (b *bench) measureShares(ctx context.Context, rate float64, all *shares) (f
 	// The service must still have them all at the end.
 	commits := min(b.scaled(200_000), int(rate*(consistency.Period/3).Seconds()))
 	var took time.Duration
+	var updates []float64
 	delays, err := b.timeDeletionsOf(ctx, commits, itemKeys, func() (sent []time.Time, err error) {
 		began := time.Now()
-		sent, _, err = b.commitSteadily(ctx, commits, time.Duration(float64(time.Second)/rate))
+		sent, updates, err = b.commitSteadily(ctx, commits, time.Duration(float64(time.Second)/rate))
 		took = time.Since(began)
 		return sent, err
 	})
@@ -142,7 +143,8 @@ func (b *bench) measureShares(ctx context.Context, rate float64, all *shares) (f
 		return 0, err
 	}
 	outside := countLate(delays, 1)
-	log.Printf("late commits: %v of %d by the service, %v of %d from outside; the slowest took %.0f ms", own.late, own.commits, outside.late, commits, slices.Max(delays))
+	log.Printf("late commits: %v of %d by the service, %v of %d from outside; the slowest took %.0f ms; the UPDATE alone was late in %v",
+		own.late, own.commits, outside.late, commits, slices.Max(delays), countLate(updates, 1).late)
 	all.service.add(own)
 	all.outside.add(outside)
 	return reached, requireAgreement(own, delays)

@@ -24,8 +24,8 @@ const (
 	// The target is that one commit in targetOneIn, at most, takes longer than targetLimit.
 	targetOneIn, targetLimit = 10_000, 100 * time.Millisecond
 
-	// The outside also counts the UPDATE before its commit, and the news on its way back. So the service's count of late commits
-	// must lie between the outside's at timeTolerance times the limit and at that fraction of it. Each bound gives way by
+	// A commit lies between the sending of its UPDATE and the reply. So the service's count of late commits must lie between the
+	// outside's from the reply, at timeTolerance times the limit, and from the sending, at that fraction of it. Each bound gives way by
 	// countTolerance of itself, for the sampling, and by strayShare of all commits, for those under way when one process pauses.
 	timeTolerance, countTolerance, strayShare = 2, 0.1, 0.0005
 )
@@ -147,7 +147,7 @@ func (b *bench) measureShares(ctx context.Context, rate float64, all *shares) (f
 		own.late, own.commits, outside.late, commits, slices.Max(delays), countLate(updates, 1).late)
 	all.service.add(own)
 	all.outside.add(outside)
-	return reached, requireAgreement(own, delays)
+	return reached, requireAgreement(own, delays, updates)
 }
 
 // askStatus returns what rebuilder status says, once the service has stored its last samples.
@@ -190,14 +190,18 @@ func countLate(delays []float64, multiple float64) lateCounts {
 }
 
 // requireAgreement fails unless the service's counts are those of the outside's delays, within the tolerances.
-func requireAgreement(own lateCounts, delays []float64) error {
+func requireAgreement(own lateCounts, delays, updates []float64) error {
 	between := func(n, least, most int, strays float64) bool {
 		return float64(n) >= float64(least)*(1-countTolerance)-strays && float64(n) <= float64(most)*(1+countTolerance)+strays
 	}
 	if !between(own.commits, len(delays), len(delays), 0) {
 		return fmt.Errorf("the service counts %d of %d commits", own.commits, len(delays))
 	}
-	least, most := countLate(delays, timeTolerance), countLate(delays, 1.0/timeTolerance)
+	sinceReply := make([]float64, len(delays))
+	for i := range delays {
+		sinceReply[i] = delays[i] - updates[i]
+	}
+	least, most := countLate(sinceReply, timeTolerance), countLate(delays, 1.0/timeTolerance)
 	for i, limit := range consistency.Limits() {
 		if !between(own.late[i], least.late[i], most.late[i], strayShare*float64(len(delays))) {
 			return fmt.Errorf("the service counts %d commits later than %v, and the outside %d to %d", own.late[i], limit, least.late[i], most.late[i])

@@ -16,8 +16,9 @@ func TestAServiceThatFlattersItselfOrSeesTooFewCommitsFailsTheLine(t *testing.T)
 		{100_000, [4]int{5000, 300}}: false,
 		{50_000, [4]int{1300, 300}}:  false,
 	} {
-		assert.Equal(t, agrees, requireAgreement(own, delays) == nil, own)
+		assert.Equal(t, agrees, requireAgreement(own, delays, make([]float64, len(delays))) == nil, own)
 	}
+	assert.NoError(t, requireAgreement(lateCounts{commits: len(delays)}, delays, delays), "all the time may have passed before the commits")
 }
 
 func TestTheTargetIsMissedIfEitherViewMissesIt(t *testing.T) {

@@ -3,11 +3,9 @@
 package chaos_test
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"os"
 	"os/signal"
@@ -52,7 +50,8 @@ func TestChaos(t *testing.T) {
 	}
 	c := &campaign{shown: map[string]totals{}}
 	c.earlier, _ = parts.sum()
-	c.ctx = untilInterrupt(t, *durationFlag)
+	var end context.CancelFunc
+	c.ctx, end = untilInterrupt(t)
 
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -72,7 +71,11 @@ func TestChaos(t *testing.T) {
 			t.Parallel()
 			r := startInTurn(t, turn, l, seed).beginRun()
 			d := dealer{all: r.faults(), random: rand.New(rand.NewPCG(seed, 1))}
-			for !whole.Failed() && c.goesOn(name, r.totals()) {
+			if *durationFlag > 0 { // Starting the servers takes minutes, which do not count.
+				defer time.AfterFunc(*durationFlag, end).Stop()
+			}
+			// The last checks need a round, in which the readers meet every rule.
+			for first := true; !whole.Failed() && (c.goesOn(name, r.totals()) || first); first = false {
 				r.keepPace()
 				r.round(d.deal(2 + d.random.IntN(3)))
 			}
@@ -95,13 +98,11 @@ func startInTurn(t *testing.T, turn chan struct{}, l layout, seed uint64) *world
 	return w
 }
 
-// untilInterrupt returns a context that the first interrupt ends, or else a duration if there is one. A second interrupt ends the process.
-func untilInterrupt(t *testing.T, duration time.Duration) context.Context {
+// untilInterrupt returns a context that the first interrupt ends. A second interrupt ends the process.
+func untilInterrupt(t *testing.T) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(duration, math.MaxInt64))
-	t.Cleanup(cancel)
-	return ctx
+	return context.WithCancel(ctx)
 }
 
 // A soak has so many faults, and so many commits and checked reads for each.

@@ -58,23 +58,24 @@ test-long: servers
 # What a Redis failover has left set aside is drained only after up to 100 s, and these wait for that.
 test-long chaos soak: export REBUILDER_TEST_PATIENCE ?= 5m
 
-# The test is run by itself, since `go test` would not wait for it after an interrupt. All layouts run at once.
-run_chaos = cd integration/chaos && exec ../../bin/test/chaos-long -test.timeout 0 -test.parallel 16 -test.v \
-	-duration $(or $(DURATION),0) -seed $(or $(SEED),0) -brokers $(or $(BROKERS),3)
+# The test is run by itself, since `go test` would not wait for it after an interrupt.
+# LAYOUT=… runs only that one; docs/testing.md names them. AT_ONCE=… says how many run side by side.
+# BROKERS=1 or 0 starts fewer Kafka brokers. With 0, the sharded layout runs without Kafka.
+run_chaos = cd integration/chaos && exec ../../bin/test/chaos-long -test.timeout 0 -test.v -test.run '^TestChaos$$/$(LAYOUT)' \
+	$(if $(AT_ONCE),-test.parallel $(AT_ONCE)) -duration $(or $(DURATION),0) -seed $(or $(SEED),0) -brokers $(or $(BROKERS),3)
 
 chaos-binary: servers
 	go test -c -vet=off -tags long -o bin/test/chaos-long ./integration/chaos
 
-# FAULTS=200, or DURATION=2h. SEED=… repeats a run's faults. LAYOUT=… runs only that one; docs/testing.md names them.
-# BROKERS=1 or 0 starts fewer Kafka brokers. With 0, the sharded layout runs without Kafka.
+# FAULTS=200, or DURATION=2h. SEED=… repeats a run's faults.
 chaos: chaos-binary
-	$(run_chaos) -test.run '^TestChaos$$/$(LAYOUT)' -faults $(or $(FAULTS),200)
+	$(run_chaos) -faults $(or $(FAULTS),200)
 
 # The chaos test, until 1,000 faults, a million commits and 100 million checked reads. DURATION=20m or an interrupt ends a part.
 # The parts add up for the checkout's code, so no other binary may stand in for it.
 soak: export REBUILDER_TEST_BINARY =
 soak: chaos-binary
-	$(run_chaos) -test.run '^TestChaos$$' -soak '$(CURDIR)/bin/soak.json'
+	$(run_chaos) -soak '$(CURDIR)/bin/soak.json'
 
 # The simulator needs no server. SEEDS=… and FROM=… choose the seeds; SEED=… repeats one, and prints its steps.
 sim:

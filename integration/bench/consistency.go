@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/rebuilder/rebuilder/internal/consistency"
 	"github.com/rebuilder/rebuilder/internal/localserver"
 )
@@ -219,7 +221,7 @@ func (s *shares) table() string {
 		verdict := "met"
 		for _, c := range []lateCounts{s.service, s.outside} {
 			thousandths := (c.commits - c.late[i]) * 100_000 / c.commits
-			fmt.Fprintf(&out, " %d.%03d%% (%s late) |", thousandths/1000, thousandths%1000, thousands(c.late[i]))
+			fmt.Fprintf(&out, " %d.%03d%% (%s late) |", thousandths/1000, thousandths%1000, humanize.Comma(int64(c.late[i])))
 			if c.late[i]*targetOneIn > c.commits {
 				verdict = "**missed**"
 			}
@@ -229,6 +231,6 @@ func (s *shares) table() string {
 		}
 		out.WriteString(" |\n")
 	}
-	fmt.Fprintf(&out, "| Commits | %s | %s | |\n", thousands(s.service.commits), thousands(s.outside.commits))
+	fmt.Fprintf(&out, "| Commits | %s | %s | |\n", humanize.Comma(int64(s.service.commits)), humanize.Comma(int64(s.outside.commits)))
 	return out.String()
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
 const (
@@ -148,7 +150,7 @@ func (b *bench) rebuildOne(ctx context.Context, service *service, s *shards, id,
 func (b *bench) shardedStartUp(ctx context.Context) error {
 	const factor = 10
 	few := int(manyTables * min(1, b.scale))
-	work, beside := "Start-up with "+thousands(factor*few)+" tables", thousands(few)+" tables"
+	work, beside := "Start-up with "+humanize.Comma(int64(factor*few))+" tables", humanize.Comma(int64(few))+" tables"
 	took, memory := b.compare(work, beside, "ms", atMost(factor)), b.compare(work, beside, "peak MiB", atMost(factor))
 	var started [2]startUp
 	var sides []func() error

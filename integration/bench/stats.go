@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"github.com/dustin/go-humanize"
 )
 
 // quantile returns the value below which this share of the sample lies, between two values if need be.
@@ -35,16 +37,7 @@ func figure(n float64) string {
 		return "0"
 	}
 	if rounded >= 1000 {
-		return thousands(int(rounded))
+		return humanize.Comma(int64(rounded))
 	}
 	return strconv.FormatFloat(rounded, 'f', max(0, 2-int(math.Floor(math.Log10(rounded)))), 64)
-}
-
-// thousands writes a positive number in full, with commas.
-func thousands(n int) string {
-	text := strconv.Itoa(n)
-	for at := len(text) - 3; at > 0; at -= 3 {
-		text = text[:at] + "," + text[at:]
-	}
-	return text
 }

@@ -6,11 +6,11 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/signal"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -20,7 +20,7 @@ var (
 	seedFlag     = flag.Uint64("seed", 1, "chooses the faults and the writes; 0 draws one")
 	faultsFlag   = flag.Int("faults", 60, "how many faults to strike, shared among the layouts")
 	brokersFlag  = flag.Int("brokers", 3, "the most Kafka brokers that a layout starts; with 0 it takes the shared one, which no fault strikes, and sharded does without Kafka")
-	durationFlag = flag.Duration("duration", 0, "how long to go on, in place of -faults")
+	durationFlag = flag.Duration("duration", 0, "how long each layout goes on once its servers are up, in place of -faults")
 	soakFlag     = flag.String("soak", "", "the file in which the parts of a soak add up; the run then goes on until their totals are reached, or for -duration")
 )
 
@@ -39,29 +39,27 @@ func TestEachFaultAlone(t *testing.T) {
 }
 
 func TestChaos(t *testing.T) {
-	seed, began := *seedFlag, time.Now()
+	seed := *seedFlag
 	for seed == 0 {
 		seed = rand.Uint64N(1e9)
 	}
 	t.Logf("SEED=%d", seed)
-	var parts soak
+	parts := &soak{}
 	if *soakFlag != "" {
 		parts = takeSoak(t, *soakFlag, digestOfCode(t))
 	}
-	c := &campaign{shown: map[string]totals{}}
-	c.earlier, _ = parts.sum()
-	var end context.CancelFunc
-	c.ctx, end = untilInterrupt(t)
+	// A second interrupt ends the process.
+	interrupted, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(interrupted, stop)
 
 	t.Cleanup(func() {
 		if t.Failed() {
 			return
 		}
-		parts.Parts = append(parts.Parts, part{seed, time.Since(began), c.sum()})
-		all, took := parts.sum()
+		all, took := parts.sum("")
 		if *soakFlag != "" {
 			parts.keep(t, *soakFlag)
-			fmt.Printf("\nCode %s; parts: %d; time: %s; totals reached: %t\n", parts.Digest, len(parts.Parts), took.Round(time.Second), soaked(all))
+			fmt.Printf("\nCode %s; parts: %d; their time: %s; layouts short of their share: %v\n", parts.Digest, len(parts.Parts), took.Round(time.Second), parts.unfinished())
 		}
 		fmt.Printf("\n%s\n", all.tables())
 	})
@@ -69,21 +67,36 @@ func TestChaos(t *testing.T) {
 	for name, l := range layouts() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := startInTurn(t, turn, l, seed).beginRun()
-			d := dealer{all: r.faults(), random: rand.New(rand.NewPCG(seed, 1))}
-			if *durationFlag > 0 { // Starting the servers takes minutes, which do not count.
-				defer time.AfterFunc(*durationFlag, end).Stop()
+			earlier, _ := parts.sum(name)
+			goesOn := func(now totals, took time.Duration) bool {
+				now.add(earlier)
+				return !whole.Failed() && interrupted.Err() == nil && !isEnough(now, took)
 			}
-			// The last checks need a round, in which the readers meet every rule.
-			for first := true; !whole.Failed() && (c.goesOn(name, r.totals()) || first); first = false {
+			if !goesOn(totals{}, 0) {
+				return
+			}
+			r := startInTurn(t, turn, l, seed).beginRun()
+			d, began := dealer{all: r.faults(), random: rand.New(rand.NewPCG(seed, 1))}, time.Now()
+			for goesOn(r.totals(), time.Since(began)) {
 				r.keepPace()
 				r.round(d.deal(2 + d.random.IntN(3)))
 			}
 			if !whole.Failed() {
-				c.report(name, r.end())
+				parts.add(part{Layout: name, Seed: seed, totals: r.end(), Took: time.Since(began)})
 			}
 		})
 	}
+}
+
+// isEnough reports whether a layout has done what the flags ask of it.
+func isEnough(t totals, took time.Duration) bool {
+	switch {
+	case *durationFlag > 0 && took >= *durationFlag:
+		return true
+	case *soakFlag != "":
+		return hasItsShare(t)
+	}
+	return *durationFlag == 0 && int(t.Faults)*len(layouts()) >= *faultsFlag
 }
 
 // startInTurn starts one layout at a time, and then waits for those in line. Side by side, their servers would miss their deadlines.
@@ -98,67 +111,28 @@ func startInTurn(t *testing.T, turn chan struct{}, l layout, seed uint64) *world
 	return w
 }
 
-// untilInterrupt returns a context that the first interrupt ends. A second interrupt ends the process.
-func untilInterrupt(t *testing.T) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	return context.WithCancel(ctx)
-}
-
 // A soak has so many faults, and so many commits and checked reads for each.
 const soakFaults, commitsEach, readsEach = 1000, 1000, 100_000
 
-func soaked(t totals) bool {
-	return t.Faults >= soakFaults && t.Commits >= soakFaults*commitsEach && t.Reads.Checked >= soakFaults*readsEach
+// hasItsShare reports whether a layout has done its part of a soak. All have the same.
+func hasItsShare(t totals) bool {
+	return min(t.Faults, t.Commits/commitsEach, t.Reads.Checked/readsEach)*int64(len(layouts())) >= soakFaults
+}
+
+func (s *soak) unfinished() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(layouts())), func(name string) bool {
+		shown, _ := s.sum(name)
+		return hasItsShare(shown)
+	})
 }
 
 // keepPace hurries the writers or the readers for a round if they are behind the faults. So the totals are reached
 // together on any machine, and the servers get no more load than that takes.
 func (r *run) keepPace() {
 	t := r.totals()
-	due := t.Faults + 2
+	due := t.Faults + 4
 	r.app.hurried.Store(t.Commits < due*commitsEach)
 	r.readers.hurried.Store(t.Reads.Checked < due*readsEach)
-}
-
-// campaign adds up the layouts' runs, and says when they are to end.
-type campaign struct {
-	ctx context.Context
-	// earlier is from other parts of a soak.
-	earlier totals
-
-	mu    sync.Mutex
-	shown map[string]totals
-}
-
-func (c *campaign) report(layout string, t totals) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.shown[layout] = t
-}
-
-func (c *campaign) sum() (all totals) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, t := range c.shown {
-		all.add(t)
-	}
-	return all
-}
-
-func (c *campaign) goesOn(layout string, t totals) bool {
-	c.report(layout, t)
-	all := c.sum()
-	all.add(c.earlier)
-	switch {
-	case c.ctx.Err() != nil:
-		return false
-	case *soakFlag != "":
-		fmt.Printf("%s so far: %s faults, %s commits, %s checked reads\n",
-			time.Now().Format(time.TimeOnly), thousands(all.Faults), thousands(all.Commits), thousands(all.Reads.Checked))
-		return !soaked(all)
-	}
-	return *durationFlag > 0 || int(t.Faults)*len(layouts()) < *faultsFlag
 }
 
 // dealer goes through the faults in a new order again and again, so that each strikes about as often.

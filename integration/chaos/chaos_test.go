@@ -12,12 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/state"
-	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
 func (w *world) named(names ...string) []fault {
@@ -121,6 +121,8 @@ func (r *run) round(faults []fault) time.Duration {
 	r.growth.sample(r.world)
 	r.t.Logf("    the faults took %.1f s; %d keys right %.1f s later, and complete after %.1f s; %d rules swept; %.1f s to get ready",
 		healed.Sub(began).Seconds(), right, since.Sub(healed).Seconds(), compared.Sub(healed).Seconds(), len(swept), time.Since(compared).Seconds())
+	so := r.totals()
+	r.t.Logf("    so far: %d faults, %s commits, %s checked reads", so.Faults, humanize.Comma(so.Commits), humanize.Comma(so.Reads.Checked))
 	return cmp.Or(rodeIn, since.Sub(healed))
 }
 
@@ -199,15 +201,18 @@ func (r *run) prepareNext() {
 }
 
 func (r *run) end() totals {
-	// The last round may have emptied Redis, and the last comparison must have keys to compare.
-	testenv.Eventually(r.t, "the application to fill the cache", func() bool {
-		if r.verdict().right > 2*window {
-			return true
+	// The last round may have emptied Redis. The last comparison must have keys to compare, and the readers must have met every rule.
+	var unread []string
+	awaitNone(r.t, "the application to fill the cache", func() (lacking []string) {
+		if lacking, unread = r.readers.unchecked(r.Config.RuleNames(r.t)); r.verdict().right <= 2*window {
+			lacking = append(lacking, "enough keys")
 		}
-		r.app.advance(r.t, 10)
-		r.app.hold()
-		r.CatchUp(r.t)
-		return false
+		if len(lacking) > 0 {
+			r.app.advance(r.t, 10)
+			r.app.hold()
+			r.CatchUp(r.t)
+		}
+		return lacking
 	})
 	r.awaitNoLeftovers()
 	right, _ := r.compare(func() bool { return false })
@@ -215,8 +220,6 @@ func (r *run) end() totals {
 	r.shown.Compared, r.shown.Trends = r.shown.Compared+int64(right), r.growth.check(r.world)
 	r.stopReading()
 	r.sweeps.count(r.world)
-	inVain, unread := r.readers.unchecked(r.Config.RuleNames(r.t))
-	assert.Empty(r.t, inVain, "rules whose readers never found a key")
 	t := r.totals()
 	r.t.Logf("%d faults in %d rounds; %d commits; reads: %+v; rules that are only compared after each round: %v; sweeps: %v",
 		t.Faults, t.Rounds, t.Commits, t.Reads, unread, t.Sweeps)

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,10 +23,11 @@ import (
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 )
 
-// part is one run of a soak that has passed.
+// part is a run of one layout that has passed.
 type part struct {
-	Seed uint64
-	Took time.Duration
+	Layout string
+	Seed   uint64
+	Took   time.Duration
 	totals
 }
 
@@ -33,33 +35,46 @@ type part struct {
 type soak struct {
 	Digest string
 	Parts  []part
+
+	mu sync.Mutex
 }
 
 // takeSoak returns what a file has for this code, and removes the file. So a part that ends in any other way than by keep starts the count again.
-func takeSoak(t *testing.T, path, digest string) soak {
-	var s soak
+func takeSoak(t *testing.T, path, digest string) *soak {
+	s := &soak{}
 	text, err := os.ReadFile(path)
 	if !errors.Is(err, fs.ErrNotExist) {
 		require.NoError(t, err)
-		require.NoError(t, json.Unmarshal(text, &s), "remove %s to start the count again", path)
+		require.NoError(t, json.Unmarshal(text, s), "remove %s to start the count again", path)
 		require.NoError(t, os.Remove(path))
 	}
 	if s.Digest != digest {
-		return soak{Digest: digest}
+		return &soak{Digest: digest}
 	}
 	return s
 }
 
-func (s soak) keep(t *testing.T, path string) {
+func (s *soak) keep(t *testing.T, path string) {
 	text, err := json.Marshal(s)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(path, text, 0o600))
 }
 
-func (s soak) sum() (all totals, took time.Duration) {
+func (s *soak) add(p part) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Parts = append(s.Parts, p)
+}
+
+// sum adds up the parts of one layout, or with "" of all.
+func (s *soak) sum(layout string) (all totals, took time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, p := range s.Parts {
-		all.add(p.totals)
-		took += p.Took
+		if layout == "" || p.Layout == layout {
+			all.add(p.totals)
+			took += p.Took
+		}
 	}
 	return all, took
 }
@@ -92,9 +107,11 @@ func TestPartsAddUpUntilOneFailsOrTheCodeChanges(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "soak.json")
 	pass := func(digest string) totals {
 		s := takeSoak(t, path, digest)
-		s.Parts = append(s.Parts, part{totals: totals{Faults: 2, Reads: reads{Checked: 1_000_001}, Sweeps: map[string]int{"a.b: the table was dropped": 1}}})
+		s.add(part{Layout: "direct", totals: totals{Faults: 2, Reads: reads{Checked: 1_000_001}, Sweeps: map[string]int{"a.b: the table was dropped": 1}}})
 		s.keep(t, path)
-		all, _ := s.sum()
+		other, _ := s.sum("cluster")
+		assert.Zero(t, other.Faults)
+		all, _ := s.sum("direct")
 		return all
 	}
 	pass("a")

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
 // totals is what some runs have shown.
@@ -37,29 +38,22 @@ func (t *totals) add(more totals) {
 	}
 }
 
-func thousands(n int64) string {
-	if n < 1000 {
-		return strconv.FormatInt(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", thousands(n/1000), n%1000)
-}
-
 // tables is for docs/faults.md. Only runs that have passed are added up, so none has a stale read.
 func (t *totals) tables() string {
 	var b strings.Builder
 	line := func(measure, result string) { fmt.Fprintf(&b, "| %s | %s |\n", measure, result) }
 	b.WriteString("| Measure | Result |\n|---|--:|\n")
-	line("Faults", fmt.Sprintf("%s, in %s rounds, %s of them with no writes lost", thousands(t.Faults), thousands(t.Rounds), thousands(t.Strict)))
-	line("Commits", thousands(t.Commits))
-	line("Checked reads", thousands(t.Reads.Checked))
-	line("Checked lookups in the filter", thousands(t.Reads.Lookups))
+	line("Faults", fmt.Sprintf("%s, in %s rounds, %s of them with no writes lost", humanize.Comma(t.Faults), humanize.Comma(t.Rounds), humanize.Comma(t.Strict)))
+	line("Commits", humanize.Comma(t.Commits))
+	line("Checked reads", humanize.Comma(t.Reads.Checked))
+	line("Checked lookups in the filter", humanize.Comma(t.Reads.Lookups))
 	line("Stale reads past the watermark, and rows that the filter denied", "0")
-	line("Old reads while lost Redis writes were not yet replayed", thousands(t.Reads.InLoss))
-	line("Old reads of the rule without leases, before its recheck", thousands(t.Reads.BeforeRecheck))
-	line("Not counted: misses", thousands(t.Reads.Missed))
-	line("Not counted: hits while the watermark was unknown", thousands(t.Reads.Unbounded))
-	line("Not counted: reads that failed", thousands(t.Reads.Failed))
-	line("Keys compared and right after a round", thousands(t.Compared))
+	line("Old reads while lost Redis writes were not yet replayed", humanize.Comma(t.Reads.InLoss))
+	line("Old reads of the rule without leases, before its recheck", humanize.Comma(t.Reads.BeforeRecheck))
+	line("Not counted: misses", humanize.Comma(t.Reads.Missed))
+	line("Not counted: hits while the watermark was unknown", humanize.Comma(t.Reads.Unbounded))
+	line("Not counted: reads that failed", humanize.Comma(t.Reads.Failed))
+	line("Keys compared and right after a round", humanize.Comma(t.Compared))
 	if sorted := slices.Sorted(slices.Values(t.Recoveries)); len(sorted) > 0 {
 		line("From a round's end until Redis was right", fmt.Sprintf("%.1f s at the median, %.1f s at most", sorted[len(sorted)/2].Seconds(), sorted[len(sorted)-1].Seconds()))
 	}
@@ -84,7 +78,7 @@ func (t *totals) sweepTable() string {
 	}
 	table := "| Cause | Sweeps of a rule | Why nothing less would do |\n|---|--:|---|\n"
 	for _, kind := range slices.SortedFunc(maps.Keys(counts), func(a, b sweepKind) int { return counts[b] - counts[a] }) {
-		table += fmt.Sprintf("| %s | %s | %s |\n", kind.cause, thousands(int64(counts[kind])), kind.why)
+		table += fmt.Sprintf("| %s | %s | %s |\n", kind.cause, humanize.Comma(int64(counts[kind])), kind.why)
 	}
 	return table
 }

@@ -15,14 +15,22 @@ import (
 
 // Server tracks whether one server answers.
 type Server struct {
-	name      string
-	log       *slog.Logger
-	downSince atomic.Pointer[time.Time]
+	name  string
+	log   *slog.Logger
+	spell atomic.Pointer[spell]
+}
+
+// spell is a time in which a server was up, or down.
+type spell struct {
+	down  bool
+	since time.Time
 }
 
 // New tracks a server. The name, such as "Redis at 127.0.0.1:6379", holds no secret.
 func New(name string, log *slog.Logger) *Server {
-	return &Server{name: name, log: log}
+	s := &Server{name: name, log: log}
+	s.spell.Store(&spell{})
+	return s
 }
 
 // Permanent wraps an error that waiting cannot cure, so that Retry returns it.
@@ -44,7 +52,9 @@ func NewBackoff() backoff.BackOff {
 
 // Retry calls op until it succeeds, meets a [Trouble], fails permanently or ctx ends.
 func (s *Server) Retry(ctx context.Context, op func() error) error {
+	var call Call
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		call = s.Begin()
 		err := op()
 		if IsTrouble(err) {
 			err = Permanent(err)
@@ -53,9 +63,9 @@ func (s *Server) Retry(ctx context.Context, op func() error) error {
 	},
 		backoff.WithBackOff(NewBackoff()),
 		backoff.WithMaxElapsedTime(0),
-		backoff.WithNotify(func(err error, _ time.Duration) { s.Failed(err) }))
+		backoff.WithNotify(func(err error, _ time.Duration) { call.Failed(err) }))
 	if err == nil || IsTrouble(err) {
-		s.Answered()
+		call.Answered()
 	}
 	return err
 }
@@ -71,20 +81,34 @@ func (s *Server) Insist(ctx context.Context, op func() error) error {
 	})
 }
 
+// Call is a call to a server. If the server has gone or come back since the call began, its outcome is old news, and changes nothing.
+type Call struct {
+	server *Server
+	began  *spell
+}
+
+// Begin notes the start of a call that may overlap with others.
+func (s *Server) Begin() Call { return Call{s, s.spell.Load()} }
+
 // Failed notes that the server did not answer.
-func (s *Server) Failed(err error) {
-	now := time.Now()
-	if s.downSince.CompareAndSwap(nil, &now) {
-		s.log.Warn("waiting for "+s.name, "error", err)
+func (c Call) Failed(err error) {
+	if !c.began.down && c.server.spell.CompareAndSwap(c.began, &spell{down: true, since: time.Now()}) {
+		c.server.log.Warn("waiting for "+c.server.name, "error", err)
 	}
 }
 
 // Answered notes that the server answered.
-func (s *Server) Answered() {
-	if since := s.downSince.Swap(nil); since != nil {
-		s.log.Info(s.name+" is back", "after", time.Since(*since).Round(time.Millisecond))
+func (c Call) Answered() {
+	if c.began.down && c.server.spell.CompareAndSwap(c.began, &spell{since: time.Now()}) {
+		c.server.log.Info(c.server.name+" is back", "after", time.Since(c.began.since).Round(time.Millisecond))
 	}
 }
 
+// Failed is [Call.Failed] for calls that do not overlap.
+func (s *Server) Failed(err error) { s.Begin().Failed(err) }
+
+// Answered is [Call.Answered] for calls that do not overlap.
+func (s *Server) Answered() { s.Begin().Answered() }
+
 // Down reports whether the last call to the server failed.
-func (s *Server) Down() bool { return s.downSince.Load() != nil }
+func (s *Server) Down() bool { return s.spell.Load().down }

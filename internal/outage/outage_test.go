@@ -49,6 +49,32 @@ func TestAnOutageOfAnyLengthLogsOneLineEachWay(t *testing.T) {
 	})
 }
 
+func TestACallFromBeforeAnOutageDoesNotEndIt(t *testing.T) {
+	s, log := newServer()
+	require.NoError(t, s.Retry(t.Context(), func() error {
+		s.Failed(io.EOF)
+		return nil
+	}))
+	assert.True(t, s.Down())
+	assert.NotContains(t, log.String(), "is back")
+}
+
+func TestACallFromAnOutageThatHasEndedDoesNotBeginAnother(t *testing.T) {
+	s, log := newServer()
+	before := s.Begin()
+	s.Failed(io.EOF)
+	during := s.Begin()
+	s.Answered()
+	before.Failed(io.EOF)
+	during.Failed(io.EOF)
+	assert.False(t, s.Down())
+	assert.Equal(t, 1, strings.Count(log.String(), "waiting for"))
+
+	s.Begin().Failed(io.EOF)
+	during.Answered()
+	assert.True(t, s.Down())
+}
+
 func TestAPermanentErrorIsReturnedAndNotLogged(t *testing.T) {
 	s, log := newServer()
 	assert.Equal(t, errors.ErrUnsupported, s.Retry(t.Context(), func() error { return Permanent(errors.ErrUnsupported) }))

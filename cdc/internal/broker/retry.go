@@ -29,15 +29,18 @@ func Permanent(err error) error { return permanentError{err} }
 
 // Retry calls op until it succeeds, fails in a way that waiting cannot cure, or ctx ends.
 func (c *Client) Retry(ctx context.Context, op func() error) error {
-	began := time.Now()
+	began, call := time.Now(), c.server.Begin()
 	err := op()
 	if err != nil {
-		err = c.persist(ctx, op, err, began)
+		err = c.persist(ctx, func() error {
+			call = c.server.Begin()
+			return op()
+		}, err, began)
 	}
 	// Partitions recover one by one, and the outage is over when the last has.
 	// The call that reported it may have been cancelled since.
 	if err == nil && c.waiting.Load() == 0 {
-		c.server.Answered()
+		call.Answered()
 	}
 	return err
 }

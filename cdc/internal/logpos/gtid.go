@@ -1,7 +1,6 @@
 package logpos
 
 import (
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
+
+	"github.com/rebuilder/rebuilder/internal/schema"
 )
 
 // GTID identifies a transaction. The zero GTID is that of a transaction that has none.
@@ -33,19 +34,12 @@ func (g GTID) String() string {
 		text = append(strconv.AppendUint(text, uint64(g.Domain), 10), '-')
 		text = append(strconv.AppendUint(text, uint64(g.Server), 10), '-')
 	} else {
-		text = append(appendUUID(text, &g.Source), ':')
+		text = append(schema.AppendUUID(text, g.Source), ':')
 		if tag := g.Tag.String(); tag != "" {
 			text = append(append(text, tag...), ':')
 		}
 	}
 	return string(strconv.AppendInt(text, g.Number, 10))
-}
-
-func appendUUID(text []byte, id *uuid.UUID) []byte {
-	for _, group := range [...][]byte{id[:4], id[4:6], id[6:8], id[8:10]} {
-		text = append(hex.AppendEncode(text, group), '-')
-	}
-	return hex.AppendEncode(text, id[10:])
 }
 
 // Set is the transactions up to some place in a binlog. Sets that are combined

@@ -113,18 +113,19 @@ func (r *recorder) round(ctx context.Context, all bool) (left bool, err error) {
 			lanes, ledgers, reports = append(lanes, l), append(ledgers, g), append(reports, report)
 		}
 	}
+	call := r.redis.Begin()
 	for i, err := range r.state.Record(ctx, reports) {
 		switch {
 		case err == nil:
 			lanes[i].noteStored(ledgers[i])
-			r.redis.Answered()
+			call.Answered()
 			continue
 		case ctx.Err() != nil:
 			return false, ctx.Err()
 		case errors.Is(err, state.ErrNewerFormat):
 			return false, err
 		case !outage.IsTrouble(err) && !errors.Is(err, state.ErrMissing): // A rule is registered late if a master was down at the start.
-			r.redis.Failed(err)
+			call.Failed(err)
 		}
 		lanes[i].putBack(ledgers[i])
 		left = true

@@ -121,6 +121,7 @@ func (e *Endpoint) Call(ctx context.Context, rule *plan.Rule, keys []plan.Key, v
 	if err != nil {
 		return *e.failure.Load()
 	}
+	call := e.server.Begin()
 	err = e.post(ctx, rule, keys, visit)
 	switch {
 	case ctx.Err() != nil:
@@ -129,13 +130,13 @@ func (e *Endpoint) Call(ctx context.Context, rule *plan.Rule, keys []plan.Key, v
 	case errors.Is(err, write.ErrTooMuch) && len(keys) > 1:
 		done(context.Canceled) // That says nothing of its health, until fewer keys have been tried.
 	case errors.Is(err, write.ErrTooMuch):
-		done(e.fail(e.blame(errors.New("the request or the reply for one key is too large"), false)))
+		done(e.fail(call, e.blame(errors.New("the request or the reply for one key is too large"), false)))
 	case errors.As(err, new(write.EndpointError)):
-		done(e.fail(err))
+		done(e.fail(call, err))
 	default:
 		done(nil)
 		e.answered.Inc()
-		e.server.Answered()
+		call.Answered()
 	}
 	return err
 }
@@ -144,9 +145,9 @@ func (e *Endpoint) blame(cause error, lasting bool) error {
 	return write.EndpointError{Name: e.Name, Err: cause, Lasting: lasting}
 }
 
-func (e *Endpoint) fail(err error) error {
+func (e *Endpoint) fail(call outage.Call, err error) error {
 	e.failure.Store(&err)
 	e.failed.Inc()
-	e.server.Failed(errors.Unwrap(err))
+	call.Failed(errors.Unwrap(err))
 	return err
 }

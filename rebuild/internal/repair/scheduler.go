@@ -127,7 +127,8 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	defer outage.Tick(ctx, pollInterval, func(ctx context.Context) { _ = s.Collect(ctx) })()
 	defer outage.Tick(ctx, announcePeriod, s.keepOwning)()
 	for next := time.Now(); ctx.Err() == nil; {
-		all := !time.Now().Before(next)
+		// Only a whole round is sure to ask Redis, and so to show that it is back.
+		all := !time.Now().Before(next) || s.State.Outage.Down()
 		if all {
 			next = time.Now().Add(pollInterval)
 		}

@@ -166,11 +166,12 @@ func (p *Pool) Answers(ctx context.Context) bool { return p.ping(ctx, readTimeou
 func (p *Pool) ping(ctx context.Context, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	call := p.server.Begin()
 	err := schema.Redact(p.SQL().PingContext(ctx))
 	if err == nil {
-		p.server.Answered()
+		call.Answered()
 	} else if !errors.Is(err, context.Canceled) {
-		p.server.Failed(err)
+		call.Failed(err)
 	}
 	return err
 }
@@ -200,18 +201,19 @@ func (p *Pool) query(ctx context.Context, query string, args []any, read func(*s
 	} else if err != nil {
 		return write.ErrDown
 	}
+	call := p.server.Begin()
 	rows, err := schema.Query(ctx, p.SQL(), query, args...)
 	if err != nil && ctx.Err() == nil && schema.Refusal(err) == nil && !schema.IsLocked(err) {
 		done(err)
 		err = schema.Redact(err)
-		p.server.Failed(err)
+		call.Failed(err)
 		return fmt.Errorf("%w: %w", write.ErrDown, err)
 	}
 	done(nil)
 	if err != nil {
 		return schema.Redact(err)
 	}
-	p.server.Answered()
+	call.Answered()
 	defer rows.Close() //nolint:errcheck // Err has told whether every row was read.
 	if err := read(rows); err != nil {
 		return err

@@ -48,13 +48,7 @@ func (s *Rule) Claim(ctx context.Context, c write.Claim, keys []string) ([]write
 }
 
 // withLocks returns the locks of keys, and then the keys.
-func withLocks(keys []string) []string {
-	names := make([]string, len(keys), 2*len(keys))
-	for i, key := range keys {
-		names[i] = lease.Lock(key)
-	}
-	return append(names, keys...)
-}
+func withLocks(keys []string) []string { return append(lease.Locks(keys), keys...) }
 
 // Renew implements [write.Cache].
 func (s *Store) Renew(ctx context.Context, token string, keys []string) (stop func()) {

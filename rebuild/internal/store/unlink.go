@@ -31,12 +31,7 @@ func (s *Store) unlink(ctx context.Context, forLocks string, locks, keys []strin
 
 func queueCounting(ctx context.Context, pipe redis.Pipeliner, command string, names []string, perCommand int) (replies []*redis.IntCmd) {
 	for chunk := range slices.Chunk(names, perCommand) {
-		var reply *redis.IntCmd
-		if perCommand == 1 { // A cluster's client finds the slot from a string.
-			reply = redis.NewIntCmd(ctx, command, chunk[0])
-		} else {
-			reply = redis.NewIntCmd(ctx, appendItems(append(make([]any, 0, 1+len(chunk)), command), chunk)...)
-		}
+		reply := redis.NewIntCmd(ctx, appendItems(append(make([]any, 0, 1+len(chunk)), command), chunk)...)
 		_ = pipe.Process(ctx, reply) // It only queues the command.
 		replies = append(replies, reply)
 	}

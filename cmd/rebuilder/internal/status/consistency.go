@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/config"
 	"github.com/rebuilder/rebuilder/cmd/rebuilder/internal/display"
@@ -128,7 +129,7 @@ func (c Consistency) Text() string {
 	var counted string
 	switch {
 	case c.Estimated:
-		counted = fmt.Sprintf("About %s commits in the last %v, from %s samples. ", grouped(roughly(c.Commits)), c.Period, grouped(int64(c.Samples)))
+		counted = fmt.Sprintf("About %s commits in the last %v, from %s samples. ", humanize.Comma(roughly(c.Commits)), c.Period, humanize.Comma(int64(c.Samples)))
 	case c.Commits > 0:
 		counted = fmt.Sprintf("%s in the last %v, all sampled. ", display.Count(c.Commits, "commit"), c.Period)
 	}
@@ -141,14 +142,6 @@ func roughly(n int64) int64 {
 		return n
 	}
 	return 10 * roughly(n/10)
-}
-
-// grouped puts commas between the thousands.
-func grouped(n int64) string {
-	if n < 1000 {
-		return strconv.FormatInt(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
 }
 
 func (c Consistency) print(w io.Writer) {

@@ -12,9 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rebuilder/rebuilder/internal/consistency"
 	"github.com/rebuilder/rebuilder/internal/localserver"

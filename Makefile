@@ -61,7 +61,7 @@ test-long chaos soak: export REBUILDER_TEST_PATIENCE ?= 5m
 # The test is run by itself, since `go test` would not wait for it after an interrupt.
 # LAYOUT=… runs only that one; docs/testing.md names them. AT_ONCE=… says how many run side by side.
 # BROKERS=1 or 0 starts fewer Kafka brokers. With 0, the sharded layout runs without Kafka.
-run_chaos = cd integration/chaos && exec ../../bin/test/chaos-long -test.timeout 0 -test.v -test.run '^TestChaos$$/$(LAYOUT)' \
+run_chaos = cd integration/chaos && exec ../../bin/test/chaos-long -test.timeout 0 -test.v -test.run '^TestChaos$$/($(LAYOUT))' \
 	$(if $(AT_ONCE),-test.parallel $(AT_ONCE)) -duration $(or $(DURATION),0) -seed $(or $(SEED),0) -brokers $(or $(BROKERS),3)
 
 chaos-binary: servers

@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"context"
+	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/reader"
@@ -21,8 +22,9 @@ type pipeline struct {
 	sent *position
 	// held is where the position stays while a replica is passed over, and otherwise nil.
 	held *position
-	// watch is the one that the last connection ended with, if there was one.
-	watch cdc.Watch
+	// watch is the one that reading last ended with, if it has, and stopped is when.
+	watch   cdc.Watch
+	stopped time.Time
 	// lost says why reading cannot go on from sent, until a gap has been sent.
 	lost string
 }

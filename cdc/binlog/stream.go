@@ -22,7 +22,7 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 	if err != nil {
 		return err
 	}
-	defer func() { f.sighting.begun, f.watch = t.out.begun(), t.watch }()
+	defer func() { f.sighting.begun, f.watch, f.stopped = t.out.begun(), t.watch, time.Now() }()
 	w := &witness{server: s, out: t.out, log: f.Logger, listed: len(f.Hosts) > 0, promotion: promotion{policy: f.OnFailover, sources: t.from.Sources}}
 	if t.from.Unlogged {
 		w.unloggedAt = time.Now()
@@ -59,7 +59,7 @@ func (f *follower) open(ctx context.Context, s *server.Server, source *fence.Sou
 	}
 	t.out.spares = f.spares
 	if t.claims = &f.claims; f.Rewatch != nil && f.watch != nil {
-		if err := t.leave(ctx, f.watch, t.watch); err != nil {
+		if err := t.leave(ctx, f.watch, t.watch, time.Since(f.stopped)); err != nil {
 			return nil, err
 		}
 	}

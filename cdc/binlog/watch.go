@@ -93,7 +93,7 @@ func (t *translator) pollWatch(ctx context.Context) error {
 	if err != nil || !differs {
 		return err
 	}
-	if err := t.leave(ctx, t.watch, watch); err != nil {
+	if err := t.leave(ctx, t.watch, watch, 0); err != nil {
 		return err
 	}
 	if err := t.setWatch(ctx, watch); err != nil {
@@ -102,14 +102,15 @@ func (t *translator) pollWatch(ctx context.Context) error {
 	return t.checkLogged(ctx)
 }
 
-// leave keeps marks from claiming more than the former watch for what has been read so far.
-func (t *translator) leave(ctx context.Context, former, next cdc.Watch) error {
+// leave keeps marks from claiming more than the former watch for what was read under it, until some time ago.
+// Another reader may have read on since.
+func (t *translator) leave(ctx context.Context, former, next cdc.Watch, ago time.Duration) error {
 	if former.Covers(next) {
 		return nil
 	}
 	now, err := schema.Now(ctx, t.server.DB)
 	if err == nil {
-		t.claims.Limit(former, now)
+		t.claims.Limit(former, now.Add(-ago))
 	}
 	return err
 }

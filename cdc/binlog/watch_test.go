@@ -45,6 +45,34 @@ func TestAMarkClaimsATableOnlyIfItsWholeRangeWasReadWithIt(t *testing.T) {
 	assert.Equal(t, []string{}, r.changes(cdc.OpSchema)[0].Changed, "its definition was read when it joined")
 }
 
+func TestAReaderThatHasStoodByClaimsWhatTheOtherReadMeanwhile(t *testing.T) {
+	s := sharedShop(t)
+	narrow, wide := cdc.Watch{s.items(): {"id"}}, cdc.Watch{s.items(): {"id", "v"}}
+	var watch atomic.Pointer[cdc.Watch]
+	watch.Store(&narrow)
+	s.options.Watch = func(context.Context) (cdc.Watch, error) { return *watch.Load(), nil }
+	s.options.Rewatch = func(context.Context, []cdc.Table) (cdc.Watch, error) { return *watch.Load(), nil }
+	user, link := s.options.MySQL, testenv.NewProxy(t, s.Server.Addr)
+	s.options.MySQL = via(user, link.Addr)
+	first := s.start(t)
+	s.catchUp(t, first)
+	link.Cut()
+	testenv.Eventually(t, "the first has stopped reading", func() bool { return !first.Status().Reading })
+
+	watch.Store(&wide)
+	s.options.MySQL = user
+	second := s.start(t)
+	link.Restore()
+	testenv.Eventually(t, "the first stands by", func() bool { return first.Status().Standby })
+	standing, earlier := s.now(t), len(first.marks())
+	testenv.Eventually(t, "a save", func() bool { return s.savedMark(t).After(standing) })
+	require.NoError(t, second.stop())
+	s.catchUp(t, first)
+	for _, m := range first.marks()[earlier:] {
+		assert.Equal(t, wide, m.Watch)
+	}
+}
+
 func TestALockedTableDoesNotStopTheReader(t *testing.T) {
 	s := privateShop(t)
 	s.Exec(t, "CREATE TABLE held (id INT PRIMARY KEY, e ENUM('a', '😀')) CHARSET utf8mb4")

@@ -22,6 +22,10 @@ type producer struct {
 	silent    atomic.Bool
 }
 
+// outliveSnapshot waits until the producer's first snapshot, which has been read, is out of a catch-up's reach.
+// A catch-up begins a minute early, and sweeps if it meets a snapshot.
+func outliveSnapshot() { time.Sleep(time.Minute + briefly) }
+
 // startProducer has the deployment take its changes from Debezium's topics on the shared broker.
 func (w *world) startProducer() {
 	topics, server := w.UseProducer(w.t, "debezium", "heartbeat: beat"), w.mysqls[0]
@@ -31,7 +35,8 @@ func (w *world) startProducer() {
 		MySQL: server.source().Server.Addr, Databases: []string{w.MySQL.Name, "links"}, Brokers: topics.Brokers, Topic: topics.Prefix,
 		Settings: map[string]string{
 			"skipped.operations": "none", "poll.interval.ms": "50", "retriable.restart.connector.wait.ms": "1000",
-			"key.converter.schemas.enable": "false", "value.converter.schemas.enable": "false",
+			"connect.keep.alive.interval.ms": "3000", // Otherwise it misses a restart of MySQL for up to a minute.
+			"key.converter.schemas.enable":   "false", "value.converter.schemas.enable": "false",
 		},
 	})
 	require.NoError(w.t, err)

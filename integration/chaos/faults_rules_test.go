@@ -18,6 +18,10 @@ import (
 func (w *world) troubleFaults() []fault {
 	// A process that starts without Redis cannot tell that a rule which lacks its table has run before, and refuses it.
 	servers := []target{ofMySQL, ofRedis}
+	var unseen []string
+	if w.layout.debezium { // Its messages may lack a DROP, so a table that can no longer be seen counts as dropped.
+		unseen = []string{"product"}
+	}
 	faults := []fault{
 		{name: "a lookup's table is locked", spares: []target{ofMySQL}, strike: func(w *world) func() {
 			return w.holdUpLookups(w.session("LOCK TABLES links.offers WRITE", "UNLOCK TABLES"))
@@ -25,7 +29,7 @@ func (w *world) troubleFaults() []fault {
 		{name: "a lookup is slow", spares: []target{ofMySQL}, strike: func(w *world) func() {
 			return w.holdUpLookups(w.session("DO GET_LOCK("+slowLock+", 60)", "DO RELEASE_LOCK("+slowLock+")"))
 		}},
-		{name: "a lookup's grant is revoked", spares: servers, strike: func(w *world) func() {
+		{name: "a lookup's grant is revoked", spares: servers, sweeps: unseen, strike: func(w *world) func() {
 			return w.holdUpLookups(w.alterUntil("REVOKE SELECT ON links.offers FROM "+w.Name, "GRANT SELECT ON links.offers TO "+w.Name))
 		}},
 		{name: "a rule's table is missing", spares: servers, sweeps: []string{"product"}, strike: func(w *world) func() {

@@ -26,7 +26,7 @@ func sweepKinds() []sweepKind {
 		{"binlog never showed|binlog file", "MySQL took writes that its binlog lacks", "No change names their rows"},
 		{"saved position|position (is|was)", "The reader's position was lost", "Without Kafka it is kept in Redis"},
 		{"was (renamed|dropped|truncated|created)|took its name|is gone|has appeared|can be read now", "A table came, went or was emptied", "The statement names no rows"},
-		{"were altered|rule is broken|works again|does not fit", "A rule's columns changed, or could not be read", "Any value may differ"},
+		{"were altered|definition has changed|rule is broken|works again|does not fit", "A rule's columns changed, or could not be read", "Any value may differ"},
 		{"rule changed|rolled back|last version|out of the config", "A reload changed a rule", "Its keys were stored under the other version"},
 		{"logged as text", "A write was logged as a statement", "The log has no rows of it"},
 		{"finds changed keys failed|cannot be looked up", "A lookup of dependent keys failed", "The keys of that change are unknown"},

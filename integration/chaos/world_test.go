@@ -123,7 +123,9 @@ func newWorld(t *testing.T, l layout, seed uint64) *world {
 		w.launch(m)
 	}
 	w.awaitMembers()
-	w.Settle(t)
+	if w.Settle(t); l.debezium {
+		outliveSnapshot()
+	}
 	return w
 }
 

@@ -59,3 +59,10 @@ func TestNoMarkPassesChangesThatAreInDoubt(t *testing.T) {
 	assert.Zero(t, markAfterReading(200))
 	assert.Equal(t, second(300), markAfterReading(300))
 }
+
+func TestAReadingEndsNoEarlierThanItsLastMark(t *testing.T) {
+	stopped, mark := time.Unix(5000, 0), time.Unix(100, 0)
+	r, now := reading{stopped: stopped, mark: mark}, stopped.Add(10*time.Second)
+	assert.Equal(t, time.Unix(101, 0), r.end(now, time.Unix(111, 0)))
+	assert.Equal(t, mark, r.end(now, time.Unix(105, 0)), "on a server whose clock is behind")
+}

@@ -2,7 +2,6 @@ package binlog
 
 import (
 	"context"
-	"time"
 
 	"github.com/rebuilder/rebuilder/cdc"
 	"github.com/rebuilder/rebuilder/cdc/internal/reader"
@@ -22,9 +21,8 @@ type pipeline struct {
 	sent *position
 	// held is where the position stays while a replica is passed over, and otherwise nil.
 	held *position
-	// watch is the one that reading last ended with, if it has, and stopped is when.
-	watch   cdc.Watch
-	stopped time.Time
+	// ended is how reading last ended. It has no watch if it never has.
+	ended reading
 	// lost says why reading cannot go on from sent, until a gap has been sent.
 	lost string
 }

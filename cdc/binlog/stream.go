@@ -22,7 +22,7 @@ func (f *follower) stream(ctx context.Context, s *server.Server, source *fence.S
 	if err != nil {
 		return err
 	}
-	defer func() { f.sighting.begun, f.watch, f.stopped = t.out.begun(), t.watch, time.Now() }()
+	defer func() { f.sighting.begun, f.ended = t.out.begun(), reading{t.watch, time.Now(), f.sent.Mark} }()
 	w := &witness{server: s, out: t.out, log: f.Logger, listed: len(f.Hosts) > 0, promotion: promotion{policy: f.OnFailover, sources: t.from.Sources}}
 	if t.from.Unlogged {
 		w.unloggedAt = time.Now()
@@ -58,8 +58,8 @@ func (f *follower) open(ctx context.Context, s *server.Server, source *fence.Sou
 		return nil, err
 	}
 	t.out.spares = f.spares
-	if t.claims = &f.claims; f.Rewatch != nil && f.watch != nil {
-		if err := t.leave(ctx, f.watch, t.watch, time.Since(f.stopped)); err != nil {
+	if t.claims = &f.claims; f.Rewatch != nil && f.ended.watch != nil {
+		if err := t.leave(ctx, f.ended, t.watch); err != nil {
 			return nil, err
 		}
 	}

@@ -93,7 +93,7 @@ func (t *translator) pollWatch(ctx context.Context) error {
 	if err != nil || !differs {
 		return err
 	}
-	if err := t.leave(ctx, t.watch, watch, 0); err != nil {
+	if err := t.leave(ctx, reading{watch: t.watch, stopped: time.Now()}, watch); err != nil {
 		return err
 	}
 	if err := t.setWatch(ctx, watch); err != nil {
@@ -102,15 +102,32 @@ func (t *translator) pollWatch(ctx context.Context) error {
 	return t.checkLogged(ctx)
 }
 
-// leave keeps marks from claiming more than the former watch for what was read under it, until some time ago.
+// reading is a stretch of the log that was read under one watch.
+type reading struct {
+	watch   cdc.Watch
+	stopped time.Time // by this process's clock
+	mark    time.Time // the last that was sent
+}
+
+// end is when the reading stopped, by a server's clock that showed serverNow some time after now.
+// That clock may be behind the one that gave the last mark, as after a failover.
+func (r reading) end(now, serverNow time.Time) time.Time {
+	if end := serverNow.Add(-now.Sub(r.stopped)); end.After(r.mark) {
+		return end
+	}
+	return r.mark
+}
+
+// leave keeps marks from claiming more than the former watch for what was read under it.
 // Another reader may have read on since.
-func (t *translator) leave(ctx context.Context, former, next cdc.Watch, ago time.Duration) error {
-	if former.Covers(next) {
+func (t *translator) leave(ctx context.Context, former reading, next cdc.Watch) error {
+	if former.watch.Covers(next) {
 		return nil
 	}
-	now, err := schema.Now(ctx, t.server.DB)
+	now := time.Now()
+	serverNow, err := schema.Now(ctx, t.server.DB)
 	if err == nil {
-		t.claims.Limit(former, now.Add(-ago))
+		t.claims.Limit(former.watch, former.end(now, serverNow))
 	}
 	return err
 }

@@ -127,12 +127,15 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	defer outage.Tick(ctx, pollInterval, func(ctx context.Context) { _ = s.Collect(ctx) })()
 	defer outage.Tick(ctx, announcePeriod, s.keepOwning)()
 	for next := time.Now(); ctx.Err() == nil; {
-		// Only a whole round is sure to ask Redis, and so to show that it is back.
-		all := !time.Now().Before(next) || s.State.Outage.Down()
+		all := !time.Now().Before(next)
 		if all {
 			next = time.Now().Add(pollInterval)
 		}
-		err := s.State.Outage.Retry(ctx, func() error { return s.round(ctx, all) })
+		err := s.State.Outage.Retry(ctx, func() error {
+			// Only a whole round is sure to ask Redis, and so to show that it is back.
+			all = all || s.State.Outage.Down()
+			return s.round(ctx, all)
+		})
 		if err != nil && !outage.IsTrouble(err) && ctx.Err() == nil {
 			return err
 		}

@@ -44,6 +44,25 @@ func TestAnAddressThatComesToLeadToAnotherRedisIsFollowed(t *testing.T) {
 	r.Holds(t, "copy:1", "1")
 }
 
+func TestAWorkerThatStartsJustAfterTheAddressHasMovedIsNotRefused(t *testing.T) {
+	t.Parallel()
+	old, next := testenv.StartRedis(t), testenv.StartRedis(t)
+	address := testenv.NewProxy(t, old.Addr)
+	r := rig.New(t, rig.Options{Redis: old, Schema: items, Rules: deleting, Kafka: true})
+	r.Config.Redis["url"] = "redis://" + address.Addr
+	r.Start(t)
+	r.CatchUp(t)
+
+	address.SetTarget(next.Addr)
+	r.Redis = next.Client
+	r.Start(t, "--role", "worker")
+	r.CatchUp(t)
+	r.Plant(t, "item:1")
+	r.MySQL.Exec(t, "UPDATE items SET v = 1 WHERE id = 1")
+	r.CatchUp(t)
+	r.Gone(t, "item:1")
+}
+
 // A demoted master still answers the scripts that only read.
 func TestWithoutINFOAMasterThatWasDemotedIsTakenToHaveFailedOver(t *testing.T) {
 	t.Parallel()

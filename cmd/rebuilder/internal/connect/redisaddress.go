@@ -15,8 +15,8 @@ import (
 	"github.com/rebuilder/rebuilder/internal/keyspace"
 )
 
-// connectionLife is how soon a busy client dials again, and so finds out where its address leads.
-const connectionLife = 15 * time.Second
+// ConnectionLife is how soon a busy Redis client dials again, and so finds out where its address leads.
+const ConnectionLife = 15 * time.Second
 
 // redisAddress keeps all of a client's connections on the server that the address leads to now.
 //
@@ -32,7 +32,7 @@ type redisAddress struct {
 // followingClient returns the client of a single server.
 func followingClient(options *redis.Options) *redis.Client {
 	a, setUp := &redisAddress{dialed: map[net.Conn]time.Time{}}, options.OnConnect
-	options.ConnMaxLifetime = connectionLife
+	options.ConnMaxLifetime = ConnectionLife
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
 		if err := setUp(ctx, conn); err != nil {
 			return err
@@ -74,7 +74,7 @@ func (a *redisAddress) DialHook(next redis.DialHook) redis.DialHook {
 			a.mu.Lock()
 			defer a.mu.Unlock()
 			// The pool hands out no connection that is past its life.
-			maps.DeleteFunc(a.dialed, func(_ net.Conn, at time.Time) bool { return time.Since(at) > 4*connectionLife })
+			maps.DeleteFunc(a.dialed, func(_ net.Conn, at time.Time) bool { return time.Since(at) > 4*ConnectionLife })
 			a.dialed[conn] = time.Now()
 		}
 		return conn, err

@@ -12,7 +12,7 @@ import (
 	"github.com/rebuilder/rebuilder/internal/state"
 )
 
-// groupPatience is how long a consumer group's members are watched before they are taken to serve another Redis.
+// groupPatience is how long a consumer group's members are watched for commits that Redis shows no sign of.
 const groupPatience = 4 * time.Second
 
 // groupLook is one look at a consumer group and at Redis.
@@ -22,18 +22,28 @@ type groupLook struct {
 	canaryWrites int
 }
 
-// groupWatch holds the look that later ones are compared with.
-type groupWatch struct{ since groupLook }
+// groupWatch follows a group's members from look to look.
+type groupWatch struct {
+	// since is the look that later ones are compared with.
+	since groupLook
+	// grace is set once the members are seen to work elsewhere. Redis's address may just have moved, and they need that long to follow it.
+	grace time.Duration
+}
 
 // judge takes the next look, and reports whether the watch is over and whether the members serve another Redis.
 func (w *groupWatch) judge(now groupLook, elapsed time.Duration) (done, foreign bool) {
 	switch {
 	case now.canaryWrites != w.since.canaryWrites:
 		return true, false
-	case elapsed < groupPatience/2: // A worker of this Redis may commit, and crash before its next write.
+	case elapsed < w.grace+groupPatience/2: // A worker of this Redis may commit, and crash before its next write.
 		w.since = now
-	case elapsed >= groupPatience:
-		return true, now.committed != w.since.committed
+	case elapsed < w.grace+groupPatience:
+	case now.committed == w.since.committed:
+		return true, false
+	case w.grace == 0:
+		w.grace = connect.ConnectionLife
+	default:
+		return true, true
 	}
 	return false, false
 }
@@ -45,7 +55,7 @@ func checkGroup(ctx context.Context, parts *Parts, group kafka.Options) error {
 	if !ok {
 		return nil
 	}
-	began, watch := time.Now(), groupWatch{first}
+	began, watch := time.Now(), groupWatch{since: first}
 	return outage.Poll(ctx, 200*time.Millisecond, func() (bool, error) {
 		elapsed := time.Since(began)
 		now, ok := lookAtGroup(ctx, parts, group)

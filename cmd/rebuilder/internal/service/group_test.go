@@ -8,21 +8,25 @@ import (
 )
 
 func TestOnlyMembersThatGoOnCommittingUnseenServeAnotherRedis(t *testing.T) {
+	const never = 1000
 	for name, c := range map[string]struct {
-		atEachSecond []groupLook
-		foreign      bool
+		// These are seconds since the first look.
+		lastCommit, firstSeen, done int
+		foreign                     bool
 	}{
-		"they work elsewhere":          {[]groupLook{{1, 0}, {2, 0}, {3, 0}, {4, 0}}, true},
-		"they work here":               {[]groupLook{{1, 2}}, false},
-		"they have crashed":            {[]groupLook{{0, 0}, {0, 0}, {0, 0}, {0, 0}}, false},
-		"one commits and then crashes": {[]groupLook{{1, 0}, {1, 0}, {1, 0}, {1, 0}}, false},
+		"they work elsewhere":           {never, never, 19, true},
+		"they work here":                {never, 1, 1, false},
+		"they follow a moved address":   {never, 17, 17, false},
+		"they have crashed":             {0, never, 4, false},
+		"one commits and then crashes":  {1, never, 4, false},
+		"they work elsewhere, and stop": {10, never, 19, false},
 	} {
 		var watch groupWatch
-		for i, look := range c.atEachSecond {
-			done, foreign := watch.judge(look, time.Duration(i+1)*time.Second)
-			last := i == len(c.atEachSecond)-1
-			assert.Equal(t, last, done, name)
-			assert.Equal(t, last && c.foreign, foreign, name)
+		for second := 1; second <= c.done; second++ {
+			look := groupLook{committed: int64(min(second, c.lastCommit)), canaryWrites: max(0, second+1-c.firstSeen)}
+			done, foreign := watch.judge(look, time.Duration(second)*time.Second)
+			assert.Equal(t, second == c.done, done, name)
+			assert.Equal(t, second == c.done && c.foreign, foreign, name)
 		}
 	}
 }

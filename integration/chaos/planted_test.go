@@ -5,6 +5,8 @@ package chaos_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -171,6 +173,23 @@ func TestACommitWhoseOutcomeIsUnknownMayShowUntilItsRowIsRead(t *testing.T) {
 
 	b.record.forget(time.Now().Add(time.Second))
 	assert.Len(t, b.record.versions[entryID(8)], 1)
+}
+
+func TestAStatementThatFindsNoRowKeepsOtherWritersFromMakingIt(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	at := b.shop.(plainShop).place
+	for seed := range uint64(30) {
+		require.NoError(t, b.change(8, 0, 0, 0))
+		w := writer{rand.New(rand.NewPCG(seed, 0)), &b.world.app.first, &b.world.app.steps, 0}
+		d := b.record.begin(func(d *draft) { w.changeEntry(d, at, 8) })
+		if !strings.HasPrefix(d.statements[0], "UPDATE labels") {
+			require.ErrorIs(t, b.change(8, 1, 1, 1000), errUnsettled, "beside %s", d.statements)
+		}
+		require.NoError(t, at.server.exec(t.Context(), d.statements[0]))
+		b.record.end(at.server, d, true)
+		b.record.check(t)
+	}
 }
 
 func TestALeakHasARiseAndAChangeOfRoleHasNone(t *testing.T) {

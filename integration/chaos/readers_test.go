@@ -324,7 +324,7 @@ func (r *readers) describe(got read, broken, present bound) string {
 				return allowed
 			}
 			for _, v := range all[from:min(len(all), from+3)] {
-				text += fmt.Sprintf("\n  %v until %s: exists %t in %q, grp %d, who %d, value %d", id, stamp(v.until), v.exists(), v.entries, v.grp, v.who, v.points)
+				text += fmt.Sprintf("\n  %v until %s: %v", id, stamp(v.until), v.row)
 			}
 			return allowed
 		}, got.n, got.got)

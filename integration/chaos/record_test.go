@@ -5,6 +5,7 @@ package chaos_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -46,6 +47,10 @@ type row struct {
 }
 
 func (r row) exists() bool { return r.server != nil }
+
+func (r row) String() string {
+	return fmt.Sprintf("{exists %t in %q, grp %d, who %d, value %d}", r.exists(), r.entries, r.grp, r.who, r.points)
+}
 
 func valueOn(server *mysql, value int) row { return row{place: place{server: server}, points: value} }
 
@@ -107,15 +112,15 @@ func (d *draft) row(id rowID) row {
 	return open[0].row
 }
 
-// run adds a statement, with all that it changes. One that changes no row is not counted.
+// run adds a statement, with what it makes of each row that it names. One that changes no row is not counted.
+// Its rows are kept from other writers all the same, since it would change what one of those wrote first.
 func (d *draft) run(statement string, changes ...change) {
-	before := len(d.changes)
+	changed := false
 	for _, c := range changes {
-		if d.row(c.id) != c.row {
-			d.changes = append(d.changes, c)
-		}
+		changed = d.row(c.id) != c.row || changed
+		d.changes = append(d.changes, c)
 	}
-	if d.statements = append(d.statements, statement); len(d.changes) > before {
+	if d.statements = append(d.statements, statement); changed {
 		d.commits++
 	}
 }
@@ -251,8 +256,8 @@ func (r *record) check(t *testing.T) {
 	r.forget(time.Now().Add(-remembered))
 }
 
-// reread settles every row, and returns those that were not as the record had them.
-func (r *record) reread(t *testing.T) (unexpected []rowID) {
+// reread settles every row, and describes those that were not as the record had them.
+func (r *record) reread(t *testing.T) (unexpected []string) {
 	rows := map[rowID]row{}
 	for _, server := range r.servers {
 		found, err := r.scan(t.Context(), server)
@@ -270,7 +275,7 @@ func (r *record) reread(t *testing.T) (unexpected []rowID) {
 		open := r.current(id)
 		expected := slices.Contains(open, version{row: now})
 		if !expected {
-			unexpected = append(unexpected, id)
+			unexpected = append(unexpected, fmt.Sprintf("%v is %v, not %v", id, now, open[len(open)-1].row))
 		}
 		if !expected || len(open) > 1 {
 			r.add(id, now)

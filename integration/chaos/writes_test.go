@@ -38,6 +38,8 @@ func (w writer) changeEntry(d *draft, at place, id int) {
 			if r := d.row(entryID(id)); r.place == at {
 				edit(&r, id)
 				changes = append(changes, change{entryID(id), r})
+			} else if !r.exists() {
+				changes = append(changes, change{entryID(id), r})
 			}
 		}
 		d.run(fmt.Sprintf("UPDATE %s SET %s WHERE id IN (%d, %d)", at.entries, set, id, ids[len(ids)-1]), changes...)

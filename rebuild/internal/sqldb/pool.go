@@ -28,6 +28,9 @@ const readTimeout = time.Minute
 // connectionLife bounds how long any process goes on reading from a server that its address has left.
 const connectionLife = 5 * time.Second
 
+// longestYield is how long background work lets live changes go first, before it queues among them. A watermark may be waiting for it.
+const longestYield = 250 * time.Millisecond
+
 // Pool limits the queries that run at once, lets live changes go first, and stops asking a server that is down.
 type Pool struct {
 	config  *mysql.Config
@@ -184,8 +187,13 @@ func (p *Pool) Slot(ctx context.Context, priority write.Priority) (leave func(),
 	if err := p.background.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	// TryAcquire fails while anyone is queued, and only live changes queue.
-	if err := outage.Poll(ctx, 2*time.Millisecond, func() (bool, error) { return p.slots.TryAcquire(1), nil }); err != nil {
+	yielding, cancel := context.WithTimeout(ctx, longestYield)
+	defer cancel()
+	// TryAcquire fails while anyone is queued.
+	if err = outage.Poll(yielding, 2*time.Millisecond, func() (bool, error) { return p.slots.TryAcquire(1), nil }); err != nil {
+		err = p.slots.Acquire(ctx, 1)
+	}
+	if err != nil {
 		p.background.Release(1)
 		return nil, err
 	}

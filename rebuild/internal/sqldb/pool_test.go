@@ -52,6 +52,36 @@ func TestAfterAFailoverNoQueryGoesToTheOldServer(t *testing.T) {
 	})
 }
 
+func TestBackgroundWorkGetsASlotThoughLiveChangesAreAlwaysQueued(t *testing.T) {
+	db := testenv.MySQL(t)
+	pool := open(t, db, db.Server.Addr)
+	taken := make(chan func())
+	for range 10 * pool.queries {
+		go func() {
+			for t.Context().Err() == nil {
+				if leave, err := pool.Slot(t.Context(), write.Live); err == nil {
+					select {
+					case taken <- leave:
+					case <-t.Context().Done():
+					}
+				}
+			}
+		}()
+	}
+	// Each holder queues again before its slot is given up.
+	held := []func(){<-taken, <-taken}
+	served := make(chan error, 1)
+	go func() {
+		served <- pool.each(t.Context(), "SELECT 1", nil, func([]cdc.Value) {})
+	}()
+	testenv.Eventually(t, "the background query", func() bool {
+		held[0]()
+		held = append(held[1:], <-taken)
+		return len(served) > 0
+	})
+	assert.NoError(t, <-served)
+}
+
 func open(t *testing.T, login *testenv.Database, addr string) *Pool {
 	config := login.Config.Clone()
 	config.Addr, config.DBName = addr, ""

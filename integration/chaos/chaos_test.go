@@ -18,6 +18,7 @@ import (
 
 	"github.com/rebuilder/rebuilder/integration/internal/rig"
 	"github.com/rebuilder/rebuilder/internal/state"
+	"github.com/rebuilder/rebuilder/internal/testenv"
 )
 
 func (w *world) named(names ...string) []fault {
@@ -38,7 +39,9 @@ type run struct {
 	sweeps      sweeps
 	// evictedKeys are always keys that have been missing since an eviction.
 	evictedKeys map[string]bool
-	shown       totals
+	// statedAt is a time after the last statement that called for a sweep.
+	statedAt time.Time
+	shown    totals
 }
 
 func (w *world) beginRun() *run {
@@ -95,8 +98,14 @@ func (r *run) round(faults []fault) time.Duration {
 		return slices.ContainsFunc(faults, func(f fault) bool { return f.loses }) || r.redises.histories() != histories
 	}
 	r.app.advance(r.t, 10)
+	if !lost() {
+		r.leaveStatementsBehind()
+	}
 	rodeIn := r.strike(faults)
 	healed := time.Now()
+	if slices.ContainsFunc(faults, func(f fault) bool { return len(f.sweeps) > 0 && (f.target == ofTables || f.target == ofRules) }) {
+		r.statedAt = healed
+	}
 	// The recovery begins under writes. That of a lone fault is timed, and so is left in peace.
 	for len(faults) > 1 && !r.readers.passed(healed) && time.Since(healed) < writesInRecovery {
 		time.Sleep(watchPace)
@@ -124,6 +133,18 @@ func (r *run) round(faults []fault) time.Duration {
 	so := r.totals()
 	r.t.Logf("    so far: %d faults, %s commits, %s checked reads", so.Faults, humanize.Comma(so.Commits), humanize.Comma(so.Reads.Checked))
 	return cmp.Or(rodeIn, since.Sub(healed))
+}
+
+// leaveStatementsBehind waits until no catch-up can read an earlier round's statement, and sweep for it again.
+func (r *run) leaveStatementsBehind() {
+	reach := 10*time.Second + plainRecheck
+	if r.layout.debezium {
+		reach += time.Minute
+	}
+	if !r.statedAt.IsZero() {
+		time.Sleep(time.Until(r.statedAt.Add(reach)))
+		testenv.Eventually(r.t, "the watermarks to leave the last statement behind", func() bool { return r.readers.passed(r.statedAt.Add(reach)) })
+	}
 }
 
 const (

@@ -17,7 +17,8 @@ import (
 // shardedShop is a deployment on three masters with no replicas, one of which is to go down.
 type shardedShop struct {
 	*rig.Rig
-	victim *testenv.RedisServer
+	cluster *testenv.RedisCluster
+	victim  *testenv.RedisServer
 	// dirty and copies are the keys on the other masters: of the rules that delete, and of the one that rebuilds.
 	dirty, copies []string
 	// unchanged are keys there that no row has, so that no replay removes them and any sweep does.
@@ -35,7 +36,7 @@ func newShardedShop(t *testing.T, kafka bool, rule string) (shardedShop, *rig.Pr
 	r.Redis, r.Config.Redis = cluster.Client, rig.Fields{"url": "redis://" + strings.Join(cluster.Addrs, ","), "cluster": "true"}
 	service := r.Start(t)
 	r.Settle(t)
-	s := shardedShop{Rig: r, victim: cluster.Master(t, keyspace.RuleState(r.Name, rule))}
+	s := shardedShop{Rig: r, cluster: cluster, victim: cluster.Master(t, keyspace.RuleState(r.Name, rule))}
 	elsewhere := func(keys []string) []string {
 		return slices.DeleteFunc(keys, func(key string) bool { return cluster.Master(t, key) == s.victim })
 	}
@@ -96,6 +97,33 @@ func TestAWorkerStartsWhileAMasterIsDown(t *testing.T) {
 	service = s.Start(t)
 	s.goesOn(t, "1")
 	s.victim.Resume(t)
+	s.isRight(t, service)
+	s.NeverSwept(t)
+}
+
+// Once the others have marked it, CLUSTER SHARDS says so.
+func TestAMasterThatIsMarkedAsFailedStopsNoKeyOnTheOthers(t *testing.T) {
+	t.Parallel()
+	s, service := newShardedShop(t, true, "user")
+	awaitMarked := func(marked bool) {
+		for _, node := range s.cluster.Nodes {
+			testenv.Eventually(t, "the masters to agree", func() bool {
+				return node == s.victim || strings.Contains(node.Client.ClusterNodes(t.Context()).Val(), "master,fail ") == marked
+			})
+		}
+	}
+	for _, node := range s.cluster.Nodes {
+		require.NoError(t, node.Client.ConfigSet(t.Context(), "cluster-node-timeout", "3000").Err())
+	}
+	s.Plant(t, numbered("user:", users)...)
+	s.victim.Pause(t)
+	awaitMarked(true)
+	s.goesOn(t, "1")
+	service.Stop(t)
+	service = s.Start(t)
+	s.goesOn(t, "2")
+	s.victim.Resume(t)
+	awaitMarked(false)
 	s.isRight(t, service)
 	s.NeverSwept(t)
 }

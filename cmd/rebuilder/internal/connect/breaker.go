@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -171,8 +172,25 @@ func isClosed(conn net.Conn) bool {
 // ProcessHook implements [redis.Hook].
 func (b *breaker) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		return b.blame(b.guard(ctx, func() error { return next(ctx, cmd) }))
+		err := b.guard(ctx, func() error { return next(ctx, cmd) })
+		if shards, ok := cmd.(*redis.ClusterShardsCmd); ok && err == nil && slices.ContainsFunc(shards.Val(), hasMasterDown) {
+			return errMasterDown
+		}
+		return b.blame(err)
 	}
+}
+
+// errMasterDown makes the client route by CLUSTER SLOTS, which tells no node's health, and so leaves that to the breakers.
+// If it knew of a failed master, it would refuse every pipeline with a key there as a whole.
+var errMasterDown = errors.New("CLUSTER SHARDS lists a master that is down")
+
+func hasMasterDown(shard redis.ClusterShard) bool {
+	return slices.ContainsFunc(shard.Nodes, func(n redis.Node) bool { return n.Role == "master" && n.Health != "online" })
+}
+
+// isUnanswered reports whether a command's error says nothing of this node. A redirect is from the node that was asked before.
+func isUnanswered(err error) bool {
+	return err == nil || isSilence(err) || keyspace.Says(err, "MOVED") || keyspace.Says(err, "ASK")
 }
 
 // ProcessPipelineHook implements [redis.Hook].
@@ -180,7 +198,7 @@ func (b *breaker) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proc
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		err := b.guard(ctx, func() error { return next(ctx, cmds) })
 		for _, cmd := range cmds {
-			if err != nil && b.open.Load() && (cmd.Err() == nil || isSilence(cmd.Err())) {
+			if err != nil && b.open.Load() && isUnanswered(cmd.Err()) {
 				cmd.SetErr(err)
 			} else if cmd.Err() != nil {
 				cmd.SetErr(b.blame(cmd.Err()))

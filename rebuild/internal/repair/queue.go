@@ -72,6 +72,9 @@ func (j *Jobs) leaveToCatchUp(ctx context.Context, err error) error {
 	if err != nil {
 		return err
 	}
+	if s.Watermark.IsZero() { // A catch-up with no start would be a sweep, so the queue stays.
+		return trouble
+	}
 	return j.Stored.AskOnce(ctx, state.Request{Kind: state.Catchup, From: s.Watermark, Trouble: trouble, Stays: true})
 }
 

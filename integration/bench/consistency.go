@@ -48,7 +48,17 @@ func (c *lateCounts) add(more lateCounts) {
 type shares struct{ service, outside lateCounts }
 
 // consistency checks the service's own shares of timely commits against the outside's, at half the peak load.
-func (b *bench) consistency(ctx context.Context) error {
+func (b *bench) consistency(ctx context.Context) (err error) {
+	// On a small machine MySQL 9 turns these off, and then holds up all commits for 100 ms every few seconds.
+	const writerThreads = "SET GLOBAL innodb_log_writer_threads = "
+	var were string
+	if err := b.db.QueryRowContext(ctx, "SELECT @@innodb_log_writer_threads").Scan(&were); err != nil {
+		return err
+	}
+	if err := execute(ctx, b.db, writerThreads+"ON"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, execute(ctx, b.db, writerThreads+were)) }()
 	peak, err := b.peakRate(ctx)
 	if err != nil {
 		return err

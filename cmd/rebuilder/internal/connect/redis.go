@@ -2,6 +2,7 @@ package connect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -114,6 +115,23 @@ func warmNode(ctx context.Context, node *redis.Client) error {
 		group.Go(func() error { return conn.Ping(ctx).Err() })
 	}
 	return group.Wait()
+}
+
+// ShedReplicas closes all but one of the idle connections to each replica of a cluster that answers. The
+// client would otherwise keep the full pool of every former master. Other clients are left alone.
+func ShedReplicas(ctx context.Context, client redis.UniversalClient) {
+	cluster, ok := client.(*redis.ClusterClient)
+	if !ok {
+		return
+	}
+	// What fails is left for the next call.
+	_ = cluster.ForEachSlave(ctx, func(ctx context.Context, node *redis.Client) (err error) {
+		for tries := node.Options().PoolSize; tries > 0 && err == nil && node.PoolStats().IdleConns > 1; tries-- {
+			conn := node.EphemeralConn()
+			err = errors.Join(conn.Ping(ctx).Err(), conn.Close())
+		}
+		return err
+	})
 }
 
 type redisLogger struct{}

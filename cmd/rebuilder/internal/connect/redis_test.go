@@ -116,6 +116,34 @@ func TestRedisReachesEveryMasterOfAClusterFromOne(t *testing.T) {
 	}
 }
 
+func TestAFormerMastersPoolIsShed(t *testing.T) {
+	for name, broken := range map[string]bool{"of open connections": false, "of broken connections": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := testenv.StartRedisCluster(t, 1, 1)
+			for _, node := range cluster.Nodes {
+				addUser(t, node, "+@all")
+			}
+			former, promoted := cluster.Nodes[0], cluster.Nodes[1]
+			client := openRedis(t, load(t, "redis:\n  url: redis://app:PASSWORD@%s\n  cluster: true\n  pool_size: 12", former.Addr))
+			AddBreakers(client)
+			require.NoError(t, Warm(t.Context(), client))
+			require.NoError(t, promoted.Client.ClusterFailover(t.Context()).Err())
+			testenv.Eventually(t, "the client to have both pools", func() bool {
+				return Warm(t.Context(), client) == nil && client.PoolStats().TotalConns == 24
+			})
+			if broken {
+				require.NoError(t, former.Client.ClientKillByFilter(t.Context(), "USER", "app").Err())
+			}
+			testenv.Eventually(t, "the pool to be shed", func() bool {
+				ShedReplicas(t.Context(), client)
+				return client.PoolStats().TotalConns <= 13
+			})
+			assertWarm(t, promoted, 12)
+		})
+	}
+}
+
 func TestAConfigWithoutHostsDialsNothing(t *testing.T) {
 	client := openRedis(t, config.Default()).(*redis.Client)
 	for _, dial := range []func(context.Context, string, string) (net.Conn, error){client.Options().Dialer, MySQL(config.MySQL{}).DialFunc} {

@@ -177,6 +177,7 @@ func (s *service) work(ctx context.Context, parts *Parts, relay *rebuild.Relay, 
 			return err
 		}
 	}
+	defer outage.Tick(ctx, 10*time.Second, func(ctx context.Context) { connect.ShedReplicas(ctx, parts.Redis) })()
 	return relay.Run(ctx, sources)
 }
 

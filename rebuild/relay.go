@@ -159,6 +159,7 @@ func (r *Relay) prepare(ctx context.Context, next *turn, patience time.Duration)
 		return (r.marks.cover(next.db.Plan()) || time.Since(began) > patience) && !next.awaitsIndexOf(r.current.Worker), nil
 	})
 	if err == nil {
+		next.scheduler.Inherit(r.current.scheduler)
 		err = next.Prepare(ctx)
 	}
 	if err == nil {

@@ -50,6 +50,19 @@ func (c *canaries) remember(readings []state.Reading, statuses []state.Status) {
 	}
 }
 
+// clone leaves out the statuses, which are of one scheduler's rules.
+func (c *canaries) clone() canaries {
+	return canaries{readings: slices.Clone(c.readings), unseen: slices.Clone(c.unseen), firstSeen: maps.Clone(c.firstSeen), told: c.told}
+}
+
+// Inherit takes over what the canaries have shown to a running scheduler, without which a canary whose slot has
+// just migrated looks like a loss. It precedes Prepare, so that no status is older than those readings.
+func (s *Scheduler) Inherit(running *Scheduler) {
+	if c := running.lastLook.Load(); c != nil {
+		s.canaries = c.clone()
+	}
+}
+
 // placeCanaries is for a start at which no rule has state. They name the rules that are to be swept, in case the start fails.
 func (s *Scheduler) placeCanaries(ctx context.Context, swept []string) error {
 	readings, err := s.readCanaries(ctx)
@@ -90,6 +103,7 @@ func (s *Scheduler) acceptAll(ctx context.Context, readings []state.Reading, che
 // watchCanaries notices a master that has gone back in time, and asks for what undoes that.
 // If none has, it records the statuses, which were read before this call, as checkpoints.
 func (s *Scheduler) watchCanaries(ctx context.Context, statuses []state.Status) error {
+	defer func() { s.lastLook.Store(new(s.canaries.clone())) }()
 	var troubles outage.Troubles
 	readings, err := s.readCanaries(ctx)
 	if err := troubles.Pass(err); err != nil || len(readings) == 0 {

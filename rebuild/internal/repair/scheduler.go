@@ -43,6 +43,8 @@ type Scheduler struct {
 	Options
 	rules    []*scheduled
 	canaries canaries
+	// lastLook is a copy of canaries, which another goroutine may read.
+	lastLook atomic.Pointer[canaries]
 	// owner is Prepare's, and then that of a goroutine of Run.
 	owner *owner
 	// startedAt is when Prepare ran, by MySQL's clock. unregistered are the rules that it left, because a master was down.

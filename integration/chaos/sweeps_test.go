@@ -20,7 +20,7 @@ func sweepKinds() []sweepKind {
 		{cameBackEmpty, "A Redis master came back without its canary", "Nothing shows how old its keys are"},
 		{"lost the rule's state|no state was found", "Redis lost a rule's state", "A flush, an eviction or an empty restart took the watermark"},
 		{"restarted or failed over|did not answer for a while", "A Redis master lost writes, and had no checkpoint to replay from", "It lost a sweep too, or the watermark was unknown"},
-		{"some changes were not applied|could not be replayed|were not published|does not answer", "Missed changes could not be replayed", "Their start was unknown, or their server was down"},
+		{"some changes were not applied|could not be replayed|were not published", "Missed changes could not be replayed", "Their start was unknown, or their server was down"},
 		{unseenByReader, "MySQL failed over while no reader kept up", "The old primary's last transactions are unknown"},
 		{"lacks transactions|failover lost transactions", "A MySQL failover lost transactions", "Redis may hold rows that no longer exist"},
 		{"binlog never showed|binlog file", "MySQL took writes that its binlog lacks", "No change names their rows"},

@@ -25,6 +25,8 @@ const (
 
 	// slowLock, while a session has it, makes each row of a lookup take three seconds.
 	slowLock = "'slow'"
+	// isFast names a column, or MySQL would look at the lock only once for each query.
+	isFast = "IS_FREE_LOCK(CONCAT(" + slowLock + ", LEFT(product_id, 0)))"
 	// SOURCE stands for the first server.
 	catalogRules = `
 - {name: part, SOURCE table: parts, key: "part:{id}", rebuild: always, type: string, value: v, ttl: none, recheck: 0s}
@@ -33,7 +35,7 @@ const (
 - {name: product, SOURCE table: products, key: "product:{id}", rebuild: always, type: string, value: v, ttl: none, recheck: 0s,
    query: "SELECT p.id, CONCAT_WS(' ', p.v, b.v, c.v) AS v FROM ` + productJoin + `",
    depends_on: [
-     {table: brands, keys: "SELECT product_id AS id FROM links.offers WHERE brand_id = {id} AND (IS_FREE_LOCK(` + slowLock + `) OR SLEEP(3) >= 0)"},
+     {table: brands, keys: "SELECT product_id AS id FROM links.offers WHERE brand_id = {id} AND (` + isFast + ` OR SLEEP(3) >= 0)"},
      {table: prices, map: {id: product_id}}, {table: links.offers, map: {id: product_id}}]}`
 	productJoin = "products p JOIN prices c ON c.product_id = p.id JOIN links.offers o ON o.product_id = p.id JOIN brands b ON b.id = o.brand_id"
 )

@@ -38,6 +38,7 @@ func Redis(cfg *config.Config) redis.UniversalClient {
 	case r.Cluster:
 		cluster := options.Cluster()
 		cluster.ClusterStateReloadInterval = slotsMaxAge
+		cluster.PoolFIFO = true // Otherwise the pool's array keeps the buffers of the connections that ShedReplicas closes.
 		return redis.NewClusterClient(cluster)
 	case r.Sentinel != nil:
 		options.MasterName = r.Sentinel.Master

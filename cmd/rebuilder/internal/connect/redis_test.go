@@ -4,8 +4,10 @@ import (
 	"context"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -126,7 +128,17 @@ func TestAFormerMastersPoolIsShed(t *testing.T) {
 			}
 			former, promoted := cluster.Nodes[0], cluster.Nodes[1]
 			client := openRedis(t, load(t, "redis:\n  url: redis://app:PASSWORD@%s\n  cluster: true\n  pool_size: 12", former.Addr))
-			AddBreakers(client)
+			var inMemory atomic.Int64
+			options := client.(*redis.ClusterClient).Options()
+			dial := options.Dialer
+			options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				conn, err := dial(ctx, network, addr)
+				if err == nil {
+					inMemory.Add(1)
+					runtime.AddCleanup(conn.(*net.TCPConn), func(n *atomic.Int64) { n.Add(-1) }, &inMemory)
+				}
+				return conn, err
+			}
 			require.NoError(t, Warm(t.Context(), client))
 			require.NoError(t, promoted.Client.ClusterFailover(t.Context()).Err())
 			testenv.Eventually(t, "the client to have both pools", func() bool {
@@ -137,7 +149,8 @@ func TestAFormerMastersPoolIsShed(t *testing.T) {
 			}
 			testenv.Eventually(t, "the pool to be shed", func() bool {
 				ShedReplicas(t.Context(), client)
-				return client.PoolStats().TotalConns <= 13
+				runtime.GC()
+				return client.PoolStats().TotalConns <= 13 && inMemory.Load() <= 14 // The pool's array may keep one more.
 			})
 			assertWarm(t, promoted, 12)
 		})
